@@ -1,0 +1,61 @@
+//! What every part of evolvenet agrees on. Nothing here reads a clock, a socket or a disk.
+//!
+//! Begin with the six concepts: [`Harness`], [`Task`], [`Adaptation`], [`Scope`], [`Evidence`] and
+//! [`Version`]. [`resolve`] turns a version and a task's tags into files, and is the only place
+//! where scope is enforced.
+//!
+//! The rest carries those between members: [`Message`] is what they say, [`Verified`] is a
+//! message whose signature was checked, [`Replica`] keeps a member's copy of the network's records
+//! current, and [`Machine`] is the contract between a state machine and whatever drives it.
+
+mod adaptation;
+pub mod codec;
+mod conflict;
+mod courier;
+mod digest;
+mod edit;
+mod evidence;
+mod executable;
+mod harness;
+mod identity;
+mod keyed;
+mod machine;
+mod manifest;
+mod message;
+mod path;
+mod replica;
+mod resolve;
+mod roster;
+mod scope;
+mod signed;
+mod summary;
+mod task;
+mod trial;
+mod version;
+
+pub use adaptation::{Adaptation, Kind};
+pub use conflict::{Conflict, Settlement, overlapping_edits};
+pub use courier::MAX_FRAME;
+pub use digest::{AdaptationId, Digest, Hasher, NetworkId, VersionId};
+pub use edit::{Edit, Misfit};
+pub use evidence::{Counts, Evidence, Slice};
+pub use executable::executable_reason;
+pub use harness::{File, Harness};
+pub use identity::{Identity, MemberId};
+pub use keyed::Syntax;
+pub use machine::{Effect, Effects, Event, Machine, StoreError, Stored, Time, Via};
+pub use manifest::{Manifest, Violation};
+pub use message::{Ask, Call, Hello, Join, Message, Offer, Offered, Report};
+pub use path::{HarnessPath, PathError};
+pub use replica::{Arrival, Fork, Replica};
+pub use resolve::{Resolved, Skipped, applicable, apply, resolve};
+pub use roster::{Member, Roster, Succession};
+pub use scope::{Scope, ScopeError, Tags};
+pub use signed::{Rejection, Verified};
+pub use summary::{Fate, Finding, Outcome, Summary};
+pub use task::{Assertion, Repository, Task, text_of};
+pub use trial::{Arm, Picks, Question, Trial};
+pub use version::{Entry, Version};
+
+/// The node tag that the roster assigns, and that no task can override.
+pub const TEAM: &str = "team";

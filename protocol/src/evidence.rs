@@ -1,0 +1,107 @@
+//! Evidence: paired counts, which is all that a node says about its tasks.
+
+use std::{fmt, iter::Sum, ops::AddAssign};
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Digest, Tags};
+
+/// The same tasks, run before and after a change.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Counts {
+    pub tasks: u32,
+    pub fixed: u32,
+    pub broke: u32,
+    /// Pairs left out, because of an error that the change did not cause.
+    pub errored: u32,
+    /// The summed change in score, in millionths of a task.
+    pub score: i64,
+    pub tokens: i64,
+    pub millis: i64,
+}
+
+impl Counts {
+    /// What one task going from wrong to right adds to `score`.
+    pub const ONE: i64 = 1_000_000;
+
+    pub fn net(&self) -> i64 {
+        i64::from(self.fixed) - i64::from(self.broke)
+    }
+
+    /// `fixed - broke` in standard deviations of a change that does nothing.
+    pub fn z(&self) -> f64 {
+        let moved = f64::from(self.fixed) + f64::from(self.broke);
+        if moved == 0.0 { 0.0 } else { self.net() as f64 / moved.sqrt() }
+    }
+
+    /// The trial rule: `broke - fixed > sqrt(fixed + broke)`.
+    pub fn shows_harm(&self) -> bool {
+        self.z() < -1.0
+    }
+
+    fn is_possible(&self) -> bool {
+        let moved = u64::from(self.fixed) + u64::from(self.broke);
+        moved + u64::from(self.errored) <= u64::from(self.tasks)
+            && self.score.unsigned_abs() <= u64::from(self.tasks) * Self::ONE.unsigned_abs()
+    }
+}
+
+/// Sums saturate, because the numbers may be another member's.
+impl AddAssign for Counts {
+    fn add_assign(&mut self, other: Self) {
+        self.tasks = self.tasks.saturating_add(other.tasks);
+        self.fixed = self.fixed.saturating_add(other.fixed);
+        self.broke = self.broke.saturating_add(other.broke);
+        self.errored = self.errored.saturating_add(other.errored);
+        self.score = self.score.saturating_add(other.score);
+        self.tokens = self.tokens.saturating_add(other.tokens);
+        self.millis = self.millis.saturating_add(other.millis);
+    }
+}
+
+impl Sum for Counts {
+    fn sum<I: Iterator<Item = Self>>(all: I) -> Self {
+        all.fold(Self::default(), |mut sum, counts| {
+            sum += counts;
+            sum
+        })
+    }
+}
+
+impl fmt::Display for Counts {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "fixed {} and broke {} of {}", self.fixed, self.broke, self.tasks)?;
+        if self.errored > 0 { write!(f, " ({} errored)", self.errored) } else { Ok(()) }
+    }
+}
+
+/// The counts of the tasks with these tags. No tags means all that are in no other slice.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Slice {
+    pub tags: Tags,
+    pub counts: Counts,
+}
+
+/// Counts by slice. The message that carries it is what is signed.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Evidence {
+    /// No task is in two slices.
+    pub slices: Vec<Slice>,
+    /// The digest of the immutable runs behind the counts.
+    pub runs: Digest,
+}
+
+impl Evidence {
+    pub const MAX_SLICES: usize = 32;
+
+    pub fn total(&self) -> Counts {
+        self.slices.iter().map(|slice| slice.counts).sum()
+    }
+
+    pub fn is_well_formed(&self) -> bool {
+        let fits = |slice: &Slice| {
+            slice.counts.is_possible() && crate::Scope::of_tags(&slice.tags).is_ok()
+        };
+        self.slices.len() <= Self::MAX_SLICES && self.slices.iter().all(fits)
+    }
+}

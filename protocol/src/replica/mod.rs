@@ -1,0 +1,409 @@
+//! A member's copy of the network's records, kept current by gossip and by comparing notes.
+//!
+//! Gossip is quick but does not replay. So members also say [`Hello`] to each other, on connecting
+//! and every few seconds, and whoever holds more sends the difference. That one rule serves a late
+//! joiner, a restarted node, a healed partition and an aggregator restored from a backup.
+
+mod records;
+
+use std::{collections::BTreeMap, time::Duration};
+
+use bytes::Bytes;
+pub use records::Fork;
+use records::Records;
+
+use crate::{
+    Call, Effect, Effects, Harness, Hello, Identity, MAX_FRAME, MemberId, Message, NetworkId,
+    Offer, Rejection, Roster, StoreError, Stored, Summary, Time, Verified, Version, Via, codec,
+    courier::{Courier, Frame, MAX_WHOLE, Step},
+};
+
+const HELLO_EVERY: Duration = Duration::from_secs(2);
+/// A neighbour's allowance, in units of one small frame: what it may save up, and earn a second.
+const BURST: u64 = 4000;
+const RATE: u64 = 400;
+/// Dearer, because answering takes more work than asking, or the sender is unknown.
+const HELLO_COST: u64 = 40;
+const STRANGER_COST: u64 = 200;
+
+/// What a frame brought.
+pub enum Arrival {
+    /// The roster, version, base, call or a summary is newer than it was.
+    News,
+    /// A verified message that the machine has to act on, from a signer who may send it.
+    Message(Verified<Message>),
+}
+
+struct Neighbour {
+    allowance: u64,
+    refilled: Time,
+    hello: Option<Hello>,
+}
+
+pub struct Replica {
+    identity: Identity,
+    network: NetworkId,
+    records: Records,
+    courier: Courier,
+    neighbours: BTreeMap<MemberId, Neighbour>,
+    next_hello: Time,
+    turn: usize,
+    settled: u64,
+    /// Frames dropped as forged, unauthorised, malformed or over their sender's allowance.
+    pub refused: u64,
+}
+
+impl Replica {
+    /// A member that is away for more rounds than this gets the version, but not every outcome.
+    pub const SUMMARIES_KEPT: usize = 64;
+
+    pub fn load(
+        identity: Identity,
+        network: NetworkId,
+        stored: &Stored,
+    ) -> Result<Self, StoreError> {
+        Ok(Self {
+            identity,
+            network,
+            records: Records::load(stored, network)?,
+            courier: Courier::default(),
+            neighbours: BTreeMap::new(),
+            next_hello: Time::default(),
+            turn: 0,
+            settled: 0,
+            refused: 0,
+        })
+    }
+
+    pub fn me(&self) -> MemberId {
+        self.identity.id()
+    }
+
+    pub fn network(&self) -> NetworkId {
+        self.network
+    }
+
+    pub fn roster(&self) -> Option<&Verified<Roster>> {
+        self.records.roster.as_ref()
+    }
+
+    pub fn version(&self) -> Option<&Verified<Version>> {
+        self.records.version.as_ref().map(|(_, version)| version)
+    }
+
+    /// The base of the newest version, once that has arrived too.
+    pub fn base(&self) -> Option<&Verified<Harness>> {
+        let (digest, base) = self.records.base.as_ref()?;
+        (*digest == self.version()?.base).then_some(base)
+    }
+
+    pub fn call(&self) -> Option<&Verified<Call>> {
+        self.records.call.as_ref()
+    }
+
+    pub fn summaries(&self) -> impl DoubleEndedIterator<Item = &Verified<Summary>> {
+        self.records.summaries.values()
+    }
+
+    /// The number of the last round that is over.
+    pub fn last_round(&self) -> u64 {
+        self.summaries().next_back().map_or(0, |summary| summary.round)
+    }
+
+    pub fn fork(&self) -> Option<&Fork> {
+        self.records.fork.as_ref()
+    }
+
+    pub fn is_connected(&self, peer: MemberId) -> bool {
+        self.neighbours.contains_key(&peer)
+    }
+
+    fn is_member(&self, peer: MemberId) -> bool {
+        self.roster().is_some_and(|roster| roster.has(peer))
+    }
+
+    /// The connected members, each with its latest hello.
+    pub fn neighbours(&self) -> impl Iterator<Item = (MemberId, Option<&Hello>)> {
+        let members = self.neighbours.iter().filter(|(peer, _)| self.is_member(**peer));
+        members.map(|(peer, neighbour)| (*peer, neighbour.hello.as_ref()))
+    }
+
+    /// Whether a neighbour says that it holds something newer.
+    pub fn is_behind(&self) -> bool {
+        let own = self.records.hello(0);
+        self.neighbours().filter_map(|(_, hello)| hello).any(|theirs| {
+            theirs.roster > own.roster
+                || theirs.version.map(|(number, _)| number) > own.version.map(|(number, _)| number)
+                || theirs.call > own.call
+                || theirs.summaries.last() > own.summaries.last()
+        })
+    }
+
+    pub fn sign(&self, message: Message) -> Verified<Message> {
+        Verified::sign(message, &self.identity, self.network)
+    }
+
+    /// Signs with another key from now on. The next record must be the roster that names it.
+    pub fn rekey(&mut self, identity: Identity) {
+        self.identity = identity;
+    }
+
+    /// Signs, stores and announces one of the aggregator's records.
+    pub fn publish<J>(&mut self, message: Message, out: &mut Effects<J>) {
+        let record = self.sign(message);
+        if self.records.admit(&record, self.network, out) == Ok(true) {
+            self.announce(&record, None, out);
+        }
+    }
+
+    pub fn send<T, J>(&mut self, to: MemberId, record: &Verified<T>, out: &mut Effects<J>) {
+        if self.is_connected(to) {
+            out.then.push(Effect::Send(to, self.courier.wrap(record).encode()));
+        }
+    }
+
+    /// Tells all members but `except`: by gossip if the record is small, else neighbour by neighbour.
+    pub fn announce<T, J>(
+        &mut self,
+        record: &Verified<T>,
+        except: Option<MemberId>,
+        out: &mut Effects<J>,
+    ) {
+        let frame = self.courier.wrap(record).encode();
+        if record.bytes().len() <= MAX_WHOLE {
+            out.then.push(Effect::Gossip(frame));
+        } else {
+            let peers =
+                self.neighbours().map(|(peer, _)| peer).filter(|peer| Some(*peer) != except);
+            out.then.extend(peers.map(|peer| Effect::Send(peer, frame.clone())));
+        }
+    }
+
+    /// Records that the result of `round` is installed, and tells the aggregator.
+    pub fn settle<J>(&mut self, round: u64, out: &mut Effects<J>) {
+        if std::mem::replace(&mut self.settled, round) != round
+            && let Some(aggregator) = self.records.aggregator()
+        {
+            self.greet(aggregator, out);
+        }
+    }
+
+    /// Says hello to a member.
+    pub fn greet<J>(&mut self, peer: MemberId, out: &mut Effects<J>) {
+        if self.is_member(peer) && self.is_connected(peer) {
+            let hello = self.sign(Message::Hello(self.records.hello(self.settled)));
+            self.send(peer, &hello, out);
+        }
+    }
+
+    pub fn connected<J>(&mut self, now: Time, peer: MemberId, out: &mut Effects<J>) {
+        self.neighbours.entry(peer).or_insert(Neighbour {
+            allowance: BURST,
+            refilled: now,
+            hello: None,
+        });
+        self.introduce(peer, out);
+    }
+
+    /// Sends a member the roster unasked, since it may not know this key, and says hello.
+    pub fn introduce<J>(&mut self, peer: MemberId, out: &mut Effects<J>) {
+        if let Some(roster) = self.records.roster.clone().filter(|roster| roster.has(peer)) {
+            self.send(peer, &roster, out);
+            self.greet(peer, out);
+        }
+    }
+
+    pub fn disconnected(&mut self, peer: MemberId) {
+        self.neighbours.remove(&peer);
+        self.courier.forget(peer);
+    }
+
+    pub fn wake_at(&self) -> Time {
+        self.next_hello
+    }
+
+    /// Returns whether a period has passed, so that the machine can repeat what went unanswered.
+    pub fn tick<J>(&mut self, now: Time, out: &mut Effects<J>) -> bool {
+        // The second test notices a clock that was set back.
+        if now < self.next_hello && self.next_hello <= now + HELLO_EVERY {
+            return false;
+        }
+        self.next_hello = now + HELLO_EVERY;
+        for (peer, frame) in self.courier.retry(now) {
+            out.then.push(Effect::Send(peer, frame.encode()));
+        }
+        let aggregator = self.records.aggregator();
+        let nodes: Vec<_> =
+            self.neighbours().filter(|(peer, _)| Some(*peer) != aggregator).collect();
+        let next =
+            nodes.get(self.turn % nodes.len().max(1)).map(|(peer, hello)| (*peer, hello.is_some()));
+        self.turn += 1;
+        match next {
+            Some((peer, true)) => self.greet(peer, out),
+            Some((peer, false)) => self.introduce(peer, out),
+            None => {}
+        }
+        if let Some(aggregator) = aggregator {
+            self.greet(aggregator, out);
+        }
+        true
+    }
+
+    pub fn receive<J>(
+        &mut self,
+        now: Time,
+        from: MemberId,
+        via: Via,
+        frame: &Bytes,
+        out: &mut Effects<J>,
+    ) -> Option<Arrival> {
+        let outcome = self.open(now, from, via, frame, out);
+        outcome.unwrap_or_else(|why| {
+            self.refused += 1;
+            tracing::debug!(from = from.short(), %why, "refused a frame");
+            None
+        })
+    }
+
+    fn charge(&mut self, now: Time, from: MemberId, cost: u64) -> Result<(), Rejection> {
+        let neighbour = self.neighbours.get_mut(&from).ok_or(Rejection::Unauthorised)?;
+        let earned = now.since(neighbour.refilled).as_millis() as u64 * RATE / 1000;
+        if earned > 0 || now < neighbour.refilled {
+            (neighbour.allowance, neighbour.refilled) =
+                (BURST.min(neighbour.allowance + earned), now);
+        }
+        neighbour.allowance = neighbour.allowance.checked_sub(cost).ok_or(Rejection::Flood)?;
+        Ok(())
+    }
+
+    fn open<J>(
+        &mut self,
+        now: Time,
+        from: MemberId,
+        via: Via,
+        frame: &Bytes,
+        out: &mut Effects<J>,
+    ) -> Result<Option<Arrival>, Rejection> {
+        if frame.len() > MAX_FRAME {
+            return Err(Rejection::IllFormed);
+        }
+        let member = self.is_member(from);
+        let weight = 1 + (frame.len() / MAX_WHOLE) as u64;
+        self.charge(now, from, if member { weight } else { STRANGER_COST })?;
+        let bytes = match codec::decode(frame)? {
+            Frame::Record(bytes) => bytes,
+            _ if via == Via::Gossip => return Err(Rejection::IllFormed),
+            // A stranger may bring a large roster, which proves itself. It is served nothing.
+            Frame::Want { .. } if !member => return Err(Rejection::Unauthorised),
+            Frame::Have { length, .. } if !member && length as usize > 8 * MAX_FRAME => {
+                return Err(Rejection::Unauthorised);
+            }
+            frame => match self.courier.receive(now, from, frame) {
+                Step::Deliver(bytes) => bytes,
+                Step::Nothing => return Ok(None),
+                Step::Reply(reply) => {
+                    out.then.push(Effect::Send(from, reply.encode()));
+                    return Ok(None);
+                }
+            },
+        };
+        if self.records.holds(&bytes) {
+            return Ok(None);
+        }
+        self.charge(now, from, (bytes.len() / MAX_FRAME) as u64 * 16)?;
+        self.dispatch(now, from, via, Verified::verify(bytes, self.network)?, out)
+    }
+
+    fn dispatch<J>(
+        &mut self,
+        now: Time,
+        from: MemberId,
+        via: Via,
+        record: Verified<Message>,
+        out: &mut Effects<J>,
+    ) -> Result<Option<Arrival>, Rejection> {
+        let signer = record.signer();
+        let first_hand = via == Via::Direct && signer == from;
+        let is_node = self.roster().is_some_and(|roster| roster.team(signer).is_some());
+        let allowed = match &*record {
+            Message::Join(_) | Message::Refusal(..) => first_hand,
+            Message::Receipt(_) => first_hand && Some(signer) == self.records.aggregator(),
+            Message::Report(_) => first_hand && is_node,
+            Message::Offer(_) => is_node && record.bytes().len() <= Offer::MAX_BYTES,
+            Message::Board(_) => self.is_member(from) && self.is_member(signer),
+            Message::Hello(hello) if first_hand && self.is_member(from) => {
+                self.charge(now, from, HELLO_COST)?;
+                self.answer(from, hello, out);
+                true
+            }
+            Message::Hello(_) => false,
+            Message::Roster(_) => return self.take_news(from, via, &record, out),
+            _ if self.is_member(from) => return self.take_news(from, via, &record, out),
+            _ => false,
+        };
+        allowed.then_some(Some(Arrival::Message(record))).ok_or(Rejection::Unauthorised)
+    }
+
+    fn take_news<J>(
+        &mut self,
+        from: MemberId,
+        via: Via,
+        record: &Verified<Message>,
+        out: &mut Effects<J>,
+    ) -> Result<Option<Arrival>, Rejection> {
+        if !self.records.admit(record, self.network, out)? {
+            return Ok(None);
+        }
+        match via {
+            Via::Gossip => out.then.push(Effect::Relay),
+            Via::Direct if record.bytes().len() > MAX_WHOLE => {
+                self.announce(record, Some(from), out)
+            }
+            Via::Direct => {}
+        }
+        let lacks_base = matches!(&**record, Message::Version(_)) && self.base().is_none();
+        if lacks_base || matches!(&**record, Message::Roster(_)) {
+            self.greet(from, out);
+        }
+        Ok(Some(Arrival::News))
+    }
+
+    /// Sends what a hello shows to be missing.
+    fn answer<J>(&mut self, to: MemberId, theirs: &Hello, out: &mut Effects<J>) {
+        let Self { records, courier, .. } = self;
+        let own = records.hello(0);
+        let mut frames = Vec::new();
+        if theirs.roster < own.roster {
+            frames.extend(records.roster.as_ref().map(|roster| courier.wrap(roster)));
+        }
+        if let Some((_, version)) = &records.version {
+            if theirs.version == own.version {
+                let base = records
+                    .base
+                    .as_ref()
+                    .filter(|(d, _)| *d == version.base && theirs.base != own.base);
+                frames.extend(base.map(|(_, base)| courier.wrap(base)));
+            } else if theirs.version.is_none_or(|(number, _)| number <= version.number) {
+                frames.push(courier.wrap(version));
+            }
+        }
+        if let Some(fork) = &records.fork {
+            frames.push(courier.wrap(&fork.rival));
+            frames.extend(records.version.as_ref().map(|(_, version)| courier.wrap(version)));
+        }
+        let full = theirs.summaries.len() >= Self::SUMMARIES_KEPT;
+        for (round, summary) in &records.summaries {
+            if !(theirs.summaries.contains(round) || full && Some(round) < theirs.summaries.first())
+            {
+                frames.push(courier.wrap(summary));
+            }
+        }
+        if theirs.call < own.call {
+            frames.extend(records.call.as_ref().map(|call| courier.wrap(call)));
+        }
+        out.then.extend(frames.iter().map(|frame| Effect::Send(to, frame.encode())));
+        if let Some(neighbour) = self.neighbours.get_mut(&to) {
+            neighbour.hello = Some(theirs.clone());
+        }
+    }
+}

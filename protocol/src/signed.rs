@@ -1,0 +1,135 @@
+//! Signed records. The bytes that were signed are the bytes that are stored and forwarded.
+
+use std::{ops::Deref, sync::Arc};
+
+use bytes::Bytes;
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    Digest, Hasher, Identity, MemberId, Message, NetworkId,
+    codec::{self, DecodeError},
+};
+
+/// The first byte of every record.
+const WIRE_FORMAT: u8 = 1;
+
+#[derive(Serialize, Deserialize)]
+struct Envelope {
+    format: u8,
+    network: NetworkId,
+    signer: MemberId,
+    /// An encoded [`Message`], whose first byte is its type.
+    payload: Bytes,
+    signature: Bytes,
+}
+
+impl Envelope {
+    fn signed_digest(&self) -> Digest {
+        let hasher = Hasher::new("evolvenet record").number(self.format.into());
+        hasher.digest(self.network).digest(self.signer).bytes(&self.payload).finish()
+    }
+}
+
+/// Why a record does not count.
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Rejection {
+    #[error("it is in wire format {0}, and this release reads format {WIRE_FORMAT}")]
+    Format(u8),
+    #[error(transparent)]
+    Decode(#[from] DecodeError),
+    #[error("it belongs to another network")]
+    OtherNetwork,
+    #[error("its signature is wrong")]
+    Forged,
+    #[error("its signer may not say this")]
+    Unauthorised,
+    #[error("it is past a limit or contradicts itself")]
+    IllFormed,
+    #[error("its sender is over its allowance")]
+    Flood,
+}
+
+/// A value that `signer` signed. Only signing or checking a signature makes one.
+#[derive(Debug)]
+pub struct Verified<T> {
+    value: Arc<T>,
+    signer: MemberId,
+    digest: Digest,
+    bytes: Bytes,
+}
+
+impl Verified<Message> {
+    pub fn sign(message: Message, identity: &Identity, network: NetworkId) -> Self {
+        let payload = codec::encode(&message).into();
+        let signer = identity.id();
+        let mut envelope =
+            Envelope { format: WIRE_FORMAT, network, signer, payload, signature: Bytes::new() };
+        let digest = envelope.signed_digest();
+        envelope.signature = identity.sign(digest).into();
+        Self { value: Arc::new(message), signer, digest, bytes: codec::encode(&envelope).into() }
+    }
+
+    /// Checks the signature before the message is decoded.
+    pub fn verify(bytes: Bytes, network: NetworkId) -> Result<Self, Rejection> {
+        if let Some(&format) = bytes.first().filter(|&&format| format != WIRE_FORMAT) {
+            return Err(Rejection::Format(format));
+        }
+        let envelope: Envelope = codec::decode(&bytes)?;
+        if envelope.network != network {
+            return Err(Rejection::OtherNetwork);
+        }
+        let digest = envelope.signed_digest();
+        if !envelope.signer.has_signed(digest, &envelope.signature) {
+            return Err(Rejection::Forged);
+        }
+        let message: Message = codec::decode(&envelope.payload)?;
+        if !message.is_well_formed() {
+            return Err(Rejection::IllFormed);
+        }
+        Ok(Self { value: Arc::new(message), signer: envelope.signer, digest, bytes })
+    }
+
+    /// The same record, typed as the part of the message that `pick` finds.
+    pub fn narrow<T>(&self, pick: impl FnOnce(&Message) -> Option<&Arc<T>>) -> Option<Verified<T>> {
+        let value = pick(&self.value)?.clone();
+        Some(Verified {
+            value,
+            signer: self.signer,
+            digest: self.digest,
+            bytes: self.bytes.clone(),
+        })
+    }
+}
+
+impl<T> Verified<T> {
+    pub fn signer(&self) -> MemberId {
+        self.signer
+    }
+
+    /// Names the record: the digest that was signed.
+    pub fn digest(&self) -> Digest {
+        self.digest
+    }
+
+    pub fn bytes(&self) -> &Bytes {
+        &self.bytes
+    }
+
+    pub fn shared(&self) -> Arc<T> {
+        self.value.clone()
+    }
+}
+
+impl<T> Clone for Verified<T> {
+    fn clone(&self) -> Self {
+        Self { value: self.value.clone(), bytes: self.bytes.clone(), ..*self }
+    }
+}
+
+impl<T> Deref for Verified<T> {
+    type Target = T;
+
+    fn deref(&self) -> &T {
+        &self.value
+    }
+}
