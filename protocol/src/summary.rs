@@ -4,7 +4,7 @@ use std::{collections::BTreeSet, fmt, sync::Arc};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{AdaptationId, Conflict, Counts, Digest, Kind, Scope};
+use crate::{AdaptationId, Conflict, Counts, Digest, Entry, Kind, Scope};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -41,6 +41,14 @@ pub struct Outcome {
     pub scope: Scope,
     /// Positions in the summary's `reasons`, which many outcomes share.
     pub reasons: Vec<u32>,
+}
+
+impl Outcome {
+    pub fn of(entry: &Entry, fate: Fate, reasons: Vec<u32>) -> Self {
+        let Entry { adaptation, scope, authors, .. } = entry.clone();
+        let (id, kind, files) = (adaptation.id(), adaptation.kind(), adaptation.files());
+        Self { id, kind, files, authors, fate, scope, reasons }
+    }
 }
 
 /// One team's answer to one question of a trial.

@@ -1,0 +1,109 @@
+//! What the aggregator keeps besides the signed records: invites, offers and the operator's orders.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use protocol::{
+    AdaptationId, Digest, Effects, MemberId, Message, NetworkId, Offer, StoreError, Stored,
+    Summary, Time, Verified,
+};
+use serde::{Deserialize, Serialize};
+
+use crate::{Amendment, Record};
+
+/// A member with this many offers waiting gets no receipt for another, and so keeps it.
+const MAX_PENDING: usize = 4;
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Invite {
+    pub team: String,
+    pub expires: Time,
+}
+
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub(crate) struct LastOffer {
+    pub sequence: u64,
+    pub digest: Digest,
+    pub round: u64,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Books {
+    /// By the digest of their secret, so that the store cannot be used to join.
+    pub invites: BTreeMap<Digest, Invite>,
+    pub withdrawn: BTreeSet<AdaptationId>,
+    pub amendments: Vec<Amendment>,
+    /// Outcomes of amendments, which go out with the next round's.
+    pub unreported: Summary,
+    pub round_requested: bool,
+    pub last_opened: Option<Time>,
+    pub record: Record,
+    #[serde(skip)]
+    pub last_offers: BTreeMap<MemberId, LastOffer>,
+    /// Acknowledged offers that have no outcome yet.
+    #[serde(skip)]
+    pub pending: BTreeMap<Digest, Verified<Offer>>,
+}
+
+fn as_offer(record: &Verified<Message>) -> Option<Verified<Offer>> {
+    record.narrow(|message| if let Message::Offer(offer) = message { Some(offer) } else { None })
+}
+
+impl Books {
+    pub fn load(stored: &Stored, network: NetworkId) -> Result<Self, StoreError> {
+        let mut books: Self = stored.load("books")?.unwrap_or_default();
+        for (key, bytes) in stored.under("pending/") {
+            let record =
+                Verified::verify(bytes.clone(), network).map_err(|e| StoreError::at(key, e))?;
+            books.pending.extend(as_offer(&record).map(|offer| (offer.digest(), offer)));
+        }
+        for (key, _) in stored.under("last-offer/") {
+            books.last_offers.extend(stored.load::<(MemberId, LastOffer)>(key)?);
+        }
+        Ok(books)
+    }
+
+    pub fn save<J>(&self, out: &mut Effects<J>) {
+        out.save("books", self);
+    }
+
+    /// Stores an offer unless it is a replay. Returns whether it has earned a receipt.
+    pub fn take_offer<J>(&mut self, record: &Verified<Message>, out: &mut Effects<J>) -> bool {
+        let Some(offer) = as_offer(record) else { return false };
+        let (member, digest) = (offer.signer(), offer.digest());
+        if let Some(last) =
+            self.last_offers.get(&member).filter(|last| offer.sequence <= last.sequence)
+        {
+            return last.digest == digest;
+        }
+        if self.pending.values().filter(|waiting| waiting.signer() == member).count() >= MAX_PENDING
+        {
+            return false;
+        }
+        let last = LastOffer { sequence: offer.sequence, digest, round: offer.round };
+        out.save(format!("last-offer/{member}"), &(member, last));
+        self.last_offers.insert(member, last);
+        if !offer.bundles.is_empty() {
+            out.put(format!("pending/{digest}"), offer.bytes().clone());
+            self.pending.insert(digest, offer);
+        }
+        true
+    }
+
+    pub fn discharge<J>(&mut self, offers: &[Digest], out: &mut Effects<J>) {
+        for digest in offers {
+            if self.pending.remove(digest).is_some() {
+                out.delete(format!("pending/{digest}"));
+            }
+        }
+    }
+
+    /// Forgets a member that has left the roster, with what it had offered.
+    pub fn forget<J>(&mut self, member: MemberId, out: &mut Effects<J>) {
+        let theirs: Vec<_> =
+            self.pending.values().filter(|o| o.signer() == member).map(Verified::digest).collect();
+        self.discharge(&theirs, out);
+        self.last_offers.remove(&member);
+        out.delete(format!("last-offer/{member}"));
+    }
+}

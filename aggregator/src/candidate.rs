@@ -1,0 +1,149 @@
+//! The version that a round is working towards, with the reason for every change to it.
+
+use std::collections::BTreeMap;
+
+use protocol::{Arm, Conflict, Entry, Fate, Outcome, Scope, Summary, TEAM, Trial};
+
+/// The current version's entries, then the offered ones. An entry keeps its position even when
+/// its scope shrinks to nowhere, so that trials can name entries by position.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Candidate {
+    pub entries: Vec<Entry>,
+    pub conflicts: Vec<Conflict>,
+    /// The scopes of the current version's entries, before this round.
+    in_force: Vec<Scope>,
+    /// Only these entries get an outcome.
+    reasons: BTreeMap<usize, Vec<String>>,
+}
+
+impl Candidate {
+    pub(crate) fn of(current: &[Entry]) -> Self {
+        let in_force = current.iter().map(|entry| entry.scope.clone()).collect();
+        Self {
+            entries: current.to_vec(),
+            conflicts: Vec::new(),
+            in_force,
+            reasons: BTreeMap::new(),
+        }
+    }
+
+    /// The positions of the offered entries.
+    pub fn added(&self) -> std::ops::Range<usize> {
+        self.in_force.len()..self.entries.len()
+    }
+
+    pub(crate) fn is_added(&self, at: usize) -> bool {
+        at >= self.in_force.len()
+    }
+
+    pub(crate) fn note(&mut self, at: usize, reason: &str) {
+        let reasons = self.reasons.entry(at).or_default();
+        if !reasons.iter().any(|known| known == reason) {
+            reasons.push(reason.to_owned());
+        }
+    }
+
+    pub(crate) fn rescope(&mut self, at: usize, scope: Scope, reason: &str) {
+        if self.entries[at].scope != scope {
+            self.entries[at].scope = scope;
+            self.note(at, reason);
+        }
+    }
+
+    pub(crate) fn remove(&mut self, at: usize, reason: &str) {
+        self.rescope(at, Scope::nowhere(), reason);
+    }
+
+    /// Takes `slice`, which lies within `team`, out of an entry's scope.
+    pub(crate) fn narrow(&mut self, at: usize, team: &str, slice: &Scope, reason: &str) {
+        let scope = &self.entries[at].scope;
+        // If even the whole team cannot be cut out, its node leaves the entry out by its own check.
+        let narrowed =
+            scope.exclude(slice).or_else(|_| scope.exclude(&Scope::tag_in(TEAM, [team])));
+        if let Ok(narrowed) = narrowed {
+            self.rescope(at, narrowed, reason);
+        }
+    }
+
+    /// Limits an entry to its authors and some other teams.
+    pub(crate) fn confine(&mut self, at: usize, others: &[&String], reason: &str) {
+        let entry = &self.entries[at];
+        let teams = Scope::tag_in(TEAM, entry.authors.iter().chain(others.iter().copied()));
+        self.rescope(
+            at,
+            entry.scope.intersect(&teams).unwrap_or_else(|_| Scope::nowhere()),
+            reason,
+        );
+    }
+
+    /// The entries that would apply to a team, and that it did not write.
+    pub(crate) fn foreign_to<'a>(&'a self, team: &'a str) -> impl Iterator<Item = usize> + 'a {
+        let foreign =
+            |entry: &Entry| entry.scope.reaches(TEAM, team) && !entry.authors.contains(team);
+        (0..self.entries.len()).filter(move |&at| foreign(&self.entries[at]))
+    }
+
+    /// What a team would have without the others' offers, plus `extra`.
+    pub(crate) fn own_arm(&self, team: &str, extra: &[usize]) -> Arm {
+        let own = self.added().filter(|&at| self.entries[at].authors.contains(team));
+        Arm::Current { with: own.chain(extra.iter().copied()).collect() }
+    }
+
+    /// Whether the candidate gives a team anything but its own offer.
+    pub(crate) fn is_news_to(&self, team: &str) -> bool {
+        let own = Scope::tag_in(TEAM, [team]);
+        self.foreign_to(team).any(|at| self.is_added(at))
+            || self.rescoped().any(|at| {
+                self.entries[at].scope.intersect(&own) != self.in_force[at].intersect(&own)
+            })
+    }
+
+    fn rescoped(&self) -> impl Iterator<Item = usize> {
+        (0..self.in_force.len()).filter(|&at| self.entries[at].scope != self.in_force[at])
+    }
+
+    /// Puts back the scopes that the current version gives a team.
+    pub(crate) fn restore_for(&mut self, team: &str) {
+        let own = Scope::tag_in(TEAM, [team]);
+        for at in self.rescoped().collect::<Vec<_>>() {
+            let (now, was) = (&self.entries[at].scope, &self.in_force[at]);
+            if let Ok(scope) =
+                now.exclude(&own).and_then(|others| others.union(&was.intersect(&own)?))
+            {
+                self.entries[at].scope = scope;
+            }
+        }
+    }
+
+    pub(crate) fn trial(&self) -> Trial {
+        let rescoped =
+            self.rescoped().map(|at| (self.entries[at].id(), self.entries[at].scope.clone()));
+        Trial {
+            added: self.entries[self.added()].to_vec(),
+            rescoped: rescoped.collect(),
+            ..Trial::default()
+        }
+    }
+
+    /// Writes an outcome for every entry that was offered or changed.
+    pub fn report(&self, summary: &mut Summary) {
+        summary.conflicts.extend(self.conflicts.iter().cloned());
+        for (&at, reasons) in &self.reasons {
+            let entry = &self.entries[at];
+            let was = self.in_force.get(at).unwrap_or(&entry.adaptation.claim);
+            let fate = match self.is_added(at) {
+                true if entry.scope.is_nowhere() => Fate::Dropped,
+                false if entry.scope.is_nowhere() => Fate::Retired,
+                _ if !entry.scope.contains(was) => Fate::Narrowed,
+                _ if !was.contains(&entry.scope) => Fate::Widened,
+                _ => Fate::Adopted,
+            };
+            let reasons = reasons.iter().map(|reason| summary.intern(reason)).collect();
+            summary.outcomes.push(Outcome::of(entry, fate, reasons));
+        }
+    }
+
+    pub(crate) fn has_reason(&self, at: usize) -> bool {
+        self.reasons.get(&at).is_some_and(|reasons| !reasons.is_empty())
+    }
+}

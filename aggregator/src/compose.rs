@@ -1,0 +1,241 @@
+//! From offers to a candidate: merge duplicates, refuse what cannot apply, settle conflicts.
+//!
+//! Edits are never rewritten, and the result depends on the set of offers alone.
+
+use std::{
+    cmp::Reverse,
+    collections::{BTreeMap, BTreeSet, HashMap},
+    sync::Arc,
+};
+
+use protocol::{
+    Adaptation, AdaptationId, Conflict, Edit, Entry, Harness, HarnessPath, Manifest, Offer,
+    Resolved, Scope, Settlement, TEAM, Tags, Version, apply, overlapping_edits, resolve,
+};
+
+use crate::{Candidate, Policy};
+
+/// For each offered adaptation and each of its authors: the best net gain claimed, and their copy.
+type Support<'a> = BTreeMap<AdaptationId, BTreeMap<&'a str, (i64, &'a Adaptation)>>;
+
+/// `withdrawn` holds what the operator has reverted.
+pub fn compose(
+    base: &Harness,
+    current: &Version,
+    offers: &[(&str, &Offer)],
+    withdrawn: &BTreeSet<AdaptationId>,
+    policy: Policy,
+) -> Candidate {
+    let support = gather(offers);
+    let mut candidate = merge(current, &support, policy);
+    let manifest = Manifest::of(base).unwrap_or_default();
+    for at in candidate.added() {
+        let adaptation = &candidate.entries[at].adaptation;
+        if withdrawn.contains(&adaptation.id()) {
+            candidate.remove(at, "the operator has reverted it");
+        } else if let Err(violation) = manifest.admits(adaptation) {
+            candidate.remove(at, &violation.to_string());
+        } else if adaptation.claim.is_nowhere() {
+            candidate.note(at, "it claims no scope");
+        }
+    }
+    // Best evidence first: more authors, then more gain.
+    let mut ranked: Vec<_> = candidate.added().collect();
+    ranked.sort_by_cached_key(|&at| {
+        let id = candidate.entries[at].id();
+        let gain: i64 = support[&id].values().map(|(gain, _)| gain).sum();
+        (Reverse(support[&id].len()), Reverse(gain), id)
+    });
+    if policy != Policy::SelectBest {
+        let harness = resolve(base, &current.entries, &Tags::new()).harness;
+        settle_conflicts(&mut candidate, &ranked, &harness, policy);
+    }
+    let teams: BTreeSet<_> = offers.iter().map(|(team, _)| *team).collect();
+    keep_what_fits(&mut candidate, &ranked, base, &manifest, &teams, policy);
+    candidate
+}
+
+fn gather<'a>(offers: &[(&'a str, &'a Offer)]) -> Support<'a> {
+    let mut support = Support::new();
+    let order = |(gain, a): (i64, &'a Adaptation)| (gain, &a.claim, &a.reason, a.base);
+    for (team, offer) in offers {
+        for bundle in &offer.bundles {
+            let gain = bundle.evidence.total().net();
+            for adaptation in &bundle.adaptations {
+                let copy = (gain, adaptation);
+                let best = support.entry(adaptation.id()).or_default().entry(team).or_insert(copy);
+                *best = std::cmp::max_by_key(*best, copy, |copy| order(*copy));
+            }
+        }
+    }
+    support
+}
+
+fn merge(current: &Version, support: &Support, policy: Policy) -> Candidate {
+    let mut candidate = Candidate::of(&current.entries);
+    let held: HashMap<_, _> = current.entries.iter().map(Entry::id).zip(0..).collect();
+    let mut added = Vec::new();
+    for (id, authors) in support {
+        let Some((_, first)) = authors.values().next() else { continue };
+        let names = authors.keys().map(|team| team.to_string());
+        let union = |all: Scope, one: &Scope| all.union(one).unwrap_or(all);
+        let mut adaptation = (*first).clone();
+        adaptation.claim = authors.values().map(|(_, a)| &a.claim).fold(Scope::nowhere(), union);
+        let for_authors = adaptation.claim.intersect(&Scope::tag_in(TEAM, names.clone()));
+        let for_authors = for_authors.unwrap_or_else(|_| Scope::nowhere());
+        if let Some(&at) = held.get(id) {
+            // Arriving at the same edits is evidence for the new author's tasks, and no others.
+            let entry: &mut Entry = &mut candidate.entries[at];
+            Arc::make_mut(&mut entry.authors).extend(names);
+            entry.scope = union(entry.scope.clone(), &for_authors);
+            candidate.note(at, "it is in the version already, and was offered again");
+            continue;
+        }
+        let scope = match policy {
+            Policy::Scoped => adaptation.claim.clone(),
+            Policy::Route => for_authors,
+            _ => Scope::global(),
+        };
+        added.push(Entry {
+            adaptation,
+            scope,
+            since: current.number + 1,
+            authors: Arc::new(names.collect()),
+        });
+    }
+    Entry::sort(&mut added);
+    candidate.entries.extend(added);
+    candidate
+}
+
+fn settle_conflicts(
+    candidate: &mut Candidate,
+    ranked: &[usize],
+    harness: &Harness,
+    policy: Policy,
+) {
+    // Per file, the entries seen so far: all of them, and those that do more than add blocks.
+    let mut seen: BTreeMap<HarnessPath, [Vec<usize>; 2]> = BTreeMap::new();
+    for second in (0..candidate.added().start).chain(ranked.iter().copied()) {
+        let adaptation = candidate.entries[second].adaptation.clone();
+        let mut rivals = Vec::new();
+        for edit in adaptation.edits() {
+            let only_adds = matches!(edit, Edit::AddBlock { .. });
+            let [all, changing] = seen.entry(edit.path().clone()).or_default();
+            if candidate.is_added(second) {
+                rivals.extend(if only_adds { &*changing } else { &*all });
+            }
+            all.push(second);
+            changing.extend((!only_adds).then_some(second));
+        }
+        let mut met = BTreeSet::from([second]);
+        for first in rivals.into_iter().filter(|first| met.insert(*first)) {
+            let (a, b) = (&candidate.entries[first], &candidate.entries[second]);
+            if a.scope.overlaps(&b.scope)
+                && !was_written_over(b, a)
+                && let Some(path) =
+                    overlapping_edits(&a.adaptation, &b.adaptation, harness).cloned()
+            {
+                settle(candidate, first, second, path, policy);
+            }
+        }
+    }
+}
+
+/// Whether the author of `new` already had `old` in the harness that it edited.
+fn was_written_over(new: &Entry, old: &Entry) -> bool {
+    old.since <= new.adaptation.base
+        && old.since < new.since
+        && new.authors.iter().any(|team| old.scope.reaches(TEAM, team))
+}
+
+/// The second keeps what the first does not cover, and its own authors' tasks.
+fn settle(
+    candidate: &mut Candidate,
+    first: usize,
+    second: usize,
+    path: HarnessPath,
+    policy: Policy,
+) {
+    let (a, b) = (&candidate.entries[first], &candidate.entries[second]);
+    let split = || {
+        let theirs = b.scope.intersect(&Scope::tag_in(TEAM, b.authors.difference(&a.authors)))?;
+        let kept = a.scope.exclude(&theirs)?;
+        Ok::<_, protocol::ScopeError>((b.scope.exclude(&kept)?, kept))
+    };
+    let settlement = match split() {
+        Ok((second, first)) if policy.has_scopes() && !second.is_nowhere() => {
+            Settlement::Split { first, second }
+        }
+        _ => Settlement::Evidence,
+    };
+    let conflict = Conflict { path, first: a.id(), second: b.id(), settlement };
+    let with = |id: AdaptationId| format!("it conflicts with {} in {}", id.short(), conflict.path);
+    match conflict.settlement.clone() {
+        Settlement::Split { first: kept, second: left } => {
+            candidate.rescope(first, kept, &with(conflict.second));
+            candidate.rescope(second, left, &with(conflict.first));
+        }
+        Settlement::Evidence => {
+            candidate.remove(
+                second,
+                &format!("{}, which has the better evidence", with(conflict.first)),
+            );
+        }
+    }
+    candidate.conflicts.push(conflict);
+}
+
+/// Drops what does not apply even for its author, and what would break the manifest's limits.
+fn keep_what_fits(
+    candidate: &mut Candidate,
+    ranked: &[usize],
+    base: &Harness,
+    manifest: &Manifest,
+    teams: &BTreeSet<&str>,
+    policy: Policy,
+) {
+    let mut checked = BTreeSet::new();
+    for team in teams {
+        // Everything that some task of this team could get, so the sizes are upper bounds.
+        let reaching: BTreeSet<_> = (0..candidate.entries.len())
+            .filter(|&at| {
+                let entry = &candidate.entries[at];
+                let rival = policy == Policy::SelectBest
+                    && candidate.is_added(at)
+                    && !entry.authors.contains(*team);
+                entry.scope.reaches(TEAM, team) && !rival
+            })
+            .collect();
+        if !checked.insert(reaching.clone()) {
+            continue;
+        }
+        let applied = |candidate: &Candidate, some: &BTreeSet<usize>| -> Resolved {
+            apply(base, some.iter().map(|&at| &candidate.entries[at].adaptation))
+        };
+        let mut kept: BTreeSet<_> = reaching.range(..candidate.added().start).copied().collect();
+        let (before, after) = (applied(candidate, &kept).harness, applied(candidate, &reaching));
+        if manifest.allows(&before, &after.harness).is_err() {
+            for &at in ranked.iter().filter(|at| reaching.contains(at)) {
+                kept.insert(at);
+                if let Err(violation) = manifest.allows(&before, &applied(candidate, &kept).harness)
+                {
+                    kept.remove(&at);
+                    candidate.remove(at, &violation.to_string());
+                }
+            }
+        }
+        for skipped in after.skipped {
+            let own = |&at: &usize| {
+                let entry = &candidate.entries[at];
+                // With task tags in play, "skipped here" does not mean "skipped everywhere".
+                entry.id() == skipped.id
+                    && entry.authors.contains(*team)
+                    && entry.scope.keys().all(|k| k == TEAM)
+            };
+            if let Some(at) = candidate.added().find(own) {
+                candidate.remove(at, &format!("it no longer applies: {}", skipped.why));
+            }
+        }
+    }
+}

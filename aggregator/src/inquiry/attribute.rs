@@ -1,0 +1,233 @@
+//! Tracing harm: from the whole candidate to a kind, an author, and at last a file.
+
+use std::collections::BTreeMap;
+
+use protocol::{Arm, Counts, Kind, Question};
+
+use super::{Group, Inquiry, Probe, Stage};
+use crate::{
+    Policy,
+    pool::{ByTeam, trimmed},
+};
+
+/// A team is asked about at most this many authors of a kind; more are taken several at a time.
+const MAX_AUTHORS: usize = 16;
+/// A harmful group is cut into this many parts, and those once more.
+const PARTS: usize = 8;
+const MAX_DEPTH: u8 = 2;
+
+fn without(positions: &[usize]) -> Arm {
+    Arm::Candidate { without: positions.iter().copied().collect() }
+}
+
+fn by_subject(probes: &[Probe]) -> BTreeMap<&str, Vec<&Probe>> {
+    let mut subjects: BTreeMap<_, Vec<_>> = BTreeMap::new();
+    for probe in probes {
+        subjects.entry(probe.group.subject.as_str()).or_default().push(probe);
+    }
+    subjects
+}
+
+fn by_team(probes: &[&Probe]) -> ByTeam {
+    probes.iter().map(|probe| (probe.group.team.clone(), probe.counts())).collect()
+}
+
+impl Inquiry {
+    /// Asks what a group adds to the candidate.
+    fn leave_out(&mut self, group: Group, focus: Option<Arm>) {
+        let before = without(&group.positions);
+        let fresh = focus.is_some();
+        self.ask(group, Question { before, after: Arm::candidate(), focus, fresh });
+    }
+
+    fn foreign_by_kind(&self, team: &str) -> BTreeMap<Kind, Vec<usize>> {
+        let mut kinds: BTreeMap<_, Vec<_>> = BTreeMap::new();
+        for at in self.candidate.foreign_to(team) {
+            kinds.entry(self.candidate.entries[at].adaptation.kind()).or_default().push(at);
+        }
+        kinds
+    }
+
+    /// The pooled counts of a subject, if they show harm. Earlier rounds weigh in only against
+    /// something that shows no gain now.
+    fn pooled_harm(&mut self, subject: &str, now: &ByTeam) -> Option<Counts> {
+        let pool = |by_team: &ByTeam| match self.policy {
+            Policy::Scoped => trimmed(by_team),
+            _ => by_team.values().copied().sum(),
+        };
+        let (present, overall) = (pool(now), pool(&self.record.with(subject, now)));
+        self.record.add(subject, now);
+        // Noise alone passes the trial rule one time in six.
+        let bar = if now.keys().any(|team| self.noisy.contains(team)) { -2.0 } else { -1.0 };
+        [present, overall].into_iter().find(|counts| counts.z() < bar && present.net() <= 0)
+    }
+
+    pub(super) fn after_whole(&mut self, probes: Vec<Probe>) -> Stage {
+        let unbroken = probes.iter().all(|probe| probe.counts().broke == 0);
+        probes.into_iter().for_each(|probe| self.note_whole(probe));
+        if unbroken {
+            return Stage::Done;
+        }
+        // Unharmed teams are asked too: a pool of only the harmed would condemn anything.
+        for team in self.whole.keys().cloned().collect::<Vec<_>>() {
+            let kinds = self.foreign_by_kind(&team);
+            if kinds.len() > 1 {
+                for (kind, positions) in kinds {
+                    let subject = format!("the other teams' {kind} adaptations");
+                    self.leave_out(
+                        Group { team: team.clone(), subject, kind: Some(kind), positions },
+                        None,
+                    );
+                }
+            }
+        }
+        Stage::Kinds
+    }
+
+    pub(super) fn after_kinds(&mut self, probes: Vec<Probe>) -> Stage {
+        for (subject, probes) in by_subject(&probes) {
+            if self.pooled_harm(subject, &by_team(&probes)).is_some() {
+                self.suspect_kinds.extend(probes[0].group.kind);
+            }
+        }
+        let labels = self.author_labels();
+        for team in self.whole.keys().cloned().collect::<Vec<_>>() {
+            for (kind, mut positions) in self.foreign_by_kind(&team) {
+                let harms_team = |p: &Probe| {
+                    p.group.team == team && p.group.kind == Some(kind) && p.counts().shows_harm()
+                };
+                // A kind that does harm is tried again in full, its adopted entries included.
+                let focus = if self.suspect_kinds.contains(&kind) || probes.iter().any(harms_team) {
+                    without(&positions)
+                } else {
+                    positions.retain(|&at| self.candidate.is_added(at));
+                    self.candidate.own_arm(&team, &[])
+                };
+                let mut authors: BTreeMap<&str, Vec<usize>> = BTreeMap::new();
+                for at in positions {
+                    let first = self.candidate.entries[at].authors.first();
+                    authors.entry(first.map_or("", |author| &labels[author])).or_default().push(at);
+                }
+                for (author, positions) in authors {
+                    let subject = format!("the {kind} adaptations of {author}");
+                    let group = Group { team: team.clone(), subject, kind: Some(kind), positions };
+                    self.leave_out(group, Some(focus.clone()));
+                }
+            }
+        }
+        Stage::Authors
+    }
+
+    /// Each author's name, or in a large network the range of names that it is asked about with.
+    pub(super) fn author_labels(&self) -> BTreeMap<String, String> {
+        let mut authors: Vec<_> =
+            self.candidate.entries.iter().filter_map(|e| e.authors.first()).collect();
+        authors.sort();
+        authors.dedup();
+        let mut labels = BTreeMap::new();
+        for some in authors.chunks(authors.len().div_ceil(MAX_AUTHORS).max(1)) {
+            let label = match some {
+                [first, .., last] => format!("{first} to {last}"),
+                _ => some[0].clone(),
+            };
+            labels.extend(some.iter().map(|author| (author.to_string(), label.clone())));
+        }
+        labels
+    }
+
+    pub(super) fn after_authors(&mut self, probes: Vec<Probe>) -> Stage {
+        let subjects = by_subject(&probes);
+        let mut suspects = Vec::new();
+        for (subject, answers) in &subjects {
+            let harm = self.pooled_harm(subject, &by_team(answers));
+            let reason = match (harm, answers[0].group.kind) {
+                (_, Some(kind)) if self.harm_is_spread(kind, &subjects) => {
+                    format!("most teams' {kind} adaptations harm the other teams")
+                }
+                (Some(counts), _) => format!("over the other teams, {subject} {counts}"),
+                (None, _) => {
+                    suspects.extend(
+                        answers.iter().filter(|p| p.counts().shows_harm()).map(|p| (*p).clone()),
+                    );
+                    continue;
+                }
+            };
+            let helped = answers.iter().filter(|probe| probe.counts().z() > 1.5);
+            let helped: Vec<_> = helped.map(|probe| &probe.group.team).collect();
+            for &at in answers.iter().flat_map(|probe| &probe.group.positions) {
+                match self.policy {
+                    Policy::Scoped => self.candidate.confine(at, &helped, &reason),
+                    _ => self.candidate.remove(at, &reason),
+                }
+            }
+        }
+        if self.policy != Policy::Scoped {
+            return Stage::Done;
+        }
+        self.ask_parts(suspects, 1)
+    }
+
+    /// Whether a harmful kind is harmful as such, and not through one or two of its authors. Then
+    /// an author that merely ties goes with the rest.
+    fn harm_is_spread(&self, kind: Kind, subjects: &BTreeMap<&str, Vec<&Probe>>) -> bool {
+        let of_kind = subjects.values().filter(|probes| probes[0].group.kind == Some(kind));
+        let nets: Vec<i64> =
+            of_kind.map(|probes| probes.iter().map(|p| p.counts().net().signum()).sum()).collect();
+        let count = |sign: i64| nets.iter().filter(|net| net.signum() == sign).count();
+        self.suspect_kinds.contains(&kind) && count(-1) >= 3 && count(-1) > count(1)
+    }
+
+    fn ask_parts(&mut self, suspects: Vec<Probe>, depth: u8) -> Stage {
+        for suspect in suspects {
+            let Group { team, subject, kind, mut positions } = suspect.group.clone();
+            // A noisy team is asked once more about a single entry, so that chance must strike twice.
+            let confirm = depth == 1 && self.noisy.contains(&team);
+            if depth > MAX_DEPTH || positions.len() == 1 && !confirm {
+                self.harmful.push(suspect);
+                continue;
+            }
+            let focus = without(&positions);
+            positions.sort_by_cached_key(|&at| self.candidate.entries[at].adaptation.files());
+            for part in positions.chunks(positions.len().div_ceil(PARTS)) {
+                let subject = match part {
+                    [at] => format!("adaptation {}", self.candidate.entries[*at].id().short()),
+                    _ => format!(
+                        "{} of {}",
+                        part.len(),
+                        subject
+                            .split_once(" of the")
+                            .map_or(subject.clone(), |(_, s)| format!("the{s}"))
+                    ),
+                };
+                let group = Group { team: team.clone(), subject, kind, positions: part.to_vec() };
+                self.leave_out(group, Some(focus.clone()));
+            }
+            self.parents.push(suspect);
+        }
+        if self.asked.is_empty() {
+            self.harmful.append(&mut self.parents);
+            return self.ask_pairs();
+        }
+        Stage::Parts { depth }
+    }
+
+    pub(super) fn after_parts(&mut self, probes: Vec<Probe>, depth: u8) -> Stage {
+        let mut suspects = Vec::new();
+        for parent in std::mem::take(&mut self.parents) {
+            let Group { team, positions, .. } = &parent.group;
+            let noisy = self.noisy.contains(team);
+            let parts = probes
+                .iter()
+                .filter(|p| p.group.team == *team && positions.contains(&p.group.positions[0]));
+            let guilty =
+                |p: &&Probe| if noisy { p.counts().shows_harm() } else { p.counts().net() < 0 };
+            let guilty: Vec<_> = parts.clone().filter(guilty).cloned().collect();
+            // If no part explains the harm, the parts do it together. For a noisy team, it was chance.
+            if guilty.is_empty() && !(noisy && parts.count() > 0) {
+                self.harmful.push(parent);
+            }
+            suspects.extend(guilty);
+        }
+        self.ask_parts(suspects, depth + 1)
+    }
+}

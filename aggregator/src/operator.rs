@@ -1,0 +1,305 @@
+//! What an operator can ask of the aggregator, whether or not it is running.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use protocol::{
+    AdaptationId, Digest, Entry, Fate, Harness, Identity, Message, NetworkId, Outcome, Replica,
+    Roster, Scope, StoreError, Stored, Succession, Summary, TEAM, Time, Verified, Version, apply,
+};
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    Aggregator,
+    books::Invite,
+    machine::Out,
+    round::{Phase, Release},
+};
+
+/// How many versions back an operator can look and revert.
+const VERSIONS_KEPT: usize = 32;
+const MAX_AMENDMENTS: usize = 64;
+const MAX_WITHDRAWN: usize = 100_000;
+
+/// A change by the operator. It becomes a new version once the aggregator has caught up.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Amendment {
+    Revert(AdaptationId),
+    RevertTo(u64),
+    /// The base with this digest, which the archive holds.
+    Base(Digest),
+    /// The same content under a new number, so that a new key has signed the newest version.
+    Resign,
+}
+
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+pub enum OrderError {
+    #[error("{0:?} cannot be a team name; use up to 64 letters, digits, `-`, `_` and `.`")]
+    TeamName(String),
+    #[error("there is no team {0:?}; `evolvenet status` lists the teams")]
+    NoSuchTeam(String),
+    #[error("version {0} is not among the last {VERSIONS_KEPT}; `evolvenet log` lists them")]
+    NoSuchVersion(u64),
+    #[error("no release waits for approval; `evolvenet review` shows it when one does")]
+    NothingToApprove,
+    #[error("too many {0} are waiting; run the aggregator until they are dealt with")]
+    Full(&'static str),
+}
+
+/// Recent versions and their bases.
+#[derive(Default)]
+pub(crate) struct Archive {
+    versions: BTreeMap<u64, Arc<Version>>,
+    bases: BTreeMap<Digest, Arc<Harness>>,
+}
+
+impl Archive {
+    pub fn load(stored: &Stored, network: NetworkId) -> Result<Self, StoreError> {
+        let mut archive = Self::default();
+        for (key, bytes) in stored.under("archive/") {
+            match &*Verified::verify(bytes.clone(), network).map_err(|e| StoreError::at(key, e))? {
+                Message::Version(version) => {
+                    drop(archive.versions.insert(version.number, version.clone()))
+                }
+                Message::Base(base) => drop(archive.bases.insert(base.digest(), base.clone())),
+                _ => return Err(StoreError::at(key, "it is neither a version nor a base")),
+            }
+        }
+        Ok(archive)
+    }
+
+    pub fn keep(&mut self, replica: &Replica, out: &mut Out) {
+        let Some(version) = replica.version() else { return };
+        if self.versions.insert(version.number, version.shared()).is_none() {
+            out.put(format!("archive/version/{}", version.number), version.bytes().clone());
+        }
+        if let Some(base) = replica.base()
+            && self.bases.insert(version.base, base.shared()).is_none()
+        {
+            out.put(format!("archive/base/{}", version.base), base.bytes().clone());
+        }
+        while self.versions.len() > VERSIONS_KEPT
+            && let Some((number, old)) = self.versions.pop_first()
+        {
+            out.delete(format!("archive/version/{number}"));
+            if self.versions.values().all(|version| version.base != old.base) {
+                self.bases.remove(&old.base);
+                out.delete(format!("archive/base/{}", old.base));
+            }
+        }
+    }
+}
+
+/// The state of a network, for `status`.
+#[derive(Debug, Serialize)]
+pub struct Overview {
+    pub round: u64,
+    pub phase: &'static str,
+    pub quorum: usize,
+    pub invited: Vec<String>,
+    pub pending_offers: usize,
+    pub pending_amendments: usize,
+}
+
+impl Aggregator {
+    pub fn overview(&self, now: Time) -> Overview {
+        Overview {
+            round: self.round.as_ref().map_or(self.replica.last_round(), |round| round.number),
+            phase: match self.round.as_ref().map(|round| &round.phase) {
+                None => "closed",
+                Some(Phase::Offers { .. }) => "offers",
+                Some(Phase::Trial(_)) => "trial",
+                Some(Phase::Review(_)) => "review",
+            },
+            quorum: self.quorum(now),
+            invited: self.invited(now).into_iter().map(str::to_owned).collect(),
+            pending_offers: self.books.pending.len(),
+            pending_amendments: self.books.amendments.len(),
+        }
+    }
+
+    /// A recent version with its base.
+    pub fn archived(&self, number: u64) -> Option<(Arc<Version>, Arc<Harness>)> {
+        let version = self.archive.versions.get(&number)?;
+        Some((version.clone(), self.archive.bases.get(&version.base)?.clone()))
+    }
+
+    /// The release that waits for approval.
+    pub fn waiting_release(&self) -> Option<(&Version, &Summary)> {
+        let Phase::Review(release) = &self.round.as_ref()?.phase else { return None };
+        Some((release.version.as_ref()?, &release.summary))
+    }
+
+    pub fn invite(
+        &mut self,
+        now: Time,
+        team: &str,
+        secret: Digest,
+        expires: Time,
+        out: &mut Out,
+    ) -> Result<(), OrderError> {
+        if !Roster::is_team_name(team) {
+            return Err(OrderError::TeamName(team.to_owned()));
+        }
+        self.books.invites.retain(|_, invite| invite.expires > now);
+        if self.books.invites.len() >= Roster::MAX_MEMBERS {
+            return Err(OrderError::Full("invites"));
+        }
+        self.books.invites.insert(Digest::of(&secret.0), Invite { team: team.to_owned(), expires });
+        self.books.save(out);
+        Ok(())
+    }
+
+    /// Removes a team's node from the roster, and cancels its invites.
+    pub fn revoke(&mut self, team: &str, out: &mut Out) -> Result<(), OrderError> {
+        let invites = self.books.invites.len();
+        self.books.invites.retain(|_, invite| invite.team != team);
+        if self.roster().members.values().any(|member| member.team == team) {
+            self.publish_roster(
+                |roster| roster.members.retain(|_, member| member.team != team),
+                out,
+            );
+        } else if invites == self.books.invites.len() {
+            return Err(OrderError::NoSuchTeam(team.to_owned()));
+        }
+        self.books.save(out);
+        Ok(())
+    }
+
+    pub fn request_round(&mut self, out: &mut Out) {
+        self.books.round_requested = true;
+        self.books.save(out);
+    }
+
+    /// Releases the waiting version, or keeps the current one.
+    pub fn decide_release(
+        &mut self,
+        now: Time,
+        approve: bool,
+        out: &mut Out,
+    ) -> Result<(), OrderError> {
+        let waiting = self.round.take_if(|round| matches!(round.phase, Phase::Review(_)));
+        let Some(Phase::Review(release)) = waiting.map(|round| round.phase) else {
+            return Err(OrderError::NothingToApprove);
+        };
+        let Release { version, mut summary } = *release;
+        if !approve {
+            let reasons = vec![summary.intern("the operator rejected the release")];
+            let current = self.version();
+            for outcome in summary.outcomes.iter_mut().skip(self.books.unreported.outcomes.len()) {
+                (outcome.fate, outcome.scope) = match current.entry(outcome.id) {
+                    Some(entry) => (Fate::Adopted, entry.scope.clone()),
+                    None => (Fate::Dropped, Scope::nowhere()),
+                };
+                outcome.reasons.clone_from(&reasons);
+            }
+        }
+        self.close(now, Release { version: version.filter(|_| approve), summary }, out);
+        Ok(())
+    }
+
+    pub fn order(&mut self, amendment: Amendment, out: &mut Out) -> Result<(), OrderError> {
+        if let Amendment::RevertTo(number) = amendment {
+            self.archived(number).ok_or(OrderError::NoSuchVersion(number))?;
+        }
+        if self.books.amendments.len() >= MAX_AMENDMENTS {
+            return Err(OrderError::Full("changes"));
+        }
+        self.books.amendments.push(amendment);
+        self.books.save(out);
+        Ok(())
+    }
+
+    pub fn order_base(&mut self, base: Harness, out: &mut Out) -> Result<(), OrderError> {
+        let (digest, base) = (base.digest(), Arc::new(base));
+        self.order(Amendment::Base(digest), out)?;
+        out.put(
+            format!("archive/base/{digest}"),
+            self.replica.sign(Message::Base(base.clone())).bytes().clone(),
+        );
+        self.archive.bases.insert(digest, base);
+        Ok(())
+    }
+
+    /// Hands the network to a new key, which the old one vouches for. Open invites name the old
+    /// key, so they are cancelled.
+    pub fn rotate(&mut self, next: Identity, out: &mut Out) {
+        let succession = Succession::new(&self.identity, next.id());
+        self.replica.rekey(next.clone());
+        self.identity = next;
+        self.publish_roster(|roster| roster.successions.push(succession), out);
+        for summary in self.replica.summaries().map(Verified::shared).collect::<Vec<_>>() {
+            self.replica.publish(Message::Summary(summary), out);
+        }
+        self.round = None;
+        self.books.invites.clear();
+        self.books.amendments.insert(0, Amendment::Resign);
+        self.books.save(out);
+    }
+
+    /// Turns the waiting amendments into versions.
+    pub(crate) fn amend(&mut self, out: &mut Out) {
+        for amendment in std::mem::take(&mut self.books.amendments) {
+            let current = self.version();
+            let (base, entries) = match amendment {
+                Amendment::Revert(id) => (
+                    current.base,
+                    current.entries.iter().filter(|e| e.id() != id).cloned().collect(),
+                ),
+                Amendment::RevertTo(number) => match self.archived(number) {
+                    Some((old, _)) => (old.base, old.entries.clone()),
+                    None => continue,
+                },
+                Amendment::Base(digest) => (digest, current.entries.clone()),
+                Amendment::Resign => (current.base, current.entries.clone()),
+            };
+            let Some(harness) = self.archive.bases.get(&base).cloned() else { continue };
+            let mut next = current.next(base, entries);
+            for entry in &next.entries {
+                self.books.withdrawn.remove(&entry.id());
+            }
+            for gone in current.entries.iter().filter(|entry| next.entry(entry.id()).is_none()) {
+                if self.books.withdrawn.len() < MAX_WITHDRAWN {
+                    self.books.withdrawn.insert(gone.id());
+                }
+                self.retire(gone, "the operator reverted it");
+            }
+            if matches!(amendment, Amendment::Base(_)) {
+                self.retire_misfits(&harness, &mut next.entries);
+            }
+            tracing::info!(version = next.number, ?amendment, "amended");
+            self.replica.publish(Message::Version(Arc::new(next)), out);
+            self.replica.publish(Message::Base(harness), out);
+            self.archive.keep(&self.replica, out);
+            // The round is opened again, on the new version, and carries these outcomes.
+            (self.round, self.books.round_requested) = (None, true);
+            self.served.clear();
+            self.books.save(out);
+        }
+    }
+
+    fn retire(&mut self, entry: &Entry, reason: &str) {
+        let reasons = vec![self.books.unreported.intern(reason)];
+        let entry = Entry { scope: Scope::nowhere(), ..entry.clone() };
+        self.books.unreported.outcomes.push(Outcome::of(&entry, Fate::Retired, reasons));
+    }
+
+    /// Takes out the entries that no longer apply for their own author.
+    fn retire_misfits(&mut self, base: &Harness, entries: &mut Vec<Entry>) {
+        let authors: std::collections::BTreeSet<_> =
+            entries.iter().filter_map(|e| e.authors.first().cloned()).collect();
+        for team in authors {
+            let reaching = entries.iter().filter(|entry| entry.scope.reaches(TEAM, &team));
+            for skipped in apply(base, reaching.map(|entry| &entry.adaptation)).skipped {
+                if let Some(at) =
+                    entries.iter().position(|e| e.id() == skipped.id && e.authors.contains(&team))
+                {
+                    self.retire(
+                        &entries.remove(at),
+                        &format!("it conflicts with the new base: {}", skipped.why),
+                    );
+                }
+            }
+        }
+    }
+}
