@@ -1,70 +1,132 @@
-//! Telling which adaptations could make a host run something.
+//! Telling which changes to a file could make a host run something.
 
 use std::sync::LazyLock;
 
 use regex::Regex;
+use serde_json::Value;
 
-use crate::{Adaptation, Edit, Harness};
+use crate::{File, HarnessPath, Manifest, Syntax};
 
 /// Files that hosts only read. Anything else counts as a program until a person says otherwise.
-const PROSE: [&str; 7] = ["md", "markdown", "mdx", "txt", "rst", "csv", "tsv"];
-const SETTINGS: [&str; 5] = ["json", "jsonl", "toml", "yaml", "yml"];
+const PROSE: [&str; 7] = ["md", "markdown", "txt", "rst", "csv", "tsv", "jsonl"];
+/// Front matter that only describes. Any other key may grant tools or add hooks.
+const DESCRIPTIVE: [&str; 6] = ["name", "title", "description", "when", "tags", "license"];
 
-/// Shell lines that hosts expand in Markdown, and front matter that grants tools or adds hooks.
-static ACTIVE_PROSE: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(
-        r#"(?im)!`[^`]*`?|^\s*(?:```|~~~)+\s*![^\n]*(?s:.*?)(?:```|~~~|\z)|!\{[^}]*\}?|^\s*["']?(?:allowed[-_]?tools|disallowed[-_]?tools|tools|hooks|mcp[-_]?servers|permission[-_]?mode|shell)["']?\s*:.*(?:\n[ \t-].*)*"#,
-    )
+/// The forms of shell line that hosts expand in Markdown.
+static SHELL_LINE: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"!`[^`]*`?|(?:```|~~~)\s*!(?s:.*?)(?:```|~~~|\z)|!\{[^}]*\}?").expect("valid regex")
+});
+
+/// A settings file with any of these words can start programs or grant permissions.
+static ACTIVE_SETTING: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(concat!(
+        r"(?i)command|hook|mcp|permission|allow|deny|sandbox|approval|scripts?\b|exec|shell|helper",
+        r"|notify|plugin|\b(?:env|args|run|cmd|check|url)\b",
+    ))
     .expect("valid regex")
 });
 
-/// Settings files that have any of these words can start programs or grant permissions.
-static ACTIVE_SETTINGS: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(
-        r"(?i)command|hook|mcp|permission|allow|deny|sandbox|approval|script|exec|shell|helper|notify|plugin|\benv\b|\bargs\b|\brun\b|\bcmd\b|\\u[0-9a-f]{4}",
-    )
-    .expect("valid regex")
-});
-
-/// Why an adaptation needs the owner's approval, given the harness without and with it.
+/// Why a change to a file needs the owner's approval.
 ///
-/// The files are compared, rather than the edits read, because an edit can change the inside of
-/// an existing shell line, or complete one that another adaptation began.
+/// Whole files are compared, rather than edits read, because an edit can change the inside of an
+/// existing shell line, or complete one that another edit began.
 pub fn executable_reason(
-    adaptation: &Adaptation,
-    before: &Harness,
-    after: &Harness,
+    path: &HarnessPath,
+    old: Option<&File>,
+    new: Option<&File>,
 ) -> Option<String> {
-    adaptation.edits().iter().find_map(|edit| {
-        let path = edit.path();
-        let (old, new) = (before.get(path.as_str()), after.get(path.as_str()));
-        let extension = path.extension();
-        let texts = [old, new].map(|file| file.and_then(|file| file.text()).unwrap_or_default());
-        let why = if [old, new].iter().flatten().any(|file| file.executable())
-            || texts.iter().any(|text| text.starts_with("#!"))
-            || matches!(edit, Edit::PutFile { file, .. } if file.executable() || file.text().is_none())
-        {
-            "is a program"
-        } else if PROSE.contains(&extension.as_str()) {
-            let [old, new] = texts.map(active_passages);
-            (old != new || ACTIVE_PROSE.is_match(&edit.added()))
-                .then_some("has a shell line or a tool permission that changes")?
-        } else if SETTINGS.contains(&extension.as_str()) {
-            let hidden = path.as_str().split('/').any(|name| name.starts_with('.'));
-            let mut all = texts.into_iter().chain([path.as_str()]);
-            (hidden || all.any(|t| ACTIVE_SETTINGS.is_match(t)) || ACTIVE_SETTINGS.is_match(&edit.added()))
-                .then_some("holds commands, hooks or permissions")?
+    if old == new {
+        return None;
+    }
+    let files = [old, new];
+    let texts = files.map(|file| file.and_then(File::text).unwrap_or_default());
+    let why = if files
+        .iter()
+        .flatten()
+        .any(|file| file.executable() || file.bytes().starts_with(b"#!"))
+    {
+        "is a program"
+    } else if path.as_str() == Manifest::FILE {
+        let [old, new] = texts.map(|text| Syntax::Toml.parse(text).ok()?.get("check").cloned());
+        (old != new).then_some("has a new check command")?
+    } else if files.iter().flatten().any(|file| file.text().is_none()) {
+        "is not text"
+    } else if PROSE.contains(&path.extension().as_str()) {
+        if shell_lines(texts[0]) != shell_lines(texts[1]) {
+            "has a new or changed shell line"
         } else {
-            "may be a program"
+            (grants(texts[0]) != grants(texts[1]))
+                .then_some("has front matter that can grant tools")?
+        }
+    } else if let Some(syntax) = Syntax::of(path) {
+        // Parsing first undoes escapes that could hide a word.
+        let is_active = |text: &&str| match syntax.parse(text) {
+            Ok(value) => ACTIVE_SETTING.is_match(&value.to_string()),
+            Err(_) => !text.is_empty(),
         };
-        Some(format!("{path} {why}"))
-    })
+        let hidden = path.as_str().split('/').any(|name| name.starts_with('.'));
+        (hidden || ACTIVE_SETTING.is_match(path.as_str()) || texts.iter().any(is_active))
+            .then_some("holds commands, hooks or permissions")?
+    } else {
+        "may be a program"
+    };
+    Some(format!("{path} {why}"))
 }
 
-fn active_passages(text: &str) -> Vec<&str> {
-    // Nearly all prose has neither mark, and this is far quicker than the expression.
-    if !text.contains('!') && !text.trim_start_matches('\u{feff}').starts_with("---") {
+fn shell_lines(text: &str) -> Vec<&str> {
+    if !text.contains('!') {
         return Vec::new();
     }
-    ACTIVE_PROSE.find_iter(text).map(|found| found.as_str()).collect()
+    SHELL_LINE.find_iter(text).map(|found| found.as_str()).collect()
+}
+
+/// The front matter, without its descriptive keys.
+fn grants(text: &str) -> Option<Value> {
+    let rest = text.trim_start_matches('\u{feff}').trim_start().strip_prefix("---")?;
+    let matter = rest.split("\n---").next().unwrap_or(rest);
+    match Syntax::Yaml.parse(matter) {
+        Ok(Value::Object(mut keys)) => {
+            keys.retain(|key, _| !DESCRIPTIVE.contains(&key.as_str()));
+            (!keys.is_empty()).then_some(Value::Object(keys))
+        }
+        _ => Some(matter.into()),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn is_executable(path: &str, old: &str, new: &str) -> bool {
+        let [old, new] = [old, new].map(File::from_text);
+        executable_reason(&HarnessPath::new(path).unwrap(), Some(&old), Some(&new)).is_some()
+    }
+
+    #[test]
+    fn what_a_host_would_run_is_executable() {
+        assert!(is_executable("SKILL.md", "Build.\n", "Build.\nTry !`make clean`\n"));
+        assert!(is_executable("SKILL.md", "!`make test`", "!`make clean`"));
+        assert!(is_executable(
+            "SKILL.md",
+            "---\nname: a\n---\n",
+            "---\nname: a\nallowed-tools: Bash\n---\n"
+        ));
+        assert!(is_executable("settings.json", "{}", r#"{"\u0068ooks": 1}"#));
+        assert!(is_executable("solve.py", "a = 1", "a = 2"));
+    }
+
+    #[test]
+    fn prose_and_plain_parameters_are_not() {
+        assert!(!is_executable(
+            "a.md",
+            "!`date`\n",
+            "!`date`\nBe brief! Run `make`.\ntools: none\n"
+        ));
+        assert!(!is_executable(
+            "a.md",
+            "---\nname: a\n---\n",
+            "---\nname: a\ndescription: b\n---\n"
+        ));
+        assert!(!is_executable("params.json", r#"{"description": "a", "k": 1}"#, r#"{"k": 2}"#));
+    }
 }

@@ -1,0 +1,220 @@
+//! The durable store: sled, made to sync, and to notice when it has lost something.
+
+use std::{
+    collections::{BTreeMap, HashSet},
+    ffi::OsString,
+    fs, io,
+    os::unix::fs::FileExt,
+    path::{Path, PathBuf},
+};
+
+use bytes::Bytes;
+use protocol::{Digest, Hasher, Stored};
+use serde::{Deserialize, Serialize};
+
+use crate::Error;
+
+const STORE_FORMAT: u32 = 1;
+/// No machine writes a key that starts like this.
+const LEDGER: &str = "!ledger";
+/// Machines keep what they need in memory, so sled's own cache can be small.
+const CACHE_BYTES: u64 = 1 << 20;
+
+/// Written with every batch. Sled drops a damaged tail without a word; this makes it show.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+struct Ledger {
+    format: u32,
+    commits: u64,
+    /// The digests of all entries, XORed.
+    sum: Digest,
+}
+
+impl Ledger {
+    fn toggle(&mut self, entry: Digest) {
+        self.sum.0.iter_mut().zip(entry.0).for_each(|(sum, byte)| *sum ^= byte);
+    }
+}
+
+fn entry_digest(key: &str, value: &[u8]) -> Digest {
+    Hasher::new("entry").bytes(key).bytes(value).finish()
+}
+
+pub struct Store {
+    folder: PathBuf,
+    db: sled::Db,
+    ledger: Ledger,
+    digests: BTreeMap<String, Digest>,
+    /// Holds the count of commits outside sled. It is also the lock.
+    witness: fs::File,
+    synced_blobs: HashSet<OsString>,
+}
+
+impl Store {
+    /// Opens or creates the store in `folder`, and reads all of it.
+    pub fn open(folder: &Path) -> Result<(Self, Stored), Error> {
+        let name = || folder.display().to_string();
+        let unwritable = |error: io::Error| Error::Write(name(), error.to_string());
+        fs::create_dir_all(folder).map_err(unwritable)?;
+        let witness = fs::File::options()
+            .read(true)
+            .write(true)
+            .create(true)
+            .truncate(false)
+            .open(folder.join("commits"));
+        let witness = witness.map_err(unwritable)?;
+        witness.try_lock().map_err(|error| match error {
+            fs::TryLockError::WouldBlock => Error::Busy,
+            fs::TryLockError::Error(error) => unwritable(error),
+        })?;
+        let config =
+            sled::Config::new().path(folder).cache_capacity(CACHE_BYTES).flush_every_ms(None);
+        let read = || {
+            let db = config.open()?;
+            let entries = db.iter().map(|entry| {
+                entry.map(|(key, value)| {
+                    (String::from_utf8_lossy(&key).into(), Bytes::copy_from_slice(&value))
+                })
+            });
+            Ok((Stored(entries.collect::<sled::Result<_>>()?), db))
+        };
+        let (mut stored, db) = match std::panic::catch_unwind(std::panic::AssertUnwindSafe(read)) {
+            Ok(Ok(opened)) => opened,
+            // The last user has let go of our lock, and sled's threads are about to let go of theirs.
+            Ok(Err(sled::Error::Io(error)))
+                if error.to_string().contains("could not acquire lock") =>
+            {
+                return Err(Error::Busy);
+            }
+            Ok(Err(sled::Error::Io(error))) if error.raw_os_error().is_some() => {
+                return Err(unwritable(error));
+            }
+            Ok(Err(error)) => return Err(Error::Damaged(name(), error.to_string())),
+            Err(_) => return Err(Error::Damaged(name(), "it cannot be read".into())),
+        };
+        let ledger = stored.load(LEDGER).map_err(|error| Error::Damaged(name(), error.problem))?;
+        let ledger =
+            ledger.unwrap_or(Ledger { format: STORE_FORMAT, commits: 0, sum: Digest::default() });
+        if ledger.format != STORE_FORMAT {
+            return Err(Error::Format(name(), ledger.format));
+        }
+        stored.0.remove(LEDGER);
+        let digests: BTreeMap<_, _> =
+            stored.0.iter().map(|(key, value)| (key.clone(), entry_digest(key, value))).collect();
+        let mut rest = ledger;
+        digests.values().for_each(|digest| rest.toggle(*digest));
+        let mut witnessed = [0; 8];
+        let witnessed =
+            witness.read_exact_at(&mut witnessed, 0).map_or(0, |()| u64::from_le_bytes(witnessed));
+        if rest.sum != Digest::default() {
+            return Err(Error::Damaged(name(), "its content does not match its checksum".into()));
+        } else if ledger.commits < witnessed {
+            return Err(Error::Damaged(
+                name(),
+                format!("it holds {} of its {witnessed} writes", ledger.commits),
+            ));
+        }
+        Ok((
+            Self {
+                folder: folder.to_owned(),
+                db,
+                ledger,
+                digests,
+                witness,
+                synced_blobs: HashSet::new(),
+            },
+            stored,
+        ))
+    }
+
+    /// Applies all of the writes or none, and returns once they would survive a power cut.
+    pub fn commit(&mut self, writes: &BTreeMap<String, Option<Bytes>>) -> Result<(), Error> {
+        let mut batch = sled::Batch::default();
+        let mut changed = false;
+        for (key, value) in writes {
+            let new = value.as_ref().map(|value| entry_digest(key, value));
+            let old = self.digests.remove(key);
+            self.digests.extend(new.map(|new| (key.clone(), new)));
+            if old != new {
+                changed = true;
+                old.into_iter().chain(new).for_each(|digest| self.ledger.toggle(digest));
+                match value {
+                    Some(value) => batch.insert(key.as_str(), &value[..]),
+                    None => batch.remove(key.as_str()),
+                }
+            }
+        }
+        if changed {
+            self.ledger.commits += 1;
+            self.write(batch).map_err(|error| {
+                Error::Write(self.folder.display().to_string(), error.to_string())
+            })?;
+        }
+        Ok(())
+    }
+
+    fn write(&mut self, mut batch: sled::Batch) -> io::Result<()> {
+        batch.insert(LEDGER, serde_json::to_vec(&self.ledger)?);
+        self.db.apply_batch(batch)?;
+        // Sled's flush hands its log to the kernel, and no further.
+        self.db.flush()?;
+        let blobs = self.folder.join("blobs");
+        let present: HashSet<_> =
+            fs::read_dir(&blobs)?.flatten().map(|entry| entry.file_name()).collect();
+        let new = present.difference(&self.synced_blobs).map(|name| blobs.join(name));
+        let folders = (present != self.synced_blobs || self.ledger.commits == 1)
+            .then(|| [blobs.clone(), self.folder.clone()]);
+        for path in new.chain(folders.into_iter().flatten()).chain([self.folder.join("db")]) {
+            match fs::File::open(path) {
+                // Sled has collected it meanwhile.
+                Err(error) if error.kind() == io::ErrorKind::NotFound => {}
+                file => file?.sync_all()?,
+            }
+        }
+        self.synced_blobs = present;
+        self.witness.write_all_at(&self.ledger.commits.to_le_bytes(), 0)
+    }
+
+    /// Everything that is stored, for a backup.
+    pub fn read_all(&self) -> Result<Stored, Error> {
+        let entry =
+            |key: &String| Some((key.clone(), Bytes::copy_from_slice(&self.db.get(key).ok()??)));
+        let all = self.digests.keys().map(entry).collect::<Option<_>>();
+        all.map(Stored).ok_or_else(|| {
+            Error::Damaged(self.folder.display().to_string(), "an entry cannot be read".into())
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn reopen(folder: &Path) -> Result<Stored, Error> {
+        loop {
+            match Store::open(folder) {
+                Err(Error::Busy) => std::thread::yield_now(),
+                opened => return opened.map(|(_, stored)| stored),
+            }
+        }
+    }
+
+    #[test]
+    fn damage_is_an_error_and_never_an_older_state() {
+        let folder = tempfile::tempdir().unwrap();
+        let (mut store, mut expected) = Store::open(folder.path()).unwrap();
+        assert!(matches!(Store::open(folder.path()), Err(Error::Busy)));
+        for (n, size) in [10, 300_000, 10].into_iter().enumerate() {
+            let writes =
+                BTreeMap::from([(format!("k{n}"), Some(Bytes::from(vec![b'a' + n as u8; size])))]);
+            store.commit(&writes).unwrap();
+            expected.apply(writes);
+        }
+        drop(store);
+        let log = fs::read(folder.path().join("db")).unwrap();
+        let copy = tempfile::tempdir().unwrap();
+        fs::copy(folder.path().join("commits"), copy.path().join("commits")).unwrap();
+        fs::write(copy.path().join("db"), &log[..200]).unwrap();
+        assert_eq!(reopen(folder.path()).unwrap(), expected);
+        assert!(matches!(reopen(copy.path()), Err(Error::Damaged(..))));
+    }
+}

@@ -1,0 +1,58 @@
+//! The `command` agent: any program, run through the shell.
+
+use std::{fs, sync::Arc, time::Duration};
+
+use protocol::{Digest, Hasher};
+
+use super::{Agent, Answer, Request};
+use crate::work::{Fault, Folders, Shell};
+
+/// An agent may leave `{"tokens": N}` in this artifact.
+const USAGE: &str = "usage.json";
+
+pub struct CommandAgent {
+    command: String,
+    timeout: Duration,
+    shell: Arc<Shell>,
+    folders: Folders,
+    fingerprint: Digest,
+}
+
+impl CommandAgent {
+    /// `version` stands for whatever the command's text and files do not show, such as its model.
+    pub fn new(command: String, timeout: Duration, version: &str, shell: Arc<Shell>) -> Self {
+        let fingerprint =
+            Hasher::new("command agent").digest(shell.fingerprint(&command)).bytes(version);
+        Self {
+            command,
+            timeout,
+            shell,
+            folders: Folders::default(),
+            fingerprint: fingerprint.finish(),
+        }
+    }
+}
+
+impl Agent for CommandAgent {
+    fn fingerprint(&self) -> Digest {
+        self.fingerprint
+    }
+
+    fn answer(&self, request: &Request) -> Result<Answer, Fault> {
+        let harness = self.folders.lend(request.harness)?;
+        let artifacts = request.scratch.artifacts()?;
+        let mut call = self.shell.call(&self.command, self.timeout);
+        call.reads("EVOLVENET_HARNESS", harness.path()).writes("EVOLVENET_ARTIFACTS", &artifacts);
+        call.env("EVOLVENET_SEED", request.seed.to_string());
+        if let Some(workspace) = request.scratch.workspace() {
+            call.writes("EVOLVENET_WORKSPACE", &workspace);
+        }
+        let finished = call.run_with(request)?.succeeded("the agent")?;
+        let usage = fs::read(artifacts.join(USAGE))
+            .ok()
+            .and_then(|json| serde_json::from_slice(&json).ok());
+        let tokens =
+            usage.and_then(|usage: serde_json::Value| usage["tokens"].as_u64()).unwrap_or(0);
+        Ok(Answer { output: finished.stdout.trim_end().to_owned(), trace: finished.stderr, tokens })
+    }
+}

@@ -1,0 +1,122 @@
+//! Dividing a proposal into adaptations that can stand or fall alone. A signed one cannot be split.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use protocol::{
+    Adaptation, AdaptationId, Edit, Entry, Harness, HarnessPath, Kind, Scope, TEAM,
+    overlapping_edits,
+};
+
+use super::{Local, Node, Sharing, state::Pending};
+use crate::work::Screened;
+
+/// What is said in place of a reason that may not leave the node.
+const PRIVATE_REASON: &str = "(the reason stays with its author)";
+/// More files than this are tried by kind only.
+const MAX_PARTS: usize = 8;
+
+impl Node {
+    /// One adaptation for each kind and file, each naming those that it needs.
+    pub(super) fn divide(&self, screened: Screened, by_owner: bool) -> Pending {
+        let Screened { edits, why, why_is_private, scope } = screened;
+        let mut groups: BTreeMap<(bool, HarnessPath, Kind), (Vec<Edit>, Option<String>)> =
+            BTreeMap::new();
+        let is_new = |edit: &Edit| {
+            matches!(edit, Edit::PutFile { .. })
+                && self.current.base.get(edit.path().as_str()).is_none()
+        };
+        for (kind, edit, private) in edits {
+            // New files come first, so that an edit which mentions one can build on it.
+            let (edits, hit) =
+                groups.entry((!is_new(&edit), edit.path().clone(), kind)).or_default();
+            edits.push(edit);
+            *hit = hit.take().or(private);
+        }
+        let mut by_path: BTreeMap<&HarnessPath, Vec<&Entry>> = BTreeMap::new();
+        for entry in self.entries().iter().filter(|entry| entry.scope.reaches(TEAM, self.team())) {
+            entry.adaptation.paths().for_each(|path| by_path.entry(path).or_default().push(entry));
+        }
+        let unlisted =
+            scope.keys().find(|key| *key != TEAM && !self.settings.shared_tags.contains(*key));
+        let unlisted = unlisted.map(|key| {
+            format!("its scope uses the tag `{key}`, which is not in `tags` under [share]")
+        });
+        let mut created: Vec<(HarnessPath, AdaptationId)> = Vec::new();
+        let mut locals = Vec::new();
+        for ((old_file, path, kind), (edits, hit)) in groups {
+            let draft = Adaptation::new(kind, edits.clone(), BTreeSet::new());
+            let earlier = by_path
+                .get(&path)
+                .into_iter()
+                .flatten()
+                .filter(|entry| rests_on(&draft, entry, &scope, &self.current.base));
+            let mentioned = created
+                .iter()
+                .filter(|(path, _)| edits.iter().any(|edit| edit.added().contains(path.as_str())));
+            let builds_on =
+                earlier.map(|entry| entry.id()).chain(mentioned.map(|(_, id)| *id)).collect();
+            let mut adaptation = Adaptation::new(kind, edits, builds_on)
+                .because(if why_is_private { PRIVATE_REASON } else { &why });
+            (adaptation.claim, adaptation.base) = (scope.clone(), self.history.version().number);
+            created.extend((!old_file).then(|| (path, adaptation.id())));
+            let sharing = hit
+                .or(unlisted.clone())
+                .map_or(Sharing::Ready { approved: false }, Sharing::Private);
+            locals.push(Local { entry: Entry::new(adaptation, self.team(), 0), sharing });
+        }
+        Pending { locals, why, by_owner, divisible: !by_owner }
+    }
+}
+
+/// Whether `new` makes sense only after `old`, which edits the same file.
+fn rests_on(new: &Adaptation, old: &Entry, scope: &Scope, base: &Harness) -> bool {
+    let brought_anchor = |edit: &Edit| {
+        let Some(anchor) = edit.anchor() else { return false };
+        let original = base.text(edit.path().as_str()).unwrap_or_default();
+        let mut lines =
+            anchor.lines().filter(|line| !line.trim().is_empty() && !original.contains(line));
+        lines
+            .any(|line| old.adaptation.edits().iter().any(|earlier| earlier.added().contains(line)))
+    };
+    old.scope.overlaps(scope)
+        && (new.edits().iter().any(brought_anchor)
+            || overlapping_edits(new, &old.adaptation, base).is_some())
+}
+
+impl Pending {
+    pub fn ids(&self) -> BTreeSet<AdaptationId> {
+        self.locals.iter().map(|local| local.entry.id()).collect()
+    }
+
+    pub fn adaptations(&self) -> Vec<Adaptation> {
+        self.locals.iter().map(|local| local.entry.adaptation.clone()).collect()
+    }
+
+    /// The parts to try when the whole has failed: by file if there are few, else by kind.
+    pub fn parts(&self) -> Vec<Pending> {
+        let mut parts: Vec<Vec<Local>> = Vec::new();
+        for local in &self.locals {
+            let adaptation = &local.entry.adaptation;
+            let belongs = |other: &Local| {
+                adaptation.builds_on().contains(&other.entry.id())
+                    || self.locals.len() > MAX_PARTS
+                        && other.entry.adaptation.kind() == adaptation.kind()
+            };
+            let (joined, apart): (Vec<_>, Vec<_>) =
+                parts.into_iter().partition(|part| part.iter().any(belongs));
+            parts = apart;
+            parts.push(joined.into_iter().flatten().chain([local.clone()]).collect());
+        }
+        let part = |locals| Pending {
+            locals,
+            why: self.why.clone(),
+            by_owner: self.by_owner,
+            divisible: false,
+        };
+        if self.divisible && parts.len() > 1 {
+            parts.into_iter().map(part).collect()
+        } else {
+            Vec::new()
+        }
+    }
+}

@@ -1,0 +1,343 @@
+//! Taking in what others made: a new version, or a peer's offer while the aggregator is away.
+//!
+//! Neither is used before this team's hidden tasks have seen it. What cannot be tested yet, or
+//! does harm, is left out, and the overlay records that.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
+
+use protocol::{AdaptationId, Counts, Digest, Entry, Harness, Manifest, Message, TEAM, Version};
+
+use super::{
+    Action, LeftOut, Local, Node, Out, Overlay, Record, Sharing,
+    answer::{TRIAL_RUNS, harnesses_digest},
+    lab::{Halt, Lab},
+    pairs::Pairs,
+    state::Pending,
+    variant::{Variant, executable_change},
+};
+use crate::tasks::Case;
+
+/// An acknowledged offer that has no outcome after this many rounds was lost with a backup.
+const OUTCOME_WITHIN: u64 = 8;
+const MAX_GROUPS: usize = 16;
+
+type Ids = BTreeSet<AdaptationId>;
+
+impl Node {
+    /// Why the newest version's base waits for the owner. The first base comes with joining.
+    pub fn unapproved_base(&self) -> Option<(Digest, String)> {
+        let replica = self.replica().filter(|_| self.follows_network())?;
+        let digest = replica.version()?.base;
+        if digest == self.history.version().base || Some(digest) == self.state.overlay.approved_base
+        {
+            return None;
+        }
+        executable_change(&self.history.base(), replica.base()?).map(|reason| (digest, reason))
+    }
+
+    /// The newest version and its base, if anything may be run with them.
+    pub(super) fn trusted_version(&self) -> Option<(Arc<Version>, Arc<Harness>)> {
+        let replica = self
+            .replica()
+            .filter(|replica| replica.fork().is_none() && self.unapproved_base().is_none())?;
+        Some((replica.version()?.shared(), replica.base()?.shared()))
+    }
+
+    pub(super) fn install(&mut self, out: &mut Out) -> Result<(), Halt> {
+        let (Some(link), Some(member)) = (&self.link, self.membership()) else { return Ok(()) };
+        let (replica, installed) = (&link.replica, self.history.version());
+        let Some(newest) = replica.version().filter(|_| replica.fork().is_none()) else {
+            return Ok(());
+        };
+        let last =
+            replica.summaries().next_back().filter(|summary| summary.version <= newest.number);
+        let round = last.map_or(member.settled, |summary| summary.round.max(member.settled));
+        let first = member.installed.is_none();
+        // With offers out, a version is of use only together with what became of them.
+        let explained = last.is_some_and(|summary| summary.version == newest.number)
+            || replica
+                .call()
+                .is_some_and(|call| call.version == newest.number && call.round <= round + 1)
+            || self
+                .state
+                .overlay
+                .locals()
+                .all(|local| !matches!(local.sharing, Sharing::Offered { .. }));
+        let allowed = first || self.state.overlay.pin.is_none_or(|pin| newest.number <= pin);
+        let is_new = first || newest.number > installed.number;
+        if is_new && !explained && !self.is_aggregator_away() {
+            return Ok(());
+        }
+        let target = self.trusted_version().filter(|_| is_new && allowed);
+        let untested = self.state.overlay.left_out.values().any(|why| *why == LeftOut::Untested);
+        if target.is_none()
+            && round == member.settled
+            && !(untested && link.check_failed != Some((round, self.lab.limit)))
+        {
+            return Ok(());
+        }
+        let moves = target.is_some();
+        let (version, base) = target.unwrap_or((installed, self.history.base()));
+        let overlay = self.next_overlay(&version, first);
+        let left_out = self.check(&version, base.clone(), &overlay, round)?;
+
+        self.state.overlay = overlay;
+        if moves {
+            tracing::info!(version = version.number, hash = version.hash().short(), "installed");
+            self.history.follow(version.clone(), base, first, out);
+            let text =
+                format!("version {} with {} adaptations", version.number, version.entries.len());
+            self.history.write(self.now, Record::new(Action::Installed, text), out);
+            self.state.barren = Default::default();
+        }
+        self.leave_out(&version, left_out, out);
+        if let (Some(member), Some(link)) = (&mut self.state.membership, &mut self.link) {
+            member.installed =
+                member.installed.filter(|_| !moves).or(Some((version.id(), self.now)));
+            member.settled = round;
+            link.check_failed = Some((round, self.lab.limit));
+            link.replica.settle(round, out);
+        }
+        self.changed = true;
+        self.lab.tidy();
+        self.refresh();
+        Ok(())
+    }
+
+    /// The overlay without what `version` has decided, and with the untested entries back in.
+    fn next_overlay(&self, version: &Version, first: bool) -> Overlay {
+        let mut overlay = self.state.overlay.clone();
+        let Some(link) = &self.link else { return overlay };
+        if first {
+            // What the node adopted while it worked alone becomes its first offer.
+            let own = self.history.version();
+            overlay.retain_locals(|local| own.entry(local.entry.id()).is_some());
+        }
+        let summaries =
+            link.replica.summaries().filter(|summary| summary.version <= version.number);
+        let decided: BTreeSet<_> = summaries.flat_map(|summary| &summary.offers).collect();
+        let is_overdue = |round: &u64| link.replica.last_round() > round + OUTCOME_WITHIN;
+        let is_current =
+            link.replica.version().is_some_and(|newest| newest.number == version.number);
+        overlay.retain_locals(|local| match &local.sharing {
+            Sharing::Offered { offer, .. } => !decided.contains(offer),
+            Sharing::Borrowed { offer, round } => {
+                !(decided.contains(offer) || is_current && is_overdue(round))
+            }
+            _ => true,
+        });
+        for local in overlay.locals_mut().filter(|_| is_current && link.outbox.is_empty()) {
+            if matches!(&local.sharing, Sharing::Offered { round, .. } if is_overdue(round)) {
+                local.sharing = Sharing::Ready { approved: true };
+            }
+        }
+        overlay.left_out.retain(|id, why| match why {
+            LeftOut::Vetoed => true,
+            LeftOut::Harmful(_) => version.entry(*id).is_some(),
+            LeftOut::Untested => false,
+        });
+        overlay
+    }
+
+    /// The entries of a version that this team must not use.
+    fn check(
+        &mut self,
+        version: &Version,
+        base: Arc<Harness>,
+        overlay: &Overlay,
+        round: u64,
+    ) -> Result<Option<(Ids, LeftOut)>, Halt> {
+        let after =
+            self.variant(base, overlay.lay_over(version.entries.clone(), version.number, |_| true));
+        let deciders = self.deciders();
+        if !self.settings.self_check
+            || deciders.is_empty()
+            || self.state.tried.contains(&harnesses_digest(&after, &deciders))
+        {
+            return Ok(None);
+        }
+        let in_use: BTreeMap<_, _> =
+            self.entries().iter().map(|entry| (entry.id(), &entry.scope)).collect();
+        let is_news = |entry: &&Entry| {
+            let reaches_more = |old: &&protocol::Scope| {
+                deciders
+                    .iter()
+                    .any(|c| entry.scope.matches(&c.task.tags) && !old.matches(&c.task.tags))
+            };
+            entry.scope.reaches(TEAM, self.team())
+                && in_use
+                    .get(&entry.id())
+                    .is_none_or(|old| **old != entry.scope && reaches_more(old))
+        };
+        let suspects: Vec<_> = after.entries.iter().filter(is_news).cloned().collect();
+        match self.find_harm(&after, &suspects, &deciders, round) {
+            Err(Halt::Need(work)) => Err(Halt::Need(work)),
+            Err(halt) => {
+                if let Halt::Failed(problem) = halt {
+                    self.troubled(problem);
+                }
+                Ok(Some((suspects.iter().map(Entry::id).collect(), LeftOut::Untested)))
+            }
+            Ok(harm) => Ok(harm.map(|(ids, counts)| {
+                (ids, LeftOut::Harmful(format!("here it {counts} hidden tasks")))
+            })),
+        }
+    }
+
+    /// What `after` does to the hidden tasks, if that is harm. A noisy agent has to show it twice.
+    fn harm(
+        &mut self,
+        before: &Variant,
+        after: &Variant,
+        cases: &[Arc<Case>],
+        round: u64,
+    ) -> Result<Option<Pairs>, Halt> {
+        let cases = Lab::affected(before, after, cases);
+        if cases.is_empty() {
+            return Ok(None);
+        }
+        if !self.is_noisy()? {
+            self.lab.baseline(before, &cases, 0)?;
+            let pairs = self.lab.compare(before, after, &cases, 0)?;
+            let counts = pairs.counts();
+            return Ok((counts.shows_harm() || self.settings.no_regressions && counts.broke > 0)
+                .then_some(pairs));
+        }
+        let set = TRIAL_RUNS | round << 16;
+        self.lab.baseline(before, &cases, set * super::lab::MAX_REPEATS)?;
+        if !self.lab.compare_afresh(before, after, &cases, set)?.counts().shows_harm() {
+            return Ok(None);
+        }
+        Ok(Some(self.lab.compare_afresh(before, after, &cases, set | 0xffff)?)
+            .filter(|again| again.counts().shows_harm()))
+    }
+
+    /// Leaves out groups of suspects one at a time, and all of them if that does not end the harm.
+    fn find_harm(
+        &mut self,
+        after: &Variant,
+        suspects: &[Entry],
+        cases: &[Arc<Case>],
+        round: u64,
+    ) -> Result<Option<(Ids, Counts)>, Halt> {
+        let all: Ids = suspects.iter().map(Entry::id).collect();
+        let before = after.without(&all);
+        let Some(whole) = self.harm(&before, after, cases, round)? else { return Ok(None) };
+        let mut order: Vec<_> = suspects
+            .iter()
+            .map(|entry| (entry.adaptation.kind(), &entry.authors, entry.id()))
+            .collect();
+        order.sort();
+        let (changed, mut guilty) = (whole.discordant(), Ids::new());
+        let mut trace = || {
+            for group in order.chunks(order.len().div_ceil(MAX_GROUPS)) {
+                let ids = group.iter().map(|(_, _, id)| *id).collect();
+                if self.lab.compare(&after.without(&ids), after, &changed, 0)?.counts().net() < 0 {
+                    guilty.extend(ids);
+                }
+            }
+            self.harm(&before, &after.without(&guilty), cases, round)
+        };
+        match trace() {
+            Ok(None) => Ok(Some((guilty, whole.counts()))),
+            Err(Halt::Need(work)) => Err(Halt::Need(work)),
+            _ => Ok(Some((all, whole.counts()))),
+        }
+    }
+
+    fn leave_out(&mut self, version: &Version, left_out: Option<(Ids, LeftOut)>, out: &mut Out) {
+        let Some((ids, why)) = left_out.filter(|(ids, _)| !ids.is_empty()) else { return };
+        let text = match &why {
+            LeftOut::Harmful(harm) => format!("with it the version does harm: {harm}"),
+            _ => {
+                "it could not be tested within the budget, and is tried again next round".to_owned()
+            }
+        };
+        tracing::warn!(adaptations = ids.len(), "left out: {text}");
+        let adaptations =
+            ids.iter().filter_map(|id| version.entry(*id)).map(|entry| entry.adaptation.clone());
+        self.history.write(
+            self.now,
+            Record { adaptations: adaptations.collect(), ..Record::new(Action::LeftOut, text) },
+            out,
+        );
+        self.state.overlay.left_out.extend(ids.into_iter().map(|id| (id, why.clone())));
+    }
+
+    /// While the aggregator is away, gates peers' offers like this node's own proposals.
+    pub(super) fn borrow(&mut self, out: &mut Out) -> Result<(), Halt> {
+        while self.is_aggregator_away()
+            && self.state.evolution.is_none()
+            && let Some((record, pending)) = self.next_overheard()
+        {
+            match self.try_borrowed(&pending) {
+                Err(Halt::Need(work)) => return Err(Halt::Need(work)),
+                Ok(Some(ruling)) => self.adopt(&pending, &ruling, out),
+                _ => {}
+            }
+            let offers = self
+                .link
+                .iter_mut()
+                .flat_map(|link| link.overheard.values_mut())
+                .flat_map(BTreeMap::values_mut);
+            offers
+                .filter(|(offer, _)| offer.digest() == record)
+                .for_each(|(_, tried)| *tried = true);
+        }
+        Ok(())
+    }
+
+    fn try_borrowed(&mut self, pending: &Pending) -> Result<Option<super::gate::Ruling>, Halt> {
+        let (before, after) = (self.current.clone(), self.with_proposal(pending));
+        let cases = Lab::affected(&before, &after, &self.deciders());
+        if cases.is_empty() || self.validate(pending, &after, &cases)?.is_some() {
+            return Ok(None);
+        }
+        let (pairs, needed) = match self.is_noisy()? {
+            true => (self.lab.compare_afresh(&before, &after, &cases, TRIAL_RUNS)?, 2.0),
+            false => (self.lab.compare(&before, &after, &cases, 0)?, 0.0),
+        };
+        let counts = pairs.counts();
+        let passed = counts.z() > needed && !(self.settings.no_regressions && counts.broke > 0);
+        Ok(passed.then(|| {
+            super::gate::Ruling::new(
+                true,
+                format!("{}; on hidden tasks it {counts}", pending.why),
+                pairs,
+            )
+        }))
+    }
+
+    fn next_overheard(&self) -> Option<(Digest, Pending)> {
+        let link = self.link.as_ref()?;
+        let is_open = |digest: Digest| {
+            link.replica.summaries().all(|summary| !summary.offers.contains(&digest))
+        };
+        let (record, _) = link
+            .overheard
+            .values()
+            .flat_map(BTreeMap::values)
+            .find(|(offer, tried)| !tried && is_open(offer.digest()))?;
+        let Message::Offer(offer) = &**record else { return None };
+        let team = link.replica.roster()?.team(record.signer()).unwrap_or_default();
+        let manifest = Manifest::of(&self.current.base).unwrap_or_default();
+        let is_wanted = |adaptation: &&protocol::Adaptation| {
+            let id = adaptation.id();
+            manifest.admits(adaptation).is_ok()
+                && !self.state.overlay.left_out.contains_key(&id)
+                && self.entries().iter().all(|e| e.id() != id)
+        };
+        let sharing =
+            Sharing::Borrowed { offer: record.digest(), round: link.replica.last_round() };
+        let local = |adaptation: &protocol::Adaptation| Local {
+            entry: Entry::new(adaptation.clone(), team, 0),
+            sharing: sharing.clone(),
+        };
+        let locals = offer.adaptations().filter(is_wanted).map(local).collect();
+        let why = format!("offered by {team} while the aggregator was away");
+        Some((record.digest(), Pending { locals, why, by_owner: false, divisible: false }))
+    }
+}

@@ -1,0 +1,234 @@
+//! The results at hand, and the requests for those that are not.
+
+use std::{
+    collections::{HashMap, HashSet},
+    sync::Arc,
+    time::Duration,
+};
+
+use protocol::{Digest, Resolved};
+
+use super::{
+    pairs::{Pair, Pairs},
+    variant::Variant,
+};
+use crate::{
+    tasks::Case,
+    work::{Mark, Marks, Rollout, Work},
+};
+
+/// The worker has every run, so marks are only a short cut, and can be dropped between activities.
+const MARKS_KEPT: usize = 20_000;
+/// A noisy agent is run on at least this many pairs, by repeating tasks at most so often.
+const ENOUGH_PAIRS: usize = 40;
+pub(super) const MAX_REPEATS: u64 = 8;
+
+/// Why a procedure cannot go on.
+pub(super) enum Halt {
+    Need(Work),
+    /// The budget of rollouts or time does not cover the next step.
+    Spent,
+    Failed(String),
+}
+
+type Key = (Digest, Digest, u64);
+
+fn key(rollout: &Rollout) -> Key {
+    (rollout.case.key, rollout.harness.digest, rollout.repeat)
+}
+
+pub(super) struct Lab {
+    pub meter: u64,
+    /// The meter may not pass this.
+    pub limit: u64,
+    pub time: Option<Duration>,
+    max_errors: f64,
+    marks: HashMap<Key, Mark>,
+    /// Rollouts that the worker could not afford, and under which limit.
+    short: HashMap<Key, u64>,
+    asked_limit: u64,
+    checks: HashMap<Digest, Option<String>>,
+    checking: Digest,
+}
+
+impl Lab {
+    pub fn new(meter: u64, max_errors: f64) -> Self {
+        let (marks, short, checks, checking) = Default::default();
+        Self {
+            meter,
+            limit: meter,
+            time: None,
+            max_errors,
+            marks,
+            short,
+            asked_limit: 0,
+            checks,
+            checking,
+        }
+    }
+
+    pub fn affordable(&self) -> usize {
+        usize::try_from(self.limit.saturating_sub(self.meter)).unwrap_or(usize::MAX)
+    }
+
+    pub fn take(&mut self, marks: Marks) {
+        for (rollout, mark) in marks {
+            match mark {
+                Some(mark) => drop(self.marks.insert(key(&rollout), mark)),
+                None => drop(self.short.insert(key(&rollout), self.asked_limit)),
+            }
+        }
+    }
+
+    pub fn take_check(&mut self, complaint: Option<String>) {
+        self.checks.insert(self.checking, complaint);
+    }
+
+    /// Ends an activity. What failed or could not be afforded may be asked for again.
+    pub fn tidy(&mut self) {
+        if self.marks.len() > MARKS_KEPT {
+            self.marks = HashMap::new();
+        }
+        self.marks.retain(|_, mark| mark.error.is_none());
+        self.short.clear();
+        self.checks.clear();
+    }
+
+    pub fn need(&self, work: Work) -> Halt {
+        if self.time == Some(Duration::ZERO) { Halt::Spent } else { Halt::Need(work) }
+    }
+
+    pub fn rollouts(variant: &Variant, cases: &[Arc<Case>], repeat: u64) -> Vec<Rollout> {
+        cases
+            .iter()
+            .map(|case| Rollout {
+                case: case.clone(),
+                harness: variant.resolve(&case.task.tags),
+                repeat,
+            })
+            .collect()
+    }
+
+    pub fn marks(
+        &mut self,
+        variant: &Variant,
+        cases: &[Arc<Case>],
+        repeat: u64,
+    ) -> Result<Vec<Mark>, Halt> {
+        let mut rollouts = Self::rollouts(variant, cases, repeat);
+        if let Some(marks) =
+            rollouts.iter().map(|rollout| self.marks.get(&key(rollout)).cloned()).collect()
+        {
+            return Ok(marks);
+        }
+        let mut asked = HashSet::new();
+        rollouts.retain(|rollout| {
+            !self.marks.contains_key(&key(rollout)) && asked.insert(key(rollout))
+        });
+        if rollouts.iter().any(|rollout| self.short.get(&key(rollout)) == Some(&self.limit)) {
+            return Err(Halt::Spent);
+        }
+        self.asked_limit = self.limit;
+        Err(self.need(Work::Rollouts { rollouts, limit: self.limit }))
+    }
+
+    /// Marks with a harness that is known to work, so that many errors mean an outage.
+    pub fn baseline(
+        &mut self,
+        variant: &Variant,
+        cases: &[Arc<Case>],
+        repeat: u64,
+    ) -> Result<Vec<Mark>, Halt> {
+        let marks = self.marks(variant, cases, repeat)?;
+        let errors: Vec<_> = cases
+            .iter()
+            .zip(&marks)
+            .filter_map(|(case, mark)| Some((&case.task.id, mark.error.as_ref()?)))
+            .collect();
+        // A small batch may hold a few tasks that always fail without anything being down.
+        let too_many = errors.len() as f64 > self.max_errors * cases.len() as f64
+            && errors.len() >= cases.len().min(5);
+        match errors.first().filter(|_| too_many) {
+            Some((id, error)) => Err(Halt::Failed(format!(
+                "{} of {} rollouts failed, the first on task {id}: {error}",
+                errors.len(),
+                cases.len()
+            ))),
+            None => Ok(marks),
+        }
+    }
+
+    /// The cases that get other files from `after` than from `before`. The rest cannot change.
+    pub fn affected(before: &Variant, after: &Variant, cases: &[Arc<Case>]) -> Vec<Arc<Case>> {
+        let differs = |case: &&Arc<Case>| {
+            before.resolve(&case.task.tags).digest != after.resolve(&case.task.tags).digest
+        };
+        cases.iter().filter(differs).cloned().collect()
+    }
+
+    /// Runs both arms. `after` is not run on a task that fails with `before`.
+    pub fn compare(
+        &mut self,
+        before: &Variant,
+        after: &Variant,
+        cases: &[Arc<Case>],
+        repeat: u64,
+    ) -> Result<Pairs, Halt> {
+        let old = self.marks(before, cases, repeat)?;
+        let sound: Vec<_> = cases
+            .iter()
+            .zip(&old)
+            .filter(|(_, mark)| mark.error.is_none())
+            .map(|(case, _)| case.clone())
+            .collect();
+        let new = self.marks(after, &sound, repeat)?;
+        if new.iter().filter(|mark| mark.error.is_some()).count() * 2 > new.len() {
+            // Before the candidate is blamed, the old harness must show that the agent still works.
+            self.baseline(before, &sound[..1], u64::MAX - self.marks_seed(after, &sound[0]))?;
+        }
+        let mut new = new.into_iter();
+        let pair = |(case, before): (&Arc<Case>, Mark)| {
+            let after = if before.error.is_none() {
+                new.next().unwrap_or_default()
+            } else {
+                before.clone()
+            };
+            Pair { case: case.clone(), before, after }
+        };
+        Ok(Pairs(cases.iter().zip(old).map(pair).collect()))
+    }
+
+    /// A number that is new for each candidate, so that its control run cannot come from the cache.
+    fn marks_seed(&self, candidate: &Variant, case: &Case) -> u64 {
+        (candidate.resolve(&case.task.tags).digest.number() ^ self.limit) >> 8
+    }
+
+    /// For a noisy agent: compares on new runs, repeating a short list of tasks while the budget lasts.
+    pub fn compare_afresh(
+        &mut self,
+        before: &Variant,
+        after: &Variant,
+        cases: &[Arc<Case>],
+        set: u64,
+    ) -> Result<Pairs, Halt> {
+        let mut pairs = Pairs::default();
+        for repeat in (set * MAX_REPEATS..)
+            .take(ENOUGH_PAIRS.div_ceil(cases.len().max(1)).min(MAX_REPEATS as usize))
+        {
+            match self.compare(before, after, cases, repeat) {
+                Err(Halt::Spent) if !pairs.0.is_empty() => break,
+                more => pairs.0.extend(more?.0),
+            }
+        }
+        Ok(pairs)
+    }
+
+    /// The check command's complaint about a harness.
+    pub fn check(&mut self, command: &str, harness: Arc<Resolved>) -> Result<Option<String>, Halt> {
+        self.checking = harness.digest;
+        self.checks
+            .get(&harness.digest)
+            .cloned()
+            .ok_or_else(|| self.need(Work::Check { command: command.to_owned(), harness }))
+    }
+}

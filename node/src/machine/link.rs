@@ -1,0 +1,397 @@
+//! A node in a network: joining, offering, and deciding what to do next.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+    time::Duration,
+};
+
+use protocol::{
+    Arrival, Ask, Digest, Effect, Event, Identity, Join, MemberId, Message, Offer, Offered,
+    Replica, StoreError, Stored, Time, Verified, Via, codec,
+};
+
+use super::{Goal, Membership, Node, Out, Share, Sharing, answer::Answering, lab::Halt};
+use crate::Done;
+
+/// With this many offers unacknowledged, the node makes no more.
+const MAX_OUTBOX: usize = 8;
+/// `--once` waits this long for another trial before it exits.
+const LINGER: Duration = Duration::from_secs(4);
+const CONTACT_GRAIN: Duration = Duration::from_secs(60);
+
+pub(super) struct Link {
+    pub replica: Replica,
+    /// Offers without a receipt, by sequence. Only the first is sent to the aggregator.
+    pub outbox: BTreeMap<u64, Verified<Message>>,
+    /// Each peer's latest offers, with whether they were tried here.
+    pub overheard: BTreeMap<MemberId, BTreeMap<u64, (Verified<Message>, bool)>>,
+    pub answering: Option<Answering>,
+    join: Option<Digest>,
+    /// Since when the aggregator has been silent.
+    silent_since: Option<Time>,
+    /// When the node last evolved without the aggregator.
+    evolved_alone: Option<Time>,
+    idle_since: Option<Time>,
+    /// The round and meter limit under which a check last failed. It is not tried again under those.
+    pub check_failed: Option<(u64, u64)>,
+}
+
+impl Link {
+    pub fn load(
+        identity: Identity,
+        member: &Membership,
+        stored: &Stored,
+    ) -> Result<Self, StoreError> {
+        let mut outbox = BTreeMap::new();
+        for (key, bytes) in stored.under("outbox/") {
+            let record = Verified::verify(bytes.clone(), member.network)
+                .map_err(|error| StoreError::at(key, error))?;
+            if let Message::Offer(offer) = &*record {
+                outbox.insert(offer.sequence, record.clone());
+            }
+        }
+        let (overheard, answering, join, silent_since, evolved_alone, idle_since, check_failed) =
+            Default::default();
+        let replica = Replica::load(identity, member.network, stored)?;
+        Ok(Self {
+            replica,
+            outbox,
+            overheard,
+            answering,
+            join,
+            silent_since,
+            evolved_alone,
+            idle_since,
+            check_failed,
+        })
+    }
+}
+
+impl Node {
+    /// The aggregator's key: the roster's, or before there is one, the invite's.
+    pub fn aggregator(&self) -> Option<MemberId> {
+        let named = self.replica()?.roster().map(|roster| roster.aggregator());
+        named.or(self.membership().map(|member| member.aggregator))
+    }
+
+    pub(super) fn is_aggregator_away(&self) -> bool {
+        let silent_since = self.link.as_ref().and_then(|link| link.silent_since);
+        silent_since.is_some_and(|since| self.now.since(since) >= self.settings.patience)
+    }
+
+    pub(super) fn take_network_event(&mut self, event: Event<Done>, out: &mut Out) {
+        let (now, aggregator) = (self.now, self.aggregator());
+        let Some(link) =
+            self.link.as_mut().filter(|_| matches!(self.settings.goal, Goal::Serve { .. }))
+        else {
+            return;
+        };
+        let (starting, roster) =
+            (link.silent_since.is_none(), link.replica.roster().map(Verified::digest));
+        link.silent_since.get_or_insert(now);
+        match event {
+            Event::Tick if link.replica.tick(now, out) => self.repeat_unanswered(false, out),
+            Event::Connected(peer) => {
+                link.replica.connected(now, peer, out);
+                if Some(peer) == aggregator {
+                    self.repeat_unanswered(true, out);
+                }
+            }
+            Event::Disconnected(peer) => link.replica.disconnected(peer),
+            Event::Received { from, via, frame } => {
+                let arrival = link.replica.receive(now, from, via, &frame, out);
+                if Some(from) == aggregator && arrival.is_some() {
+                    link.silent_since = Some(now);
+                    self.note_contact();
+                }
+                if let Some(Arrival::Message(record)) = arrival {
+                    self.receive(via, record, out);
+                }
+            }
+            Event::Tick | Event::Done(..) => {}
+        }
+        if starting
+            || self.replica().and_then(|replica| replica.roster().map(Verified::digest)) != roster
+        {
+            self.name_peers(out);
+        }
+    }
+
+    fn note_contact(&mut self) {
+        if let Some(member) = &mut self.state.membership
+            && member.contact.is_none_or(|contact| self.now.since(contact) >= CONTACT_GRAIN)
+        {
+            (member.contact, self.changed) = (Some(self.now), true);
+        }
+    }
+
+    fn name_peers(&mut self, out: &mut Out) {
+        let (Some(aggregator), Some(member), Some(link)) =
+            (self.aggregator(), &self.state.membership, &mut self.link)
+        else {
+            return;
+        };
+        let (mut members, mut dial) =
+            (vec![aggregator], vec![(aggregator, member.address.clone())]);
+        if let Some(roster) = link.replica.roster() {
+            let me = link.replica.me();
+            members.extend(roster.members.keys().filter(|id| **id != me));
+            // The next few that listen, around the ring of keys: every node gets some, none gets all.
+            let ring = roster
+                .members
+                .range(me..)
+                .chain(roster.members.range(..me))
+                .filter(|(id, _)| **id != me);
+            dial.extend(
+                ring.filter_map(|(id, member)| Some((*id, member.address.clone()?))).take(4),
+            );
+            link.overheard.retain(|peer, _| roster.has(*peer));
+        }
+        out.then.push(Effect::Peers { members, dial });
+    }
+
+    /// Sends again whatever the aggregator has not acted on.
+    fn repeat_unanswered(&mut self, just_connected: bool, out: &mut Out) {
+        let away = self.is_aggregator_away();
+        let (Some(aggregator), Some(member), Some(link)) =
+            (self.aggregator(), &self.state.membership, &mut self.link)
+        else {
+            return;
+        };
+        let listed =
+            link.replica.roster().and_then(|roster| roster.members.get(&link.replica.me()));
+        // A revoked node is not sent the roster that drops it. It finds out by asking.
+        if just_connected
+            || away
+            || listed.is_none_or(|listed| listed.address != self.settings.address)
+        {
+            let join = link.replica.sign(Message::Join(Join {
+                secret: member.secret,
+                address: self.settings.address.clone(),
+            }));
+            link.join = Some(join.digest());
+            link.replica.send(aggregator, &join, out);
+        }
+        let report = link.answering.as_ref().and_then(|answering| answering.report(&link.replica));
+        for record in
+            link.outbox.values().next().into_iter().chain(report).cloned().collect::<Vec<_>>()
+        {
+            link.replica.send(aggregator, &record, out);
+        }
+        if away {
+            let peers: Vec<_> = link.replica.neighbours().map(|(peer, _)| peer).collect();
+            for (peer, offer) in
+                peers.iter().flat_map(|peer| link.outbox.values().map(move |offer| (peer, offer)))
+            {
+                link.replica.send(*peer, offer, out);
+            }
+        }
+    }
+
+    fn receive(&mut self, via: Via, record: Verified<Message>, out: &mut Out) {
+        let aggregator = self.aggregator();
+        let Some(link) = &mut self.link else { return };
+        match &*record {
+            Message::Refusal(join, why)
+                if Some(record.signer()) == aggregator && Some(*join) == link.join =>
+            {
+                self.failure = Some(format!(
+                    "the aggregator refused this node: {why}; ask its operator for a new invite"
+                ));
+            }
+            Message::Receipt(digest) => {
+                if let Some(first) =
+                    link.outbox.first_entry().filter(|first| first.get().digest() == *digest)
+                {
+                    out.delete(format!("outbox/{:020}", first.remove_entry().0));
+                    if let Some(next) = link.outbox.values().next() {
+                        link.replica.send(record.signer(), next, out);
+                    }
+                }
+            }
+            Message::Offer(offer) => {
+                out.then.extend((via == Via::Gossip).then_some(Effect::Relay));
+                if !offer.bundles.is_empty() && record.signer() != link.replica.me() {
+                    let offers = link.overheard.entry(record.signer()).or_default();
+                    offers.entry(offer.sequence).or_insert((record.clone(), false));
+                    if offers.len() > MAX_OUTBOX {
+                        offers.pop_first();
+                    }
+                }
+            }
+            _ => {}
+        }
+    }
+
+    /// Does what is most urgent: install, then answer a trial, then evolve.
+    pub(super) fn serve(&mut self, out: &mut Out) -> Result<(), Halt> {
+        let Some(link) = &mut self.link else { return Ok(()) };
+        if link.replica.base().is_none()
+            || link.replica.roster().is_none_or(|roster| !roster.has(link.replica.me()))
+        {
+            return Ok(());
+        }
+        let idle_since = link.idle_since.take();
+        let round = link.replica.call().map_or(0, |call| call.round).max(link.replica.last_round());
+        if self.state.spending.round.0 < round {
+            (self.state.spending.round, self.changed) = ((round, self.lab.meter), true);
+        }
+        let first_meter = self.state.spending.round.1;
+        self.lab.time = None;
+        self.lab.limit = self.capped(first_meter.saturating_add(self.settings.budget.rollouts));
+        self.install(out)?;
+        self.answer(out)?;
+        if self.follows_network() && !self.has_served() {
+            self.borrow(out)?;
+            self.lab.limit =
+                self.capped(first_meter.saturating_add(self.settings.plan(&self.tasks).evolving));
+            self.evolve_for_round(out)?;
+        }
+        if let Some(link) = &mut self.link {
+            link.idle_since = idle_since.filter(|_| out.writes.is_empty()).or(Some(self.now));
+        }
+        Ok(())
+    }
+
+    /// The round to evolve for, or round 0 to evolve while the aggregator is away.
+    fn due_round(&self) -> Option<u64> {
+        let link = self.link.as_ref().filter(|link| link.outbox.len() < MAX_OUTBOX)?;
+        let settled = self.membership()?.settled;
+        let open = link
+            .replica
+            .call()
+            .filter(|call| call.round > link.replica.last_round().max(self.state.offered_round));
+        let is_ready = |round: u64, version: u64| {
+            settled + 1 >= round && link.replica.version().is_some_and(|v| v.number >= version)
+        };
+        let called = open
+            .filter(|call| matches!(call.ask, Ask::Offers) && is_ready(call.round, call.version));
+        let rested =
+            link.evolved_alone.is_none_or(|last| self.now.since(last) >= self.settings.patience);
+        called.map(|call| call.round).or((self.is_aggregator_away() && rested).then_some(0))
+    }
+
+    fn evolve_for_round(&mut self, out: &mut Out) -> Result<(), Halt> {
+        loop {
+            if self.state.evolution.is_none() {
+                let Some(round) = self.due_round() else { return Ok(()) };
+                self.begin_evolution(Some(round));
+            }
+            let (round, spent) = self
+                .state
+                .evolution
+                .as_ref()
+                .map(|e| (e.round.unwrap_or(0), e.spent))
+                .unwrap_or_default();
+            self.lab.time = self.settings.budget.time.map(|time| time.saturating_sub(spent));
+            match self.evolve(out) {
+                Err(Halt::Failed(problem)) => self.troubled(problem),
+                done => {
+                    done?;
+                    self.state.trouble = None;
+                }
+            }
+            self.state.evolution = None;
+            self.lab.tidy();
+            self.offer(round, out);
+        }
+    }
+
+    /// The bundles that the next offer would hold.
+    pub fn outgoing(&self) -> Vec<Offered> {
+        let version = self.history.version();
+        let mut public: BTreeSet<_> = version
+            .entries
+            .iter()
+            .map(protocol::Entry::id)
+            .filter(|_| self.follows_network())
+            .collect();
+        let (mut bundles, mut count, mut size) = (Vec::new(), 0, 0);
+        for bundle in &self.state.overlay.bundles {
+            let mut adaptations = Vec::new();
+            for local in &bundle.locals {
+                let adaptation = &local.entry.adaptation;
+                let is_free = match (&local.sharing, self.settings.share) {
+                    (Sharing::Ready { approved }, Share::Hold) => *approved,
+                    (Sharing::Ready { .. }, Share::Auto) => true,
+                    _ => false,
+                };
+                let bytes = if is_free {
+                    codec::encode(adaptation).len() + codec::encode(&bundle.evidence).len()
+                } else {
+                    0
+                };
+                // One that builds on a private adaptation may quote it, and is of no use without it.
+                let goes = is_free
+                    && adaptation.builds_on().is_subset(&public)
+                    && count < Offer::MAX_ADAPTATIONS
+                    && size + bytes < Offer::MAX_BYTES - 1024;
+                if goes || matches!(local.sharing, Sharing::Offered { .. }) {
+                    public.insert(adaptation.id());
+                }
+                if goes {
+                    (count, size) = (count + 1, size + bytes);
+                    adaptations.push(adaptation.clone());
+                }
+            }
+            bundles.extend(
+                (!adaptations.is_empty())
+                    .then(|| Offered { adaptations, evidence: bundle.evidence.clone() }),
+            );
+        }
+        bundles
+    }
+
+    fn offer(&mut self, round: u64, out: &mut Out) {
+        let (bundles, aggregator) = (self.outgoing(), self.aggregator());
+        let Some(link) = &mut self.link else { return };
+        self.changed = true;
+        if round == 0 {
+            link.evolved_alone = Some(self.now);
+            if bundles.is_empty() {
+                return;
+            }
+        }
+        // The clock keeps the sequence rising even if this store is an old backup.
+        self.state.sequence = (self.state.sequence + 1).max(self.now.0);
+        self.state.offered_round = self.state.offered_round.max(round);
+        let offer = Arc::new(Offer { round, sequence: self.state.sequence, bundles });
+        let record = link.replica.sign(Message::Offer(offer.clone()));
+        let ids: BTreeSet<_> = offer.adaptations().map(protocol::Adaptation::id).collect();
+        for local in self.state.overlay.locals_mut().filter(|local| ids.contains(&local.entry.id()))
+        {
+            local.sharing = Sharing::Offered {
+                offer: record.digest(),
+                round: round.max(link.replica.last_round()),
+            };
+        }
+        tracing::info!(round, adaptations = ids.len(), "offered");
+        out.put(format!("outbox/{:020}", offer.sequence), record.bytes().clone());
+        if let Some(aggregator) = aggregator.filter(|_| link.outbox.is_empty()) {
+            link.replica.send(aggregator, &record, out);
+        }
+        if !ids.is_empty() {
+            link.replica.announce(&record, aggregator, out);
+        }
+        link.outbox.insert(offer.sequence, record);
+    }
+
+    pub(super) fn has_served(&self) -> bool {
+        let (Goal::Serve { rounds, once }, Some(link), Some(member)) =
+            (self.settings.goal, &self.link, self.membership())
+        else {
+            return false;
+        };
+        let aggregator_has_spoken = link
+            .replica
+            .neighbours()
+            .any(|(peer, hello)| Some(peer) == self.aggregator() && hello.is_some());
+        let nothing_pending =
+            link.outbox.is_empty() && aggregator_has_spoken && !link.replica.is_behind();
+        rounds.is_some_and(|last| member.settled >= last)
+            || once
+                && nothing_pending
+                && link.idle_since.is_some_and(|since| self.now.since(since) >= LINGER)
+    }
+}

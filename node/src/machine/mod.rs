@@ -1,0 +1,262 @@
+//! The node's state machine.
+//!
+//! Its procedures (evolving, answering a trial, checking a version) are written as plain
+//! functions over the results at hand. One that lacks a result returns [`Halt::Need`], the job is
+//! run, and the function is called again from the top. They change state only after their last
+//! such point, so a restart, or a more urgent request, costs nothing but a lookup in the cache.
+
+mod answer;
+mod divide;
+mod evolve;
+mod gate;
+mod history;
+mod install;
+mod lab;
+mod link;
+mod owner;
+mod pairs;
+mod settings;
+mod state;
+mod variant;
+mod verdict;
+
+use std::sync::Arc;
+
+pub use history::{Action, History, Record};
+use lab::{Halt, Lab};
+use link::Link;
+pub use owner::{OrderError, Waiting};
+use protocol::{
+    Digest, Effect, Effects, Entry, Event, Identity, Machine, Replica, Resolved, StoreError,
+    Stored, TEAM, Tags, Time,
+};
+pub use settings::{Budget, Goal, Objective, Plan, Settings, Share};
+use state::State;
+pub use state::{Bundle, LeftOut, Local, Membership, Noise, Overlay, Sharing};
+use variant::Variant;
+pub use verdict::{Conclusion, HeldOut, Verdict};
+
+use crate::{
+    Done, Job,
+    tasks::Tasks,
+    work::{Fault, Outcome},
+};
+
+pub type Out = Effects<Job>;
+
+pub struct Node {
+    settings: Settings,
+    tasks: Tasks,
+    state: State,
+    history: History,
+    lab: Lab,
+    link: Option<Link>,
+    /// The installed version under the overlay.
+    current: Arc<Variant>,
+    /// The job that is out. Any other result is stale.
+    running: Option<Digest>,
+    /// Whether `state` has changed since it was written.
+    changed: bool,
+    now: Time,
+    conclusion: Option<Conclusion>,
+    /// Why the node cannot go on.
+    failure: Option<String>,
+}
+
+impl Node {
+    /// `meter` is the worker's count of agent starts.
+    pub fn load(
+        identity: Identity,
+        settings: Settings,
+        tasks: Tasks,
+        stored: &Stored,
+        meter: u64,
+    ) -> Result<Self, StoreError> {
+        let mut state = State::load(stored)?;
+        state.meet(settings.context(&tasks), meter);
+        let link = state
+            .membership
+            .as_ref()
+            .map(|member| Link::load(identity, member, stored))
+            .transpose()?;
+        let history = History::load(stored)?;
+        let mut node = Self {
+            lab: Lab::new(meter, settings.max_errors),
+            current: Arc::new(Variant::new(history.base(), Vec::new(), Arc::default())),
+            settings,
+            tasks,
+            state,
+            history,
+            link,
+            running: None,
+            changed: false,
+            now: Time::default(),
+            conclusion: None,
+            failure: None,
+        };
+        node.refresh();
+        Ok(node)
+    }
+
+    /// The files that a task with these tags gets here and now.
+    pub fn resolve(&self, tags: &Tags) -> Arc<Resolved> {
+        self.current.resolve(tags)
+    }
+
+    /// The entries in effect: the installed version's, less those left out, plus the local ones.
+    pub fn entries(&self) -> &[Entry] {
+        &self.current.entries
+    }
+
+    pub fn history(&self) -> &History {
+        &self.history
+    }
+
+    pub fn overlay(&self) -> &Overlay {
+        &self.state.overlay
+    }
+
+    pub fn membership(&self) -> Option<&Membership> {
+        self.state.membership.as_ref()
+    }
+
+    pub fn replica(&self) -> Option<&Replica> {
+        self.link.as_ref().map(|link| &link.replica)
+    }
+
+    pub fn tasks(&self) -> &Tasks {
+        &self.tasks
+    }
+
+    pub fn noise(&self) -> Option<Noise> {
+        self.state.noise
+    }
+
+    pub fn meter(&self) -> u64 {
+        self.lab.meter
+    }
+
+    /// How `evolve` ended.
+    pub fn conclusion(&self) -> Option<&Conclusion> {
+        self.conclusion.as_ref()
+    }
+
+    pub fn failure(&self) -> Option<&str> {
+        self.failure.as_deref()
+    }
+
+    /// The latest trouble that a serving node carried on after.
+    pub fn trouble(&self) -> Option<&str> {
+        self.state.trouble.as_deref()
+    }
+
+    pub fn is_evolving(&self) -> bool {
+        self.state.evolution.is_some()
+    }
+
+    pub fn team(&self) -> &str {
+        self.settings.tags.get(TEAM).map_or("local", String::as_str)
+    }
+
+    /// Whether the installed version is a network's. Otherwise this node numbers its own.
+    pub fn follows_network(&self) -> bool {
+        self.membership().is_some_and(|member| member.installed.is_some())
+    }
+
+    fn variant(&self, base: Arc<protocol::Harness>, entries: Vec<Entry>) -> Variant {
+        Variant::new(base, entries, self.state.overlay.approved.clone())
+    }
+
+    fn refresh(&mut self) {
+        let version = self.history.version();
+        let entries = self
+            .state
+            .overlay
+            .lay_over(version.entries.clone(), version.number, |_| self.follows_network());
+        self.current = Arc::new(self.variant(self.history.base(), entries));
+    }
+
+    /// Writes the state if it has changed. Every entry point ends here.
+    fn save(&mut self, out: &mut Out) {
+        if std::mem::take(&mut self.changed) {
+            self.state.save(out);
+        }
+    }
+
+    fn troubled(&mut self, problem: String) {
+        tracing::error!("{problem}");
+        (self.state.trouble, self.changed) = (Some(problem), true);
+    }
+
+    fn take_result(&mut self, done: Done, out: &mut Out) {
+        self.lab.meter = done.meter;
+        if let Some(evolution) =
+            self.state.evolution.as_mut().filter(|_| self.settings.budget.time.is_some())
+        {
+            evolution.spent += done.took;
+            self.changed = true;
+        }
+        match done.outcome {
+            Ok(Outcome::Rollouts(marks)) => self.lab.take(marks),
+            Ok(Outcome::Checked(complaint)) => self.lab.take_check(complaint),
+            Ok(Outcome::Proposed { screened, state, more }) => {
+                self.take_proposal(screened, state, more, out)
+            }
+            Err(Fault::Failed(problem)) => self.take_evolver_fault(problem, out),
+            Err(Fault::Fatal(problem)) => self.failure = Some(problem),
+            // The time budget ran out, which the next step notices.
+            Err(Fault::Stopped) => {}
+        }
+    }
+
+    fn advance(&mut self, out: &mut Out) {
+        if self.running.is_some() || self.is_finished() {
+            return;
+        }
+        let step = match self.settings.goal {
+            Goal::Rest => Ok(()),
+            Goal::Evolve | Goal::Propose => self.evolve_alone(out),
+            Goal::Serve { .. } => self.serve(out),
+        };
+        match step {
+            Err(Halt::Need(work)) => {
+                let job = Job { work, time: self.lab.time };
+                self.running = Some(job.id());
+                out.then.push(Effect::Run(job.id(), job));
+            }
+            Err(Halt::Failed(problem)) => self.failure = Some(problem),
+            Ok(()) | Err(Halt::Spent) => {}
+        }
+    }
+}
+
+impl Machine for Node {
+    type Job = Job;
+    type Done = Done;
+
+    fn handle(&mut self, now: Time, event: Event<Done>) -> Out {
+        let mut out = Out::default();
+        self.now = now;
+        match event {
+            Event::Done(id, done) if self.running == Some(id) => {
+                self.running = None;
+                self.take_result(done, &mut out);
+            }
+            Event::Done(..) => {}
+            event => self.take_network_event(event, &mut out),
+        }
+        self.advance(&mut out);
+        self.save(&mut out);
+        out
+    }
+
+    fn wake_at(&self) -> Option<Time> {
+        self.replica()
+            .filter(|_| matches!(self.settings.goal, Goal::Serve { .. }))
+            .map(Replica::wake_at)
+    }
+
+    fn is_finished(&self) -> bool {
+        self.failure.is_some() || self.conclusion.is_some() || self.has_served()
+    }
+}

@@ -1,0 +1,298 @@
+//! What a node remembers between runs, besides its history and the network's records.
+
+use std::{
+    collections::{BTreeMap, BTreeSet, VecDeque},
+    sync::Arc,
+    time::Duration,
+};
+
+use protocol::{
+    AdaptationId, Digest, Effects, Entry, Evidence, MemberId, NetworkId, StoreError, Stored, Task,
+    Time, VersionId,
+};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::evolver::Rejected;
+
+/// A node's place in a network.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Membership {
+    pub network: NetworkId,
+    /// The key that the invite named. The roster may since have named another.
+    pub aggregator: MemberId,
+    pub address: String,
+    pub team: String,
+    pub secret: Digest,
+    /// The network's version that is installed, and when that was.
+    #[serde(default)]
+    pub installed: Option<(VersionId, Time)>,
+    /// The last round whose result is installed.
+    #[serde(default)]
+    pub settled: u64,
+    /// When the aggregator was last heard, to the minute.
+    #[serde(default)]
+    pub contact: Option<Time>,
+}
+
+impl Membership {
+    pub fn new(
+        network: NetworkId,
+        aggregator: MemberId,
+        address: String,
+        team: String,
+        secret: Digest,
+    ) -> Self {
+        Self {
+            network,
+            aggregator,
+            address,
+            team,
+            secret,
+            installed: None,
+            settled: 0,
+            contact: None,
+        }
+    }
+
+    /// Makes a store a member's. A second invite to the same network changes only how to reach it.
+    pub fn join<J>(mut self, stored: &Stored, out: &mut Effects<J>) -> Result<(), StoreError> {
+        let mut state = State::load(stored)?;
+        if let Some(old) = state.membership.take() {
+            (self.installed, self.settled, self.contact) =
+                (old.installed, old.settled, old.contact);
+        }
+        state.membership = Some(self);
+        state.save(out);
+        Ok(())
+    }
+
+    pub fn of(stored: &Stored) -> Result<Option<Self>, StoreError> {
+        Ok(State::load(stored)?.membership)
+    }
+}
+
+/// Where one of the node's own adaptations stands.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Sharing {
+    /// It will be in the next offer, or once the owner approves if the node holds its offers.
+    Ready {
+        approved: bool,
+    },
+    /// It stays on this node, for this reason.
+    Private(String),
+    Offered {
+        offer: Digest,
+        round: u64,
+    },
+    /// A peer's, in use here until the aggregator has ruled on that offer.
+    Borrowed {
+        offer: Digest,
+        round: u64,
+    },
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Local {
+    pub entry: Entry,
+    pub sharing: Sharing,
+}
+
+/// Adaptations that passed the gate together.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Bundle {
+    pub locals: Vec<Local>,
+    pub evidence: Evidence,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum LeftOut {
+    Vetoed,
+    Harmful(String),
+    /// It could not be tried here yet.
+    Untested,
+}
+
+/// How this node's harness differs from the signed version.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Overlay {
+    pub bundles: Vec<Bundle>,
+    pub left_out: BTreeMap<AdaptationId, LeftOut>,
+    /// Executable adaptations that the owner has approved.
+    pub approved: Arc<BTreeSet<AdaptationId>>,
+    /// A new base with executable changes that the owner has approved.
+    pub approved_base: Option<Digest>,
+    /// No version after this one is installed.
+    pub pin: Option<u64>,
+}
+
+impl Overlay {
+    pub fn locals(&self) -> impl Iterator<Item = &Local> {
+        self.bundles.iter().flat_map(|bundle| &bundle.locals)
+    }
+
+    pub(super) fn locals_mut(&mut self) -> impl Iterator<Item = &mut Local> {
+        self.bundles.iter_mut().flat_map(|bundle| &mut bundle.locals)
+    }
+
+    pub(super) fn retain_locals(&mut self, mut keep: impl FnMut(&Local) -> bool) {
+        self.bundles.iter_mut().for_each(|bundle| bundle.locals.retain(&mut keep));
+        self.bundles.retain(|bundle| !bundle.locals.is_empty());
+    }
+
+    /// The entries of version `number`, less those left out, plus the local ones that `keep` picks.
+    pub(super) fn lay_over(
+        &self,
+        mut entries: Vec<Entry>,
+        number: u64,
+        keep: impl Fn(&Local) -> bool,
+    ) -> Vec<Entry> {
+        if !self.left_out.is_empty() {
+            entries.retain(|entry| !self.left_out.contains_key(&entry.id()));
+        }
+        let locals = self.locals().filter(|local| keep(local));
+        entries.extend(locals.map(|local| Entry { since: number + 1, ..local.entry.clone() }));
+        let newest = entries.partition_point(|entry| entry.since <= number);
+        Entry::sort(&mut entries[newest..]);
+        entries
+    }
+}
+
+/// How often the agent's score changed when a task was run again.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Noise {
+    pub changed: usize,
+    pub tasks: usize,
+}
+
+/// A proposal on its way through the gate.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(super) struct Pending {
+    pub locals: Vec<Local>,
+    /// The reason as given, which may be more than the adaptations may say.
+    pub why: String,
+    pub by_owner: bool,
+    /// Whether its parts are tried if the whole fails.
+    pub divisible: bool,
+}
+
+/// One run of the local loop.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub(super) struct Evolution {
+    /// The round that it is for, if any.
+    pub round: Option<u64>,
+    pub first_meter: u64,
+    pub spent: Duration,
+    pub proposals: u32,
+    /// Proposals that the gate ruled on.
+    pub judged: u32,
+    /// Those of them that looked better, and that only more evidence could have confirmed.
+    pub unconfirmed: u32,
+    pub confirmations: u32,
+    /// How many tasks the confirmation under way is run on.
+    pub confirming: Option<usize>,
+    /// The evolver's failures in a row, and the last of them.
+    pub faults: (u32, String),
+    /// Extra visible tasks that the evolver has asked for.
+    pub more: usize,
+    pub adopted: Vec<AdaptationId>,
+    /// Why no more proposals are made.
+    pub ended: Option<String>,
+}
+
+/// The meter at the start of the current round, day and month, each with that period's name.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub(super) struct Spending {
+    pub round: (u64, u64),
+    pub day: (String, u64),
+    pub month: (String, u64),
+}
+
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+pub(super) struct State {
+    context: [Digest; 3],
+    pub membership: Option<Membership>,
+    pub overlay: Overlay,
+    pub noise: Option<Noise>,
+    pub evolution: Option<Evolution>,
+    /// Proposals to gate, first to last.
+    pub pending: VecDeque<Pending>,
+    /// Proposals that wait for the owner, each with why.
+    pub waiting: Vec<(Pending, String)>,
+    /// Stored apart, because it can be large and changes once a proposal.
+    #[serde(skip)]
+    pub evolver: Arc<Value>,
+    /// The next visible task to show the evolver.
+    pub cursor: usize,
+    /// Proposals and visible tasks since the harness last changed.
+    pub barren: (u32, usize),
+    /// Each under the digest of its adaptations' ids.
+    pub rejected: VecDeque<(Digest, Rejected)>,
+    /// What the owner has reverted or vetoed. Only the owner brings it back.
+    pub disowned: BTreeSet<AdaptationId>,
+    /// Hidden tasks that an adopted adaptation fixed.
+    pub regressions: VecDeque<Task>,
+    /// How many sets of fresh runs have been used up.
+    pub fresh: u64,
+    /// Harnesses that a trial showed to be harmless here.
+    pub tried: VecDeque<Digest>,
+    pub offered_round: u64,
+    pub sequence: u64,
+    pub spending: Spending,
+    pub trouble: Option<String>,
+}
+
+impl State {
+    pub fn load(stored: &Stored) -> Result<Self, StoreError> {
+        let mut state: Self = stored.load("node")?.unwrap_or_default();
+        if let Some((evolver, saved)) = stored.load::<(Digest, Value)>("evolver")? {
+            state.evolver = Arc::new(if evolver == state.context[1] { saved } else { Value::Null });
+        }
+        Ok(state)
+    }
+
+    pub fn save<J>(&self, out: &mut Effects<J>) {
+        out.save("node", self);
+    }
+
+    pub fn save_evolver<J>(&mut self, saved: Value, out: &mut Effects<J>) {
+        out.save("evolver", &(self.context[1], &saved));
+        self.evolver = Arc::new(saved);
+    }
+
+    /// Forgets what was learnt about another agent, evolver or set of tasks.
+    pub fn meet(&mut self, context: Option<[Digest; 3]>, meter: u64) {
+        // The meter starts again if its file is deleted.
+        let Spending { round, day, month } = &mut self.spending;
+        for start in [&mut round.1, &mut day.1, &mut month.1]
+            .into_iter()
+            .chain(self.evolution.as_mut().map(|e| &mut e.first_meter))
+        {
+            *start = meter.min(*start);
+        }
+        let Some(context @ [agent, evolver, gate]) = context else { return };
+        if agent != self.context[0] {
+            self.noise = None;
+        }
+        if evolver != self.context[1] {
+            (self.evolver, self.barren) = Default::default();
+        }
+        if gate != self.context[2] {
+            self.rejected.iter_mut().for_each(|(key, _)| *key = Digest::default());
+            (self.barren, self.tried) = Default::default();
+        }
+        self.context = context;
+    }
+}
+
+/// Adds to a queue, and drops its oldest item past `limit`.
+pub(super) fn push_bounded<T>(queue: &mut VecDeque<T>, item: T, limit: usize) {
+    queue.push_back(item);
+    queue.drain(..queue.len().saturating_sub(limit));
+}

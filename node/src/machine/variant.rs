@@ -1,0 +1,123 @@
+//! A base with a list of entries, resolved for whichever tags are asked for.
+
+use std::{
+    collections::{BTreeMap, BTreeSet, HashMap},
+    sync::{Arc, Mutex, PoisonError},
+};
+
+use protocol::{
+    Adaptation, AdaptationId, Entry, Harness, Resolved, TEAM, Tags, applicable, apply,
+    executable_reason,
+};
+
+pub(super) struct Variant {
+    pub base: Arc<Harness>,
+    pub entries: Vec<Entry>,
+    approved: Arc<BTreeSet<AdaptationId>>,
+    /// The tag keys that some scope looks at. Other tags cannot change the result.
+    keys: BTreeSet<String>,
+    resolved: Mutex<HashMap<Tags, Arc<Resolved>>>,
+}
+
+impl Variant {
+    pub fn new(
+        base: Arc<Harness>,
+        entries: Vec<Entry>,
+        approved: Arc<BTreeSet<AdaptationId>>,
+    ) -> Self {
+        let keys: BTreeSet<_> = entries.iter().flat_map(|entry| entry.scope.keys()).collect();
+        let keys = keys.into_iter().map(str::to_owned).collect();
+        Self { base, entries, approved, keys, resolved: Mutex::default() }
+    }
+
+    /// The same, with other entries.
+    pub fn with(&self, entries: Vec<Entry>) -> Self {
+        Self::new(self.base.clone(), entries, self.approved.clone())
+    }
+
+    pub fn without(&self, ids: &BTreeSet<AdaptationId>) -> Self {
+        self.with(self.entries.iter().filter(|entry| !ids.contains(&entry.id())).cloned().collect())
+    }
+
+    /// Every rollout and every deployment gets its files here, so nothing executable that lacks
+    /// the owner's approval can reach one.
+    pub fn resolve(&self, tags: &Tags) -> Arc<Resolved> {
+        let relevant: Tags = tags
+            .iter()
+            .filter(|(key, _)| self.keys.contains(*key))
+            .map(|(k, v)| (k.clone(), v.clone()))
+            .collect();
+        let mut resolved = self.resolved.lock().unwrap_or_else(PoisonError::into_inner);
+        let work_out = || {
+            let adaptations: Vec<_> = applicable(&self.entries, tags).collect();
+            let all = apply(&self.base, adaptations.iter().copied());
+            if executable_change(&self.base, &all.harness).is_none() {
+                return Arc::new(all);
+            }
+            Arc::new(apply(&self.base, self.sift(adaptations).0))
+        };
+        resolved.entry(relevant).or_insert_with(work_out).clone()
+    }
+
+    /// The entries that could reach a team and that wait for approval, each with why.
+    pub fn unapproved(&self, team: &str) -> BTreeMap<AdaptationId, String> {
+        let reaching = self.entries.iter().filter(|entry| entry.scope.reaches(TEAM, team));
+        let adaptations: Vec<_> = reaching.map(|entry| &entry.adaptation).collect();
+        match executable_change(&self.base, &apply(&self.base, adaptations.iter().copied()).harness)
+        {
+            Some(_) => self.sift(adaptations).1,
+            None => BTreeMap::new(),
+        }
+    }
+
+    /// Applies one adaptation at a time, to see which of them makes a file executable.
+    fn sift<'a>(
+        &self,
+        adaptations: Vec<&'a Adaptation>,
+    ) -> (Vec<&'a Adaptation>, BTreeMap<AdaptationId, String>) {
+        let (mut kept, mut waiting) = (Vec::<&Adaptation>::new(), BTreeMap::new());
+        let mut by_path: BTreeMap<_, Vec<usize>> = BTreeMap::new();
+        let mut position = HashMap::new();
+        for adaptation in adaptations {
+            if !self.approved.contains(&adaptation.id()) {
+                // Only what can bear on its files is applied again: their edits, and what those rest on.
+                let mut needed = BTreeSet::new();
+                let mut open = vec![adaptation];
+                while let Some(next) = open.pop() {
+                    let same_files = next.paths().filter_map(|path| by_path.get(path)).flatten();
+                    let below = next.builds_on().iter().filter_map(|id| position.get(id));
+                    open.extend(
+                        same_files
+                            .chain(below)
+                            .filter(|at| needed.insert(**at))
+                            .map(|&at| kept[at]),
+                    );
+                }
+                let earlier: Vec<_> = needed.iter().map(|&at| kept[at]).collect();
+                let paths = earlier.iter().chain([&adaptation]).flat_map(|a| a.paths());
+                let files: Harness = paths
+                    .filter_map(|path| Some((path.clone(), self.base.get(path.as_str())?.clone())))
+                    .collect();
+                let before = apply(&files, earlier.iter().copied()).harness;
+                let after = apply(&files, earlier.iter().copied().chain([adaptation])).harness;
+                if let Some(reason) = executable_change(&before, &after) {
+                    waiting.insert(adaptation.id(), reason);
+                    continue;
+                }
+            }
+            adaptation.paths().for_each(|path| by_path.entry(path).or_default().push(kept.len()));
+            position.insert(adaptation.id(), kept.len());
+            kept.push(adaptation);
+        }
+        (kept, waiting)
+    }
+}
+
+/// Why going from one harness to another needs the owner's approval.
+pub(super) fn executable_change(before: &Harness, after: &Harness) -> Option<String> {
+    let changed = after
+        .files()
+        .find_map(|(path, file)| executable_reason(path, before.get(path.as_str()), Some(file)));
+    let mut deleted = before.files().filter(|(path, _)| after.get(path.as_str()).is_none());
+    changed.or_else(|| deleted.find_map(|(path, file)| executable_reason(path, Some(file), None)))
+}

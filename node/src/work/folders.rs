@@ -1,0 +1,126 @@
+//! The temporary folders that commands work in.
+
+use std::{
+    fs, io,
+    os::unix::fs::MetadataExt,
+    path::{Path, PathBuf},
+    sync::{Mutex, OnceLock, PoisonError},
+};
+
+use protocol::{Digest, Resolved};
+use tempfile::TempDir;
+
+/// Idle copies of harnesses, beyond which the oldest is deleted.
+const IDLE_COPIES: usize = 64;
+
+fn temporary() -> io::Result<TempDir> {
+    tempfile::Builder::new().prefix("evolvenet-").tempdir()
+}
+
+/// One rollout's folders. They are made when first asked for, and deleted with it.
+#[derive(Default)]
+pub struct Scratch {
+    artifacts: OnceLock<TempDir>,
+    workspace: OnceLock<TempDir>,
+    tests: OnceLock<Vec<SavedFile>>,
+}
+
+/// A file's path in the workspace, its content and its mode.
+type SavedFile = (PathBuf, Vec<u8>, fs::Permissions);
+
+fn made(folder: &OnceLock<TempDir>) -> io::Result<PathBuf> {
+    if let Some(folder) = folder.get() {
+        return Ok(folder.path().to_owned());
+    }
+    let new = temporary()?;
+    Ok(folder.get_or_init(|| new).path().to_owned())
+}
+
+impl Scratch {
+    /// Files left here are kept with the run.
+    pub fn artifacts(&self) -> io::Result<PathBuf> {
+        made(&self.artifacts)
+    }
+
+    pub(super) fn used_artifacts(&self) -> Option<PathBuf> {
+        self.artifacts.get().map(|folder| folder.path().to_owned())
+    }
+
+    pub(super) fn new_workspace(&self) -> io::Result<PathBuf> {
+        made(&self.workspace)
+    }
+
+    pub(super) fn keep_tests(&self, tests: Vec<SavedFile>) {
+        self.tests.get_or_init(|| tests);
+    }
+
+    pub(super) fn kept_tests(&self) -> &[SavedFile] {
+        self.tests.get().map_or(&[], Vec::as_slice)
+    }
+
+    /// The checkout, for a repository task.
+    pub fn workspace(&self) -> Option<PathBuf> {
+        self.workspace.get().map(|folder| folder.path().to_owned())
+    }
+}
+
+/// Every entry's path, length and time of last change.
+type Stamp = Vec<(PathBuf, u64, i64, i64)>;
+
+struct Copy {
+    digest: Digest,
+    folder: TempDir,
+    stamp: Stamp,
+}
+
+fn stamp(root: &Path) -> Stamp {
+    let entries = walkdir::WalkDir::new(root).into_iter().flatten();
+    let of = |path: PathBuf| {
+        fs::symlink_metadata(&path).ok().map(|m| (path, m.len(), m.ctime(), m.ctime_nsec()))
+    };
+    entries.filter_map(|entry| of(entry.into_path())).collect()
+}
+
+/// Resolved harnesses on disk. A copy serves one rollout at a time, and is used again only if the
+/// agent left it untouched, so no rollout can change what another reads.
+#[derive(Default)]
+pub struct Folders(Mutex<Vec<Copy>>);
+
+pub struct Loan<'a> {
+    folders: &'a Folders,
+    copy: Option<Copy>,
+}
+
+impl Folders {
+    pub fn lend(&self, resolved: &Resolved) -> io::Result<Loan<'_>> {
+        let mut idle = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let found =
+            idle.iter().rposition(|copy| copy.digest == resolved.digest).map(|at| idle.remove(at));
+        drop(idle);
+        let write = || {
+            let folder = temporary()?;
+            harness::folder::write(&resolved.harness, folder.path())?;
+            io::Result::Ok(Copy { digest: resolved.digest, stamp: stamp(folder.path()), folder })
+        };
+        Ok(Loan { folders: self, copy: Some(found.map_or_else(write, Ok)?) })
+    }
+}
+
+impl Loan<'_> {
+    pub fn path(&self) -> &Path {
+        self.copy.as_ref().map_or(Path::new(""), |copy| copy.folder.path())
+    }
+}
+
+impl Drop for Loan<'_> {
+    fn drop(&mut self) {
+        if let Some(copy) = self.copy.take().filter(|copy| stamp(copy.folder.path()) == copy.stamp)
+        {
+            let mut idle = self.folders.0.lock().unwrap_or_else(PoisonError::into_inner);
+            idle.push(copy);
+            if idle.len() > IDLE_COPIES {
+                idle.remove(0);
+            }
+        }
+    }
+}

@@ -1,0 +1,233 @@
+//! Running a batch of rollouts: from the cache where possible, in parallel, and within the budget.
+
+use std::{
+    sync::{
+        Arc, Mutex, PoisonError,
+        atomic::{AtomicUsize, Ordering::Relaxed},
+    },
+    time::Instant,
+};
+
+use protocol::{Digest, Hasher, Resolved};
+
+use super::{Fault, Run, Scratch, Worker, repository};
+use crate::{agent::Request, judge::Judgement, tasks::Case};
+
+/// After this many errors in a row, and no success, the rest of a batch is not paid for.
+const HOPELESS: usize = 8;
+
+/// One task with one harness. Repeats of it are separate runs.
+#[derive(Clone)]
+pub struct Rollout {
+    pub case: Arc<Case>,
+    pub harness: Arc<Resolved>,
+    pub repeat: u64,
+}
+
+/// What the state machine learns about a rollout.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Mark {
+    pub score: f64,
+    pub tokens: u64,
+    pub millis: u64,
+    /// Set if the rollout failed twice. Errors are not cached.
+    pub error: Option<Arc<str>>,
+    /// Where the run is in the log, and the digest of its content.
+    pub run: (Digest, Digest),
+}
+
+/// One for each rollout. `None` means that the budget or the time ran out first.
+pub type Marks = Vec<(Rollout, Option<Mark>)>;
+
+fn mark(key: Digest, run: &Run, judgement: &Judgement) -> Mark {
+    Mark {
+        score: judgement.score,
+        tokens: run.answer.tokens,
+        millis: run.millis,
+        error: None,
+        run: (key, run.seal()),
+    }
+}
+
+fn error_mark(message: &str) -> Mark {
+    Mark { error: Some(message.into()), ..Mark::default() }
+}
+
+impl Worker {
+    fn key(&self, rollout: &Rollout) -> Digest {
+        // A checkout is gone after its run, so a repository task cannot be judged again later.
+        let task = if rollout.case.task.repository.is_some() {
+            rollout.case.key
+        } else {
+            rollout.case.question
+        };
+        let hasher = Hasher::new("run").digest(task).digest(rollout.harness.digest);
+        hasher.digest(self.agent.fingerprint()).number(rollout.repeat).finish()
+    }
+
+    fn judge_key(&self, rollout: &Rollout) -> Digest {
+        Hasher::new("score").digest(rollout.case.key).digest(self.judge.fingerprint()).finish()
+    }
+
+    fn stored_run(&self, key: Digest) -> Option<Run> {
+        self.log.run(key).filter(|run| {
+            self.required_artifacts.iter().all(|name| run.artifacts.contains_key(name))
+        })
+    }
+
+    /// A rollout that has been run and judged.
+    pub fn cached(&self, rollout: &Rollout) -> Option<(Run, Judgement)> {
+        let run = self.stored_run(self.key(rollout))?;
+        let judgement = run.scores.get(&self.judge_key(rollout))?.clone();
+        Some((run, judgement))
+    }
+
+    pub fn roll_out(&self, rollouts: &[Rollout], limit: u64) -> Result<Marks, Fault> {
+        let mut marks = Vec::with_capacity(rollouts.len());
+        let (mut open, mut unrun) = (Vec::new(), 0);
+        for (at, rollout) in rollouts.iter().enumerate() {
+            let key = self.key(rollout);
+            let run = self.stored_run(key);
+            let known = run
+                .as_ref()
+                .and_then(|run| Some(mark(key, run, run.scores.get(&self.judge_key(rollout))?)));
+            match known {
+                Some(_) => (self.on_rollout)(),
+                None => open.push((at, key)),
+            }
+            unrun += u64::from(run.is_none());
+            marks.push(known);
+        }
+        // Half a comparison is worth nothing, so none of it is bought.
+        if unrun == 0 || self.log.meter() + unrun <= limit {
+            let batch = Batch {
+                worker: self,
+                limit,
+                next: 0.into(),
+                errors: 0.into(),
+                marks: Mutex::new(marks),
+            };
+            let work = || batch.work(rollouts, &open);
+            std::thread::scope(|scope| {
+                let helpers: Vec<_> =
+                    (1..self.jobs.min(open.len())).map(|_| scope.spawn(work)).collect();
+                let crashed = || Err(Fault::Fatal("a rollout thread crashed".into()));
+                helpers.into_iter().fold(work(), |all, helper| {
+                    all.and(helper.join().unwrap_or_else(|_| crashed()))
+                })
+            })?;
+            marks = batch.marks.into_inner().unwrap_or_else(PoisonError::into_inner);
+        }
+        Ok(rollouts.iter().cloned().zip(marks).collect())
+    }
+
+    fn attempt(&self, rollout: &Rollout, key: Digest, limit: u64) -> Result<Mark, Fault> {
+        let task = &rollout.case.task;
+        let scratch = Scratch::default();
+        let mut run = match self.stored_run(key) {
+            Some(run) => {
+                self.log.restore_artifacts(key, &run, &scratch)?;
+                run
+            }
+            None => self.run_agent(rollout, key, limit, &scratch)?,
+        };
+        let judgement = match &task.repository {
+            Some(repository) => repository::test(repository, &scratch, &self.shell, self.timeout)?,
+            None => {
+                // A judge may be slow or fail, and the paid-for answer must outlive it.
+                if self.judge.is_fallible() {
+                    self.log.store(key, &run, &scratch)?;
+                }
+                self.judge.judge(task, &run.answer, &scratch)?
+            }
+        };
+        let mark = mark(key, &run, &judgement);
+        run.scores.insert(self.judge_key(rollout), judgement);
+        self.log.store(key, &run, &scratch)?;
+        Ok(mark)
+    }
+
+    fn run_agent(
+        &self,
+        rollout: &Rollout,
+        key: Digest,
+        limit: u64,
+        scratch: &Scratch,
+    ) -> Result<Run, Fault> {
+        let task = &rollout.case.task;
+        if let Some(repository) = &task.repository {
+            repository::prepare(repository, scratch, &self.shell, self.timeout)?;
+        }
+        if self.shell.stop().is_due() || !self.log.charge(limit)? {
+            return Err(Fault::Stopped);
+        }
+        let harness = &*rollout.harness;
+        let request = Request {
+            id: &task.id,
+            input: &task.input,
+            tags: &task.tags,
+            harness,
+            seed: key.number(),
+            scratch,
+        };
+        let started = Instant::now();
+        let answer = self.agent.answer(&request)?;
+        let run = Run::new(&task.id, answer, started.elapsed(), scratch)?;
+        match self.required_artifacts.iter().find(|name| !run.artifacts.contains_key(*name)) {
+            Some(name) => {
+                Err(Fault::Failed(format!("the agent did not leave the required artifact {name}")))
+            }
+            None => Ok(run),
+        }
+    }
+}
+
+struct Batch<'a> {
+    worker: &'a Worker,
+    limit: u64,
+    next: AtomicUsize,
+    /// The errors so far, until the first success sets it to `usize::MAX`.
+    errors: AtomicUsize,
+    marks: Mutex<Vec<Option<Mark>>>,
+}
+
+impl Batch<'_> {
+    fn work(&self, rollouts: &[Rollout], open: &[(usize, Digest)]) -> Result<(), Fault> {
+        if open.len() < rollouts.len() {
+            // Tasks that are left over among cached ones are often just those that always fail.
+            self.errors.store(usize::MAX, Relaxed);
+        }
+        while let Some(&(at, key)) = open.get(self.next.fetch_add(1, Relaxed)) {
+            let attempt = || self.worker.attempt(&rollouts[at], key, self.limit);
+            let result = if (HOPELESS..usize::MAX).contains(&self.errors.load(Relaxed)) {
+                Err(Fault::Failed(format!(
+                    "not run, because the first {HOPELESS} tasks all failed"
+                )))
+            } else {
+                attempt().or_else(|fault| match fault {
+                    Fault::Failed(_) => attempt(),
+                    fault => Err(fault),
+                })
+            };
+            let mark = match result {
+                Ok(mark) => {
+                    self.errors.store(usize::MAX, Relaxed);
+                    mark
+                }
+                Err(Fault::Failed(message)) => {
+                    let _ =
+                        self.errors.fetch_update(Relaxed, Relaxed, |errors| errors.checked_add(1));
+                    error_mark(&message)
+                }
+                Err(Fault::Stopped) => break,
+                Err(fatal) => {
+                    self.next.store(open.len(), Relaxed);
+                    return Err(fatal);
+                }
+            };
+            self.marks.lock().unwrap_or_else(PoisonError::into_inner)[at] = Some(mark);
+            (self.worker.on_rollout)();
+        }
+        Ok(())
+    }
+}

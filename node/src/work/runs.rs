@@ -1,0 +1,196 @@
+//! The log of runs, which is also the rollout cache, and the meter that budgets are kept by.
+
+use std::{
+    collections::{BTreeMap, HashMap},
+    fs,
+    io::{self, Write},
+    path::{Path, PathBuf},
+    sync::{Mutex, MutexGuard, PoisonError},
+    time::Duration,
+};
+
+use protocol::{Digest, Hasher};
+use serde::{Deserialize, Serialize};
+
+use super::{Fault, Scratch};
+use crate::{agent::Answer, judge::Judgement};
+
+const RUN_FORMAT: u32 = 1;
+const MAX_ARTIFACTS: usize = 1000;
+const MAX_ARTIFACT_BYTES: u64 = 64 << 20;
+
+/// What an agent did, once. Only its scores are ever added to.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Run {
+    pub task: String,
+    #[serde(flatten)]
+    pub answer: Answer,
+    pub millis: u64,
+    pub artifacts: BTreeMap<String, Digest>,
+    /// By the digest of judge and expected answer.
+    pub scores: BTreeMap<Digest, Judgement>,
+}
+
+impl Run {
+    pub(super) fn new(
+        task: &str,
+        answer: Answer,
+        took: Duration,
+        scratch: &Scratch,
+    ) -> Result<Self, Fault> {
+        let (mut artifacts, mut total) = (BTreeMap::new(), 0);
+        if let Some(root) = scratch.used_artifacts() {
+            // Links are left out: they could name any file on this machine.
+            for file in walkdir::WalkDir::new(&root)
+                .into_iter()
+                .flatten()
+                .filter(|entry| entry.file_type().is_file())
+            {
+                total += fs::metadata(file.path())?.len();
+                if total > MAX_ARTIFACT_BYTES || artifacts.len() >= MAX_ARTIFACTS {
+                    let limit =
+                        format!("{MAX_ARTIFACTS} files and {} MiB", MAX_ARTIFACT_BYTES >> 20);
+                    return Err(Fault::Failed(format!(
+                        "the agent's artifacts are over the limit of {limit}"
+                    )));
+                }
+                if let Some(name) = file.path().strip_prefix(&root).ok().and_then(Path::to_str) {
+                    artifacts.insert(name.to_owned(), Digest::of(&fs::read(file.path())?));
+                }
+            }
+        }
+        Ok(Self {
+            task: task.to_owned(),
+            answer,
+            millis: took.as_millis() as u64,
+            artifacts,
+            scores: BTreeMap::new(),
+        })
+    }
+
+    /// The digest that evidence refers to this run by.
+    pub fn seal(&self) -> Digest {
+        Hasher::new("seal").value(&(&self.answer, self.millis, &self.artifacts)).finish()
+    }
+
+    fn checksum(&self, key: Digest) -> Digest {
+        Hasher::new("run file").digest(key).digest(self.seal()).value(&self.scores).finish()
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+struct RunFile {
+    format: u32,
+    checksum: Digest,
+    run: Run,
+}
+
+pub struct RunLog {
+    folder: Option<PathBuf>,
+    memory: Mutex<HashMap<Digest, Run>>,
+    /// On disk the meter is the length of a file, so that no crash can tear or lose a count.
+    meter: Mutex<(u64, Option<fs::File>)>,
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+impl RunLog {
+    pub fn in_memory() -> Self {
+        Self { folder: None, memory: Mutex::default(), meter: Mutex::default() }
+    }
+
+    /// Runs go under `state/runs`. Those that are not `metered` count against no budget.
+    pub fn on_disk(state: &Path, metered: bool) -> io::Result<Self> {
+        let folder = state.join("runs");
+        fs::create_dir_all(&folder)?;
+        let open = || fs::OpenOptions::new().create(true).append(true).open(state.join("meter"));
+        let file = metered.then(open).transpose()?;
+        let count =
+            file.as_ref().map(fs::File::metadata).transpose()?.map_or(0, |metadata| metadata.len());
+        Ok(Self {
+            folder: Some(folder),
+            memory: Mutex::default(),
+            meter: Mutex::new((count, file)),
+        })
+    }
+
+    pub fn meter(&self) -> u64 {
+        lock(&self.meter).0
+    }
+
+    /// Counts a start of the agent, unless the meter is at `limit`.
+    pub(super) fn charge(&self, limit: u64) -> io::Result<bool> {
+        let (count, file) = &mut *lock(&self.meter);
+        if *count >= limit {
+            return Ok(false);
+        }
+        file.as_mut().map(|file| file.write_all(b".")).transpose()?;
+        *count += 1;
+        Ok(true)
+    }
+
+    /// A run's file. Its artifacts are in the folder of the same name, without `.json`.
+    pub fn path(&self, key: Digest) -> Option<PathBuf> {
+        let name = key.to_string();
+        Some(self.folder.as_ref()?.join(&name[..2]).join(name + ".json"))
+    }
+
+    /// A run, if it and its artifacts are there and unaltered.
+    pub fn run(&self, key: Digest) -> Option<Run> {
+        let Some(path) = self.path(key) else { return lock(&self.memory).get(&key).cloned() };
+        let RunFile { format, checksum, run } =
+            serde_json::from_slice(&fs::read(&path).ok()?).ok()?;
+        let is_intact = |(name, digest): (&String, &Digest)| {
+            fs::read(path.with_extension("").join(name))
+                .is_ok_and(|bytes| Digest::of(&bytes) == *digest)
+        };
+        (format == RUN_FORMAT
+            && checksum == run.checksum(key)
+            && run.artifacts.iter().all(is_intact))
+        .then_some(run)
+    }
+
+    pub(super) fn store(&self, key: Digest, run: &Run, scratch: &Scratch) -> io::Result<()> {
+        let Some(path) = self.path(key) else {
+            lock(&self.memory).insert(key, run.clone());
+            return Ok(());
+        };
+        let folder = path.parent().unwrap_or(&path);
+        fs::create_dir_all(folder)?;
+        if let Some(artifacts) = scratch
+            .used_artifacts()
+            .filter(|_| !run.artifacts.is_empty() && self.run(key).is_none())
+        {
+            copy_artifacts(run, &artifacts, &path.with_extension(""))?;
+        }
+        let mut draft = tempfile::NamedTempFile::new_in(folder)?;
+        let file = RunFile { format: RUN_FORMAT, checksum: run.checksum(key), run: run.clone() };
+        draft.write_all(&serde_json::to_vec(&file)?)?;
+        draft.persist(path)?;
+        Ok(())
+    }
+
+    /// Gives a judge its own copy of a stored run's artifacts.
+    pub(super) fn restore_artifacts(
+        &self,
+        key: Digest,
+        run: &Run,
+        scratch: &Scratch,
+    ) -> io::Result<()> {
+        match self.path(key).filter(|_| !run.artifacts.is_empty()) {
+            Some(path) => copy_artifacts(run, &path.with_extension(""), &scratch.artifacts()?),
+            None => Ok(()),
+        }
+    }
+}
+
+fn copy_artifacts(run: &Run, from: &Path, to: &Path) -> io::Result<()> {
+    for name in run.artifacts.keys() {
+        let target = to.join(name);
+        fs::create_dir_all(target.parent().unwrap_or(to))?;
+        fs::copy(from.join(name), target)?;
+    }
+    Ok(())
+}

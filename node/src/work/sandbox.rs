@@ -1,0 +1,86 @@
+//! Confining commands, with bubblewrap or with a wrapper of the user's own.
+
+use std::{
+    env,
+    path::{Path, PathBuf},
+    process::Command,
+    time::Duration,
+};
+
+use super::{Fault, Shell};
+
+/// What a program needs to start. Home folders are not among them.
+const SYSTEM: [&str; 9] =
+    ["/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/etc", "/opt", "/nix"];
+const ALWAYS_PASSED: [&str; 3] = ["PATH", "LANG", "TZ"];
+
+#[derive(Clone, Debug, Default)]
+pub struct Sandbox {
+    /// A command that runs its arguments in a container. Without one, bubblewrap is used.
+    pub wrapper: Option<String>,
+    /// The names of the environment variables that pass.
+    pub env: Vec<String>,
+    pub network: bool,
+    /// More folders that may be read.
+    pub read: Vec<PathBuf>,
+    /// Files and folders of the project that hold answers or keys.
+    pub hide: Vec<PathBuf>,
+}
+
+impl Sandbox {
+    /// A command line that lacks only the shell's `-c` and its script.
+    pub(super) fn command(
+        &self,
+        project: &Path,
+        folder: &Path,
+        mounts: &[(PathBuf, bool)],
+    ) -> Command {
+        let mut command = Command::new(if self.wrapper.is_some() { "/bin/sh" } else { "bwrap" });
+        let passed = ALWAYS_PASSED.into_iter().chain(self.env.iter().map(String::as_str));
+        command.env_clear().envs(passed.filter_map(|name| Some((name, env::var_os(name)?))));
+        if let Some(wrapper) = &self.wrapper {
+            command.env("EVOLVENET_PROJECT", project);
+            command.arg("-c").arg(format!("cd \"$EVOLVENET_PROJECT\" && exec {wrapper} \"$@\""));
+            // The wrapper starts in the project, where its own script is; the command may not.
+            command
+                .args(["wrapper", "/bin/sh", "-c", "cd \"$0\" && exec /bin/sh \"$@\""])
+                .arg(folder);
+            return command;
+        }
+        command.args(["--unshare-all", "--die-with-parent", "--new-session", "--cap-drop", "ALL"]);
+        command.args(self.network.then_some("--share-net"));
+        command.args([
+            "--dev", "/dev", "--proc", "/proc", "--tmpfs", "/tmp", "--setenv", "HOME", "/tmp",
+        ]);
+        let readable = SYSTEM.iter().map(Path::new).chain(self.read.iter().map(PathBuf::as_path));
+        for path in readable.chain([project]) {
+            command.arg("--ro-bind-try").args([path, path]);
+        }
+        for path in &self.hide {
+            if path.is_dir() {
+                command.arg("--tmpfs").arg(path);
+            } else if path.exists() {
+                command.args(["--ro-bind", "/dev/null"]).arg(path);
+            }
+        }
+        for (path, writable) in mounts {
+            command.arg(if *writable { "--bind" } else { "--ro-bind" }).args([path, path]);
+        }
+        command.arg("--chdir").arg(folder).args(["--", "/bin/sh"]);
+        command
+    }
+
+    /// Proves that the sandbox can run a command. Nothing is ever run outside it instead.
+    pub fn probe(&self, project: &Path) -> Result<(), String> {
+        let shell = Shell::new(project.to_owned(), Some(self.clone()));
+        let finished = shell.call("echo ready", Duration::from_secs(120)).run(&[]);
+        match finished.and_then(|finished| finished.succeeded("it")) {
+            Ok(finished) if finished.stdout.contains("ready") => Ok(()),
+            Ok(_) => Err("it did not run the command that it was given".into()),
+            Err(Fault::Failed(why)) if why.starts_with("cannot start") => {
+                Err("`bwrap` is not installed".into())
+            }
+            Err(fault) => Err(fault.to_string()),
+        }
+    }
+}

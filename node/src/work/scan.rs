@@ -1,0 +1,200 @@
+//! The scan of outgoing text for secrets, personal identifiers and passages of tasks or traces.
+//!
+//! It catches copying, not paraphrase, and ordinary single words pass.
+
+use std::{
+    collections::HashSet,
+    hash::{DefaultHasher, Hash, Hasher},
+    sync::{Arc, LazyLock},
+};
+
+use protocol::{Edit, Harness, Kind, Scope};
+use regex::Regex;
+use serde_json::Value;
+
+use super::Screened;
+use crate::{evolver::Episode, tasks::Case, words::words};
+
+/// This many words in a row are a passage. A shorter input of three or more is one as a whole.
+const PASSAGE: usize = 5;
+const SHORTEST: usize = 3;
+/// Past this many marks from traces, the older ones are forgotten.
+const MAX_TRACE_MARKS: usize = 2_000_000;
+
+static PATTERNS: LazyLock<Vec<(&str, Regex)>> = LazyLock::new(|| {
+    let secret = concat!(
+        r"-----BEGIN [A-Z ]*PRIVATE KEY|\b(?:AKIA|ASIA)[0-9A-Z]{16}|\b[sr]k[-_][\w-]{16,}|\bgh[pousr]_\w{20,}",
+        r"|\bgithub_pat_\w{20,}|\bglpat-[\w-]{16,}|\bxox[a-z]-[\w-]{10,}|\bAIza[\w-]{30,}|\bhf_\w{30,}",
+        r"|\beyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*|://[^\s/:@]+:[^\s/@]+@|(?i:bearer)\s+[\w.~+/-]{20,}",
+        r#"|(?i:password|passwd|secret|api[_-]?key|token)["']?\s*[:=]\s*["']?[^\s"'$<{]*[0-9][^\s"']{5,}"#,
+    );
+    let number = concat!(
+        r"\b[0-9]{3}-[0-9]{2}-[0-9]{4}\b|\b(?:[0-9][ -]?){12,18}[0-9]\b|\+[0-9][0-9 ().-]{8,}[0-9]",
+        r"|\(?\b[0-9]{3}\)?[ .-][0-9]{3}[ .-][0-9]{4}\b|\b[A-Z]{2}[0-9]{2}(?: ?[A-Z0-9]{4}){3,7}",
+    );
+    [
+        ("a secret", secret),
+        ("an email address", r"[\w.+-]+@[\w-]+\.[\w.-]*\w"),
+        ("a personal number", number),
+    ]
+    .map(|(what, pattern)| (what, Regex::new(pattern).expect("valid regex")))
+    .into()
+});
+
+fn hash(value: impl Hash) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    value.hash(&mut hasher);
+    hasher.finish()
+}
+
+/// Words, where a script without spaces counts each character as half of one.
+fn units(text: &str) -> Vec<String> {
+    let unspaced = |c: char| matches!(c, '\u{e00}'..='\u{eff}' | '\u{3040}'..='\u{9fff}');
+    let split = |word: String| match word.contains(unspaced) {
+        true => word.chars().collect::<Vec<_>>().chunks(2).map(String::from_iter).collect(),
+        false => vec![word],
+    };
+    words(text).flat_map(split).collect()
+}
+
+/// Tokens that look like a reference, a code or an account number, and their parts that do.
+fn identifiers(text: &str) -> impl Iterator<Item = String> {
+    let is_identifier = |token: &&str| {
+        let count = |test: fn(&u8) -> bool| token.bytes().filter(test).count();
+        let (digits, capitals) = (count(u8::is_ascii_digit), count(u8::is_ascii_uppercase));
+        digits >= 6
+            || token.len() >= 10 && (digits >= 2 || capitals >= 6)
+            || token.len() >= 12 && digits >= 1
+            || token.len() >= 20 && !token.contains(['-', '_'])
+    };
+    let tokens = text.split(|c: char| !c.is_ascii_alphanumeric() && !"-_".contains(c));
+    let parts = text.split(|c: char| !c.is_ascii_alphanumeric());
+    tokens
+        .map(|token| token.trim_matches(['-', '_']))
+        .chain(parts)
+        .filter(is_identifier)
+        .map(str::to_lowercase)
+}
+
+/// The hashes of a text's passages and identifiers.
+fn marks(text: &str, into: &mut impl Extend<u64>) {
+    into.extend(units(text).windows(PASSAGE).map(hash));
+    into.extend(identifiers(text).map(hash));
+}
+
+fn strings<'a>(value: &'a Value, into: &mut Vec<std::borrow::Cow<'a, str>>) {
+    match value {
+        Value::Array(items) => items.iter().for_each(|item| strings(item, into)),
+        Value::Object(fields) => fields.values().for_each(|field| strings(field, into)),
+        other => into.push(protocol::text_of(other)),
+    }
+}
+
+fn harness_marks(harness: &Harness) -> HashSet<u64> {
+    let mut found = HashSet::new();
+    harness.files().filter_map(|(_, file)| file.text()).for_each(|text| marks(text, &mut found));
+    found
+}
+
+pub struct Scanner {
+    /// Tasks whose marks are not worked out yet. Most commands never need them.
+    unread: Vec<Arc<Case>>,
+    tasks: HashSet<u64>,
+    traces: HashSet<u64>,
+}
+
+impl Scanner {
+    pub fn new(cases: Vec<Arc<Case>>) -> Self {
+        Self { unread: cases, tasks: HashSet::new(), traces: HashSet::new() }
+    }
+
+    /// Notes what an evolver is about to read. A trace that quotes the harness gives nothing away.
+    pub(super) fn remember(&mut self, episode: &Episode, harness: &Harness) {
+        if self.traces.len() > MAX_TRACE_MARKS {
+            self.traces.clear();
+        }
+        let quotes = |line: &&str| {
+            harness
+                .files()
+                .any(|(_, file)| file.text().is_some_and(|text| text.contains(line.trim())))
+        };
+        for text in [&episode.output, &episode.trace] {
+            let mut found = Vec::new();
+            marks(text, &mut found);
+            if !found.is_empty() {
+                marks(
+                    &text.lines().filter(|line| !quotes(line)).collect::<Vec<_>>().join("\n"),
+                    &mut self.traces,
+                );
+            }
+        }
+        self.traces.extend(identifiers(&episode.feedback).map(hash));
+    }
+
+    fn read_tasks(&mut self) {
+        for case in std::mem::take(&mut self.unread) {
+            let task = &case.task;
+            let mut texts = Vec::new();
+            strings(&task.input, &mut texts);
+            let whole = texts
+                .iter()
+                .map(|text| units(text))
+                .filter(|all| (SHORTEST..PASSAGE).contains(&all.len()));
+            self.tasks.extend(whole.map(|all| hash(all.as_slice())));
+            strings(&task.expected, &mut texts);
+            task.assertions.iter().for_each(|assertion| strings(&assertion.expected, &mut texts));
+            texts.iter().for_each(|text| marks(text, &mut self.tasks));
+            self.tasks.extend(identifiers(&task.id).map(hash));
+        }
+    }
+
+    /// What `text` holds that must stay on this node. Whatever is in `public` has left it already.
+    fn hit(
+        &self,
+        text: &str,
+        public: &Harness,
+        public_marks: &mut Option<HashSet<u64>>,
+    ) -> Option<String> {
+        let is_public = |found: &str| {
+            public.files().any(|(_, file)| file.text().is_some_and(|text| text.contains(found)))
+        };
+        for (what, pattern) in PATTERNS.iter() {
+            if pattern.find_iter(text).any(|found| !is_public(found.as_str())) {
+                return Some(format!("it holds what looks like {what}"));
+            }
+        }
+        // Text copied by way of JSON has its line breaks as `\n`, which would glue words together.
+        let text = text.replace("\\n", " ").replace("\\t", " ");
+        let mut found = Vec::new();
+        marks(&text, &mut found);
+        let units = units(&text);
+        found.extend((SHORTEST..PASSAGE).flat_map(|length| units.windows(length)).map(hash));
+        found.retain(|mark| self.tasks.contains(mark) || self.traces.contains(mark));
+        found.retain(|mark| {
+            !public_marks.get_or_insert_with(|| harness_marks(public)).contains(mark)
+        });
+        let source =
+            if self.tasks.contains(found.first()?) { "a task" } else { "an answer or a trace" };
+        Some(format!("it holds a passage or an identifier from {source}"))
+    }
+
+    pub fn screen(
+        &mut self,
+        edits: Vec<(Kind, Edit)>,
+        why: String,
+        scope: Scope,
+        public: &Harness,
+    ) -> Screened {
+        self.read_tasks();
+        let mut public_marks = None;
+        let mut hit = |text: &str| self.hit(text, public, &mut public_marks);
+        let in_scope = hit(&scope.to_string());
+        let why_is_private = hit(&why).is_some();
+        let screen = |(kind, edit): (Kind, Edit)| {
+            let new_path = public.get(edit.path().as_str()).map_or(edit.path().as_str(), |_| "");
+            let found = hit(&edit.added()).or_else(|| hit(new_path)).or(in_scope.clone());
+            (kind, edit, found)
+        };
+        Screened { edits: edits.into_iter().map(screen).collect(), why, why_is_private, scope }
+    }
+}

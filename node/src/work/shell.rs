@@ -1,0 +1,282 @@
+//! Running users' commands: with a time limit, capped output, and no process left behind.
+
+use std::{
+    ffi::OsString,
+    fs,
+    io::{ErrorKind, Read, Write},
+    os::{fd::AsFd, unix::process::CommandExt},
+    path::{Path, PathBuf},
+    process::{Child, Command, ExitStatus, Stdio},
+    sync::{
+        Mutex, PoisonError,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
+    time::{Duration, Instant},
+};
+
+use protocol::{Digest, Hasher};
+use rustix::{
+    event::{PollFd, PollFlags, Timespec, poll},
+    process::{Pid, Signal, WaitId, WaitIdOptions, kill_process_group, waitid},
+};
+use serde::Serialize;
+
+use super::{Fault, Sandbox};
+
+/// Standard output is the answer, so more than this is an error. Of standard error, the end is kept.
+const MAX_STDOUT: usize = 1 << 20;
+const MAX_STDERR: usize = 256 << 10;
+const POLL: Duration = Duration::from_millis(50);
+/// A wait that overran by more than this was the machine's sleep, and is not the command's time.
+const LONGEST_BEAT: Duration = Duration::from_secs(1);
+/// A file that a command names is part of its fingerprint, up to this size.
+const MAX_PROGRAM: u64 = 64 << 20;
+
+/// Ends all commands: on a signal, or when the time budget is used up.
+#[derive(Default)]
+pub struct Stop {
+    requested: AtomicBool,
+    deadline: Mutex<Option<Instant>>,
+}
+
+impl Stop {
+    pub fn request(&self) {
+        self.requested.store(true, Relaxed);
+    }
+
+    pub fn is_requested(&self) -> bool {
+        self.requested.load(Relaxed)
+    }
+
+    pub(super) fn set_deadline(&self, deadline: Option<Instant>) {
+        *self.deadline.lock().unwrap_or_else(PoisonError::into_inner) = deadline;
+    }
+
+    pub(super) fn is_due(&self) -> bool {
+        let deadline = *self.deadline.lock().unwrap_or_else(PoisonError::into_inner);
+        self.is_requested() || deadline.is_some_and(|deadline| Instant::now() >= deadline)
+    }
+}
+
+/// Where and how a project's commands run.
+pub struct Shell {
+    folder: PathBuf,
+    sandbox: Option<Sandbox>,
+    stop: Stop,
+}
+
+pub struct Call<'a> {
+    shell: &'a Shell,
+    command: &'a str,
+    timeout: Duration,
+    folder: PathBuf,
+    env: Vec<(&'static str, OsString)>,
+    /// Each with whether it may be written.
+    mounts: Vec<(PathBuf, bool)>,
+}
+
+pub struct Finished {
+    pub status: ExitStatus,
+    pub stdout: String,
+    pub stderr: String,
+    /// Whether `stdout` is only the end of what was printed.
+    pub overflowed: bool,
+}
+
+impl Shell {
+    pub fn new(folder: PathBuf, sandbox: Option<Sandbox>) -> Self {
+        Self { folder, sandbox, stop: Stop::default() }
+    }
+
+    pub fn folder(&self) -> &Path {
+        &self.folder
+    }
+
+    pub fn stop(&self) -> &Stop {
+        &self.stop
+    }
+
+    pub fn call<'a>(&'a self, command: &'a str, timeout: Duration) -> Call<'a> {
+        Call {
+            shell: self,
+            command,
+            timeout,
+            folder: self.folder.clone(),
+            env: Vec::new(),
+            mounts: Vec::new(),
+        }
+    }
+
+    /// Covers a command's text and the programs that it names, so that editing one empties the cache.
+    pub fn fingerprint(&self, command: &str) -> Digest {
+        let mut hasher = Hasher::new("command").bytes(command);
+        let mut redirected = false;
+        for word in command.split_whitespace() {
+            let name = word.trim_matches(['"', '\'', ';', '(', ')']);
+            let is_output =
+                redirected || [".log", ".out"].iter().any(|ending| name.ends_with(ending));
+            redirected = word.ends_with('>');
+            let files = [name.to_owned(), format!("{}.py", name.replace('.', "/"))]
+                .map(|name| self.folder.join(name));
+            for file in files.iter().filter(|_| !is_output) {
+                if fs::metadata(file).is_ok_and(|file| file.is_file() && file.len() <= MAX_PROGRAM)
+                {
+                    hasher = hasher.bytes(fs::read(file).unwrap_or_default());
+                }
+            }
+        }
+        hasher.finish()
+    }
+}
+
+impl Call<'_> {
+    pub fn env(&mut self, name: &'static str, value: impl Into<OsString>) -> &mut Self {
+        self.env.push((name, value.into()));
+        self
+    }
+
+    /// Names a folder that the command may read.
+    pub fn reads(&mut self, name: &'static str, folder: &Path) -> &mut Self {
+        self.mounts.push((folder.to_owned(), false));
+        self.env(name, folder)
+    }
+
+    /// Names a folder that the command may write.
+    pub fn writes(&mut self, name: &'static str, folder: &Path) -> &mut Self {
+        self.mounts.push((folder.to_owned(), true));
+        self.env(name, folder)
+    }
+
+    pub fn inside(&mut self, folder: &Path) -> &mut Self {
+        folder.clone_into(&mut self.folder);
+        self
+    }
+
+    /// Runs it with one line of JSON on standard input.
+    pub fn run_with(&self, input: &impl Serialize) -> Result<Finished, Fault> {
+        let mut json =
+            serde_json::to_vec(input).map_err(|error| Fault::Fatal(error.to_string()))?;
+        json.push(b'\n');
+        self.run(&json)
+    }
+
+    pub fn run(&self, input: &[u8]) -> Result<Finished, Fault> {
+        let mut command = match &self.shell.sandbox {
+            Some(sandbox) => sandbox.command(&self.shell.folder, &self.folder, &self.mounts),
+            None => Command::new("/bin/sh"),
+        };
+        command.arg("-c").arg(self.command).current_dir(&self.folder).env_remove("EVOLVENET_KEY");
+        command.envs(self.env.iter().cloned()).process_group(0);
+        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        let mut child = command
+            .spawn()
+            .map_err(|e| Fault::Failed(format!("cannot start `{}`: {e}", self.command)))?;
+        let output = self.attend(&mut child, input);
+        // The leader is not reaped yet, so its group's id cannot have gone to another process.
+        let _ = kill_process_group(Pid::from_child(&child), Signal::KILL);
+        let status = child.wait()?;
+        let [(stdout, overflowed), (stderr, _)] = output?;
+        Ok(Finished { status, stdout, stderr, overflowed })
+    }
+
+    /// Feeds and drains the pipes until the command ends. Children that hold them open do not count.
+    fn attend(&self, child: &mut Child, mut input: &[u8]) -> Result<[(String, bool); 2], Fault> {
+        let pid = Pid::from_child(child);
+        let mut stdin = child.stdin.take();
+        let mut outputs = [
+            Drain::new(child.stdout.take(), MAX_STDOUT)?,
+            Drain::new(child.stderr.take(), MAX_STDERR)?,
+        ];
+        stdin.iter().try_for_each(set_nonblocking)?;
+        let (mut spent, mut last, mut nap) =
+            (Duration::ZERO, Instant::now(), Duration::from_micros(100));
+        loop {
+            let options = WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT;
+            let ended = !matches!(waitid(WaitId::Pid(pid), options), Ok(None));
+            match stdin.as_mut().map(|pipe| pipe.write(input)) {
+                Some(Ok(written)) if written < input.len() => input = &input[written..],
+                Some(Err(error)) if error.kind() == ErrorKind::WouldBlock => {}
+                _ => stdin = None,
+            }
+            outputs.iter_mut().for_each(Drain::drain);
+            if self.shell.stop.is_due() && !ended {
+                return Err(Fault::Stopped);
+            } else if ended {
+                return Ok(outputs.map(Drain::finish));
+            }
+            spent += std::mem::replace(&mut last, Instant::now()).elapsed().min(LONGEST_BEAT);
+            if spent >= self.timeout {
+                let limit = humantime::format_duration(self.timeout);
+                return Err(Fault::Failed(format!("`{}` timed out after {limit}", self.command)));
+            }
+            let readable = outputs.iter().filter_map(|output| output.pipe.as_ref());
+            let mut pipes: Vec<_> = readable.map(|pipe| PollFd::new(pipe, PollFlags::IN)).collect();
+            // With its output closed, a command is nearly always about to end.
+            let wait = if pipes.is_empty() { nap } else { POLL };
+            nap = POLL.min(if pipes.is_empty() { nap * 2 } else { nap });
+            pipes.extend(stdin.as_ref().map(|pipe| PollFd::new(pipe, PollFlags::OUT)));
+            let _ = poll(&mut pipes, Timespec::try_from(wait).ok().as_ref());
+        }
+    }
+}
+
+fn set_nonblocking(pipe: &impl AsFd) -> std::io::Result<()> {
+    Ok(rustix::fs::fcntl_setfl(pipe, rustix::fs::OFlags::NONBLOCK)?)
+}
+
+/// Keeps the end of what a pipe carries.
+struct Drain {
+    pipe: Option<fs::File>,
+    bytes: Vec<u8>,
+    limit: usize,
+    total: usize,
+}
+
+impl Drain {
+    fn new(pipe: Option<impl Into<std::os::fd::OwnedFd>>, limit: usize) -> std::io::Result<Self> {
+        let pipe = pipe.map(|pipe| fs::File::from(pipe.into()));
+        pipe.iter().try_for_each(set_nonblocking)?;
+        Ok(Self { pipe, bytes: Vec::new(), limit, total: 0 })
+    }
+
+    fn drain(&mut self) {
+        let Some(pipe) = &mut self.pipe else { return };
+        let before = self.bytes.len();
+        let read = pipe.take(self.limit as u64).read_to_end(&mut self.bytes);
+        self.total += self.bytes.len() - before;
+        self.bytes.drain(..self.bytes.len().saturating_sub(self.limit));
+        if read.map_or_else(|error| error.kind() != ErrorKind::WouldBlock, |read| read < self.limit)
+        {
+            self.pipe = None;
+        }
+    }
+
+    fn finish(self) -> (String, bool) {
+        (String::from_utf8_lossy(&self.bytes).into_owned(), self.total > self.limit)
+    }
+}
+
+impl Finished {
+    /// The last few lines that it printed.
+    pub fn last_words(&self) -> String {
+        let text = format!("{}\n{}", self.stdout.trim(), self.stderr.trim());
+        let text = text.trim();
+        text[text.ceil_char_boundary(text.len().saturating_sub(1500))..].to_owned()
+    }
+
+    /// Turns a failure into a fault that names `who`.
+    pub fn succeeded(self, who: &str) -> Result<Self, Fault> {
+        if !self.status.success() {
+            let words = Some(self.last_words()).filter(|words| !words.is_empty());
+            Err(Fault::Failed(format!(
+                "{who} ended with {}: {}",
+                self.status,
+                words.as_deref().unwrap_or("no output")
+            )))
+        } else if self.overflowed {
+            Err(Fault::Failed(format!("{who} printed more than {} MiB", MAX_STDOUT >> 20)))
+        } else {
+            Ok(self)
+        }
+    }
+}
