@@ -1,0 +1,342 @@
+//! Scenario files.
+
+use std::{
+    collections::BTreeSet,
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+use harness::input::{MAX_SETTINGS, Mistake, Source, duration, suggest};
+use node::tasks::MAX_FILE;
+use protocol::Roster;
+use serde::{Deserialize, Serialize};
+
+use crate::{Faults, Strategy, datasets, embedded};
+
+const MAX_ROUNDS: u64 = 1000;
+const MAX_TEAMS: usize = 1000;
+const MAX_DRAW: usize = 10_000;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Transport {
+    #[default]
+    Memory,
+    Libp2p,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum WorkloadKind {
+    Routing,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum EvolverKind {
+    #[default]
+    Keywords,
+}
+
+#[derive(Clone, Copy, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct EvolverChoice {
+    pub kind: EvolverKind,
+    pub mute: bool,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct TaskSource {
+    pub name: String,
+    pub tasks: PathBuf,
+    pub teams: usize,
+}
+
+/// How many tasks each team draws.
+#[derive(Clone, Copy, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Draw {
+    /// New ones, each round.
+    pub visible: usize,
+    pub hidden: usize,
+    pub held_out: usize,
+    /// The share from the team's own domains.
+    pub home: f64,
+}
+
+impl Default for Draw {
+    fn default() -> Self {
+        Self { visible: 100, hidden: 100, held_out: 300, home: 0.7 }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum Misbehaviour {
+    WrongLabels,
+    Lies,
+}
+
+/// How one team differs from the others.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Conduct {
+    pub name: String,
+    /// The first round that it takes part in, and the first that it is gone for.
+    pub joins: u64,
+    pub leaves: Option<u64>,
+    /// From this round on, its work is in other domains.
+    pub drifts: Option<u64>,
+    pub evolves: Option<bool>,
+    pub evolver: Option<EvolverChoice>,
+    pub misbehaviour: Option<Misbehaviour>,
+    #[serde(deserialize_with = "duration::optional")]
+    pub rollout_time: Option<Duration>,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Scenario {
+    pub(crate) workload: WorkloadKind,
+    #[serde(default)]
+    pub about: String,
+    #[serde(default = "one")]
+    pub seed: u64,
+    #[serde(default = "five")]
+    pub rounds: u64,
+    #[serde(default = "all_strategies")]
+    pub strategies: Vec<Strategy>,
+    #[serde(default)]
+    pub transport: Transport,
+    /// The size budget of the harness.
+    pub(crate) max_bytes: Option<usize>,
+    /// The virtual time that a rollout takes.
+    #[serde(default, deserialize_with = "duration::optional")]
+    pub(crate) rollout_time: Option<Duration>,
+    #[serde(default)]
+    pub(crate) evolver: EvolverChoice,
+    #[serde(default)]
+    pub(crate) draw: Draw,
+    #[serde(default)]
+    pub(crate) faults: Faults,
+    #[serde(default, rename = "source")]
+    pub(crate) sources: Vec<TaskSource>,
+    #[serde(default, rename = "team")]
+    pub(crate) conduct: Vec<Conduct>,
+    #[serde(skip)]
+    origin: Option<(Source, bool)>,
+}
+
+fn one() -> u64 {
+    1
+}
+
+fn five() -> u64 {
+    5
+}
+
+fn all_strategies() -> Vec<Strategy> {
+    Strategy::ALL.into()
+}
+
+impl Scenario {
+    pub fn open(path: &Path) -> Result<Self, Mistake> {
+        if !path.exists() {
+            let fix = format!(
+                "check the path, or name a built-in scenario: {}",
+                embedded::NAMES.join(", ")
+            );
+            return Err(Mistake::new(path, "there is no such file", fix));
+        }
+        Self::parse(Source::read(path, MAX_SETTINGS)?, false)
+    }
+
+    pub fn built_in(name: &str) -> Result<Self, Mistake> {
+        let source = embedded::file(&format!("{name}.toml"));
+        source.map_or_else(|| Self::open(Path::new(name)), |source| Self::parse(source, true))
+    }
+
+    fn parse(source: Source, is_built_in: bool) -> Result<Self, Mistake> {
+        let mut scenario: Self = source.toml()?;
+        scenario.origin = Some((source, is_built_in));
+        scenario.validate()?;
+        Ok(scenario)
+    }
+
+    /// Has every team's `keywords` evolver mute words, whatever the file says.
+    pub fn mute(&mut self) {
+        self.evolver.mute = true;
+    }
+
+    pub(crate) fn mistake(&self, key: &str, problem: impl ToString, fix: impl ToString) -> Mistake {
+        let (source, _) = self.origin.as_ref().expect("only `parse` makes a scenario");
+        source.mistake_in(key, problem, fix)
+    }
+
+    pub(crate) fn team_names(&self) -> impl Iterator<Item = String> {
+        self.sources
+            .iter()
+            .flat_map(|source| (1..=source.teams).map(|number| format!("{}-{number}", source.name)))
+    }
+
+    fn validate(&self) -> Result<(), Mistake> {
+        let require = |holds: bool, key: &str, problem: &str, fix: &str| {
+            holds.then_some(()).ok_or_else(|| self.mistake(key, problem, fix))
+        };
+        require(
+            (1..=MAX_ROUNDS).contains(&self.rounds),
+            "rounds",
+            "`rounds` is out of range",
+            &format!("use 1 to {MAX_ROUNDS}"),
+        )?;
+        require(
+            !self.strategies.is_empty(),
+            "strategies",
+            "no strategy is listed",
+            "list some, or remove the key to run all",
+        )?;
+        require(
+            !self.sources.is_empty(),
+            "source",
+            "there is no source of tasks",
+            "add a [[source]] with `name`, `tasks` and `teams`",
+        )?;
+        let Draw { visible, hidden, held_out, home } = self.draw;
+        for (name, size) in [("visible", visible), ("hidden", hidden), ("held_out", held_out)] {
+            require(
+                (1..=MAX_DRAW).contains(&size),
+                &format!("draw.{name}"),
+                &format!("`{name}` is out of range"),
+                &format!("use 1 to {MAX_DRAW}"),
+            )?;
+        }
+        require(
+            (0.0..=1.0).contains(&home),
+            "draw.home",
+            "`home` is not a share",
+            "use a number from 0 to 1",
+        )?;
+        if let Some(name) = self.faults.out_of_range() {
+            require(
+                false,
+                &format!("faults.{name}"),
+                &format!("`{name}` is out of range"),
+                "use a chance from 0 to 0.5",
+            )?;
+        }
+        let (mut names, mut teams) = (BTreeSet::new(), 0usize);
+        for (at, source) in self.sources.iter().enumerate() {
+            let key = |name: &str| format!("source.{at}.{name}");
+            teams = teams.saturating_add(source.teams);
+            require(
+                source.teams > 0,
+                &key("teams"),
+                "a source needs at least one team",
+                "set `teams` to 1 or more",
+            )?;
+            require(
+                teams <= MAX_TEAMS,
+                &key("teams"),
+                &format!("a scenario is limited to {MAX_TEAMS} teams"),
+                "use fewer",
+            )?;
+            let is_name = Roster::is_team_name(&format!("{}-{MAX_TEAMS}", source.name));
+            require(
+                is_name,
+                &key("name"),
+                "this cannot start a team's name",
+                "use up to 59 letters, digits, `-`, `_` and `.`",
+            )?;
+            require(
+                names.insert(&source.name),
+                &key("name"),
+                &format!("duplicate source `{}`", source.name),
+                "give each source its own name",
+            )?;
+        }
+        let known: Vec<_> = self.team_names().collect();
+        for (at, conduct) in self.conduct.iter().enumerate() {
+            let key = |name: &str| format!("team.{at}.{name}");
+            let fix = suggest(&conduct.name, &known.iter().map(String::as_str).collect::<Vec<_>>());
+            require(
+                known.contains(&conduct.name),
+                &key("name"),
+                &format!("there is no team `{}`", conduct.name),
+                &fix,
+            )?;
+            require(
+                self.conduct[..at].iter().all(|other| other.name != conduct.name),
+                &key("name"),
+                "this team is described twice",
+                "merge the two",
+            )?;
+            for (name, round) in [
+                ("joins", Some(conduct.joins)),
+                ("leaves", conduct.leaves),
+                ("drifts", conduct.drifts),
+            ] {
+                require(
+                    round.is_none_or(|round| round <= self.rounds),
+                    &key(name),
+                    &format!("`{name}` is after the last round"),
+                    "use an earlier round",
+                )?;
+            }
+            require(
+                conduct.leaves.is_none_or(|round| round > conduct.joins.max(1)),
+                &key("leaves"),
+                "it leaves before it has taken part",
+                "use a later round",
+            )?;
+        }
+        let passing = self
+            .conduct
+            .iter()
+            .filter(|conduct| conduct.joins > 1 || conduct.leaves.is_some())
+            .count();
+        require(
+            passing < teams,
+            "team",
+            "no team takes part in every round",
+            "let at least one stay",
+        )
+    }
+
+    /// Refuses what only a virtual network can stage.
+    pub fn check_transport(&self) -> Result<(), Mistake> {
+        let staged = self.conduct.iter().any(|conduct| {
+            conduct.joins > 1 || conduct.leaves.is_some() || conduct.drifts.is_some()
+        });
+        if self.transport == Transport::Libp2p && (staged || self.faults != Faults::default()) {
+            let key = if staged { "team" } else { "faults" };
+            return Err(self.mistake(
+                key,
+                "faults, joins, departures and drift need the virtual clock",
+                "use the transport `memory`",
+            ));
+        }
+        Ok(())
+    }
+
+    /// The task file of a source: beside the scenario, else in the data folder.
+    pub(crate) fn read_tasks(&self, at: usize) -> Result<Source, Mistake> {
+        let path = &self.sources[at].tasks;
+        let beside = match &self.origin {
+            Some((_, true)) => match embedded::file(&path.to_string_lossy()) {
+                Some(source) => return Ok(source),
+                None => None,
+            },
+            origin => origin.as_ref().map(|(source, _)| source.beside(path)),
+        };
+        let data = datasets::folder();
+        match beside.into_iter().chain([data.join(path)]).find(|file| file.exists()) {
+            Some(file) => Source::read(&file, MAX_FILE),
+            None => Err(self.mistake(
+                &format!("source.{at}.tasks"),
+                format!("{} is neither beside this file nor in {}", path.display(), data.display()),
+                "for CLINC150 and HWU64, run `evolvenet data fetch`; otherwise correct the path or set $EVOLVENET_DATA",
+            )),
+        }
+    }
+}

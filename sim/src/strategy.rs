@@ -1,0 +1,65 @@
+//! The product and its baselines. Each is a choice of settings for the same two machines.
+
+use std::{fmt, str::FromStr};
+
+use aggregator::Policy;
+use node::Share;
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Strategy {
+    Static,
+    LocalOnly,
+    SelectBest,
+    Route,
+    Union,
+    GlobalOnly,
+    Centralized,
+    Scoped,
+}
+
+impl Strategy {
+    pub const ALL: [Self; 8] = [
+        Self::Static,
+        Self::LocalOnly,
+        Self::SelectBest,
+        Self::Route,
+        Self::Union,
+        Self::GlobalOnly,
+        Self::Centralized,
+        Self::Scoped,
+    ];
+
+    pub(crate) fn policy(self) -> Policy {
+        match self {
+            Self::SelectBest => Policy::SelectBest,
+            Self::Route => Policy::Route,
+            Self::Union | Self::Centralized => Policy::Union,
+            Self::GlobalOnly => Policy::GlobalOnly,
+            Self::Static | Self::LocalOnly | Self::Scoped => Policy::Scoped,
+        }
+    }
+
+    pub(crate) fn share(self) -> Share {
+        if matches!(self, Self::LocalOnly | Self::Centralized) { Share::Never } else { Share::Auto }
+    }
+}
+
+impl fmt::Display for Strategy {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(serde_json::to_value(self).unwrap_or_default().as_str().unwrap_or_default())
+    }
+}
+
+impl FromStr for Strategy {
+    type Err = String;
+
+    fn from_str(name: &str) -> Result<Self, String> {
+        let names = Self::ALL.map(|strategy| strategy.to_string());
+        let found = names.iter().position(|known| known.eq_ignore_ascii_case(name));
+        found
+            .map(|at| Self::ALL[at])
+            .ok_or_else(|| harness::input::suggest(name, &names.each_ref().map(String::as_str)))
+    }
+}

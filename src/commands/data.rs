@@ -1,0 +1,40 @@
+use std::path::{Path, PathBuf};
+
+use serde_json::json;
+use sim::datasets::{self, DATASETS};
+
+use crate::{
+    failure::{Failure, Result},
+    output::{Output, note},
+};
+
+/// Public data for scenarios
+#[derive(clap::Subcommand)]
+pub enum Data {
+    /// Download CLINC150 and HWU64, check their SHA-256, and convert them to task files
+    #[command(after_help = "Example:\n  evolvenet data fetch && evolvenet sim clinc-hwu")]
+    Fetch {
+        /// Where to put them [default: $EVOLVENET_DATA, else ~/.cache/evolvenet/data]
+        #[arg(long, value_name = "DIR")]
+        to: Option<PathBuf>,
+        /// A mirror that has the same paths
+        #[arg(long, value_name = "URL", default_value = datasets::UPSTREAM)]
+        from: String,
+    },
+}
+
+impl Data {
+    pub fn run(self, folder: &Path) -> Result<Output> {
+        let Self::Fetch { to, from } = self;
+        let to = to.map_or_else(datasets::folder, |to| folder.join(to));
+        let mut output = Output::new(json!({}), "");
+        for dataset in &DATASETS {
+            note(format!("fetching {}", dataset.credit));
+            let (tasks, file) =
+                (dataset.fetch(&from, &to).map_err(Failure::running)?, dataset.file(&to));
+            output.text += &format!("{tasks} tasks in {}\n", file.display());
+            output.json[dataset.name] = json!({"tasks": tasks, "file": file.to_string_lossy()});
+        }
+        Ok(output)
+    }
+}

@@ -1,0 +1,148 @@
+mod report;
+
+use std::{
+    path::{Path, PathBuf},
+    sync::{Mutex, PoisonError},
+};
+
+use report::Results;
+use sim::{Outcome, Scenario, Strategy, Transport, Workload};
+
+use crate::{
+    failure::{Failure, Result},
+    output::{Output, count, note, progress},
+};
+
+/// Simulate a whole network from a scenario file
+#[derive(clap::Args)]
+#[command(
+    after_help = "Examples:\n  evolvenet sim\n  evolvenet sim clinc-hwu --mute --seeds 5 --strategy union --strategy scoped --out results"
+)]
+pub struct Sim {
+    /// A scenario file, or the name of a built-in one
+    #[arg(default_value = sim::EMBEDDED[0])]
+    file: PathBuf,
+    /// Replaces the file's seed
+    #[arg(long, value_name = "N")]
+    seed: Option<u64>,
+    /// Run this many seeds in a row, and give means with intervals
+    #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u64).range(1..=10_000))]
+    seeds: u64,
+    /// Replaces the file's transport
+    #[arg(long, value_parser = ["memory", "libp2p"])]
+    transport: Option<String>,
+    /// Run only this strategy; may be repeated
+    #[arg(long, value_name = "NAME")]
+    strategy: Vec<Strategy>,
+    /// Let the keywords evolver mute words
+    #[arg(long)]
+    mute: bool,
+    /// Write the final harnesses, the figures for each round and a plot here
+    #[arg(long, value_name = "DIR")]
+    out: Option<PathBuf>,
+}
+
+impl Sim {
+    pub fn run(self, folder: &Path) -> Result<Output> {
+        let in_folder = folder.join(&self.file);
+        let is_built_in =
+            !in_folder.is_file() && sim::EMBEDDED.iter().any(|name| self.file == Path::new(name));
+        let mut scenario = if is_built_in {
+            Scenario::built_in(&self.file.to_string_lossy())
+        } else {
+            Scenario::open(&in_folder)
+        }?;
+        if let Some(transport) = &self.transport {
+            scenario.transport =
+                if transport == "memory" { Transport::Memory } else { Transport::Libp2p };
+        }
+        scenario.check_transport()?;
+        if self.mute {
+            scenario.mute();
+        }
+        let mut strategies = Vec::new();
+        for strategy in if self.strategy.is_empty() { &scenario.strategies } else { &self.strategy }
+        {
+            strategies.extend((!strategies.contains(strategy)).then_some(*strategy));
+        }
+        let out = self.out.map(|out| folder.join(out));
+        out.as_deref().map(report::prepare).transpose()?;
+        let first = self.seed.unwrap_or(scenario.seed);
+        let mut results = Results::new(&scenario, &strategies);
+        for turn in 0..self.seeds {
+            scenario.seed = first.wrapping_add(turn);
+            let workload = Workload::of(&scenario)?;
+            if turn == 0 {
+                let transport = if scenario.transport == Transport::Memory {
+                    "in memory"
+                } else {
+                    "as libp2p peers on loopback"
+                };
+                let size = format!(
+                    "{}, {}, {transport}",
+                    count(workload.teams().len(), "team"),
+                    count(scenario.rounds, "round")
+                );
+                note(format!("{}\n{size}", scenario.about).trim());
+            }
+            results.add(scenario.seed, run_all(&scenario, &workload, &strategies)?);
+        }
+        let mut output = results.output();
+        if let Some(out) = out {
+            results.write(&out, &output.json)?;
+            output.text += &format!(
+                "\nThe final harnesses, rounds.csv, results.json and scores.svg are in {}.\n",
+                out.display()
+            );
+        }
+        Ok(output)
+    }
+}
+
+/// In memory a strategy takes one core, so two run at a time. More would cost memory.
+fn run_all(
+    scenario: &Scenario,
+    workload: &Workload,
+    strategies: &[Strategy],
+) -> Result<Vec<Outcome>> {
+    let bar = progress(strategies.len() as u64 * scenario.rounds, "rounds");
+    // From the end, where the slowest usually are.
+    let queue = Mutex::new(strategies.iter().enumerate().rev());
+    let work = || {
+        let mut outcomes = Vec::new();
+        while let Some((at, &strategy)) =
+            { queue.lock().unwrap_or_else(PoisonError::into_inner).next() }
+        {
+            let shown = Mutex::new(0);
+            let on_round = |round: u64| {
+                bar.inc(round.saturating_sub(std::mem::replace(
+                    &mut shown.lock().unwrap_or_else(PoisonError::into_inner),
+                    round,
+                )))
+            };
+            let outcome = sim::run(scenario, workload, strategy, &on_round)?;
+            on_round(scenario.rounds);
+            bar.suspend(|| {
+                note(format!(
+                    "  seed {}  {strategy:<12} {:.3}",
+                    scenario.seed,
+                    outcome.last().held_out
+                ))
+            });
+            outcomes.push((at, outcome));
+        }
+        Ok::<_, Failure>(outcomes)
+    };
+    let mut outcomes = std::thread::scope(|scope| {
+        let helper = (scenario.transport == Transport::Memory).then(|| scope.spawn(work));
+        let mut outcomes = work()?;
+        if let Some(helper) = helper {
+            outcomes
+                .extend(helper.join().map_err(|_| Failure::running("the simulation crashed"))??);
+        }
+        Ok::<_, Failure>(outcomes)
+    })?;
+    bar.finish_and_clear();
+    outcomes.sort_by_key(|(at, _)| *at);
+    Ok(outcomes.into_iter().map(|(_, outcome)| outcome).collect())
+}

@@ -1,0 +1,274 @@
+//! A simulation's results: as tables, as JSON and as files.
+
+use std::{cmp::Reverse, collections::BTreeMap, fs, path::Path};
+
+use node::stats::{self, Interval};
+use protocol::Fate;
+use serde_json::{Value, json};
+use sim::{Outcome, Round, Scenario, Strategy, TeamScore, Transport};
+
+use crate::{
+    failure::{Failure, Result, cannot},
+    output::{Output, count, table},
+};
+
+const REASONS_SHOWN: usize = 4;
+const TEAMS_SHOWN: usize = 24;
+const RESULTS: &str = "results.json";
+const HARNESSES: &str = "harness";
+
+/// One strategy over all seeds. Decisions and harnesses are kept for the first seed only.
+struct Series {
+    strategy: Strategy,
+    first: Option<Outcome>,
+    seeds: Vec<Vec<Round>>,
+}
+
+pub struct Results {
+    transport: Transport,
+    seeds: Vec<u64>,
+    series: Vec<Series>,
+}
+
+impl Series {
+    fn mean(&self, round: usize, of: impl Fn(&Round) -> f64) -> f64 {
+        self.seeds.iter().map(|rounds| of(&rounds[round])).sum::<f64>() / self.seeds.len() as f64
+    }
+
+    fn rounds(&self) -> std::ops::Range<usize> {
+        0..self.seeds.first().map_or(0, Vec::len)
+    }
+
+    fn at_end(&self, of: impl Fn(&Round) -> f64) -> f64 {
+        self.mean(self.rounds().end - 1, of)
+    }
+
+    fn teams(&self) -> impl Iterator<Item = (&String, &TeamScore)> {
+        self.seeds.iter().take(1).filter_map(|rounds| rounds.last()).flat_map(|round| &round.teams)
+    }
+
+    fn finals(&self) -> Vec<f64> {
+        self.seeds.iter().filter_map(|rounds| Some(rounds.last()?.held_out)).collect()
+    }
+
+    fn interval(&self) -> Interval {
+        self.first
+            .as_ref()
+            .filter(|_| self.seeds.len() == 1)
+            .map_or_else(|| stats::across(&self.finals()), |only| only.interval)
+    }
+
+    fn teams_at(
+        &self,
+        round: usize,
+        of: impl Fn(&TeamScore) -> Option<f64>,
+    ) -> BTreeMap<&String, f64> {
+        let known =
+            self.teams().filter(|(team, _)| of(&self.seeds[0][round].teams[*team]).is_some());
+        known
+            .map(|(team, _)| {
+                (team, self.mean(round, |round| of(&round.teams[team]).unwrap_or(0.0)))
+            })
+            .collect()
+    }
+
+    /// How many outcomes had each fate, for each reason.
+    fn decisions(&self) -> BTreeMap<Fate, BTreeMap<(u64, String), usize>> {
+        let mut decisions: BTreeMap<_, BTreeMap<_, usize>> = BTreeMap::new();
+        for summary in self.first.iter().flat_map(|outcome| &outcome.summaries) {
+            for outcome in &summary.outcomes {
+                *decisions
+                    .entry(outcome.fate)
+                    .or_default()
+                    .entry((summary.round, summary.reason(outcome)))
+                    .or_default() += 1;
+            }
+        }
+        decisions
+    }
+
+    fn json(&self, transport: Transport) -> Value {
+        let (Interval { mean, low, high }, last) = (self.interval(), self.rounds().end - 1);
+        let round = |round: usize| {
+            let seconds = self.mean(round, |round| round.elapsed.as_secs_f64());
+            json!({
+                "round": round,
+                "held_out": self.mean(round, |round| round.held_out),
+                "rollouts": self.mean(round, |round| round.rollouts as f64).round() as u64,
+                "virtual_seconds": (transport == Transport::Memory).then_some(seconds),
+                "teams": self.teams_at(round, |team| Some(team.held_out)),
+                "earlier": self.teams_at(round, |team| team.earlier),
+                "bytes": self.mean(round, |round| round.teams.values().map(|team| team.bytes).max().unwrap_or(0) as f64).round() as u64,
+            })
+        };
+        let decisions = self.decisions();
+        let fates: BTreeMap<_, usize> =
+            decisions.iter().map(|(fate, reasons)| (fate, reasons.values().sum())).collect();
+        json!({
+            "held_out": mean,
+            "low": low,
+            "high": high,
+            "rollouts": self.at_end(|round| round.rollouts as f64).round() as u64,
+            "hash": self.first.as_ref().map(|outcome| outcome.hash),
+            "teams": self.teams_at(last, |team| Some(team.held_out)),
+            "team_rollouts": self.teams_at(last, |team| Some(team.rollouts as f64)),
+            "seeds": self.finals(),
+            "outcomes": fates,
+            "rounds": self.rounds().map(round).collect::<Vec<_>>(),
+        })
+    }
+
+    fn decisions_text(&self, seed: u64) -> String {
+        let mut text = format!("\nWhat `{}` decided with seed {seed}\n", self.strategy);
+        for (fate, reasons) in self.decisions() {
+            text +=
+                &format!("  {fate}: {}\n", count(reasons.values().sum::<usize>(), "adaptation"));
+            let mut reasons = Vec::from_iter(reasons);
+            reasons.sort_by_key(|(_, times)| Reverse(*times));
+            for ((round, reason), times) in reasons.iter().take(REASONS_SHOWN) {
+                text += &format!("    {times:>4} in round {round}: {reason}\n");
+            }
+            let others: usize = reasons.iter().skip(REASONS_SHOWN).map(|(_, times)| times).sum();
+            if others > 0 {
+                text += &format!("    {others:>4} for other reasons, which --out lists\n");
+            }
+        }
+        text
+    }
+}
+
+impl Results {
+    pub fn new(scenario: &Scenario, strategies: &[Strategy]) -> Self {
+        let series =
+            strategies.iter().map(|&strategy| Series { strategy, first: None, seeds: Vec::new() });
+        Self { transport: scenario.transport, seeds: Vec::new(), series: series.collect() }
+    }
+
+    pub fn add(&mut self, seed: u64, outcomes: Vec<Outcome>) {
+        self.seeds.push(seed);
+        for (series, outcome) in self.series.iter_mut().zip(outcomes) {
+            series.seeds.push(outcome.rounds.clone());
+            series.first.get_or_insert(outcome);
+        }
+    }
+
+    pub fn output(&self) -> Output {
+        let overall = self.series.iter().map(|series| {
+            let Interval { mean, low, high } = series.interval();
+            let rollouts = series.at_end(|round| round.rollouts as f64);
+            vec![
+                series.strategy.to_string(),
+                format!("{mean:.3}"),
+                format!("{low:.3} to {high:.3}"),
+                format!("{rollouts:.0}"),
+            ]
+        });
+        let interval = if self.seeds.len() == 1 {
+            "95% interval".into()
+        } else {
+            format!("95% over {} seeds", self.seeds.len())
+        };
+        let mut text =
+            format!("\n{}\n", table(&["strategy", "held-out", &interval, "rollouts"], overall, 1));
+        let teams = || self.series.iter().take(1).flat_map(Series::teams);
+        let by_team = teams().take(TEAMS_SHOWN).map(|(team, scored)| {
+            let scores = self
+                .series
+                .iter()
+                .map(|series| format!("{:.3}", series.at_end(|round| round.teams[team].held_out)));
+            [team.clone(), scored.tasks.to_string()].into_iter().chain(scores).collect()
+        });
+        let header: Vec<_> = ["team".into(), "tasks".into()]
+            .into_iter()
+            .chain(self.series.iter().map(|s| s.strategy.to_string()))
+            .collect();
+        text += &table(&header, by_team, 1);
+        if teams().count() > TEAMS_SHOWN {
+            text += &format!("--json has all {} teams.\n", teams().count());
+        }
+        let deciding = self
+            .series
+            .iter()
+            .filter(|series| !series.decisions().is_empty())
+            .max_by_key(|series| series.strategy);
+        text.extend(deciding.map(|series| series.decisions_text(self.seeds[0])));
+        let strategies: serde_json::Map<_, _> =
+            self.series.iter().map(|s| (s.strategy.to_string(), s.json(self.transport))).collect();
+        Output::new(
+            json!({"seed": self.seeds[0], "transport": self.transport, "strategies": strategies}),
+            text,
+        )
+    }
+
+    pub fn write(&self, folder: &Path, results: &Value) -> Result<()> {
+        let save = |name: &str, bytes: &[u8]| {
+            fs::write(folder.join(name), bytes).map_err(cannot("write", &folder.join(name)))
+        };
+        save(RESULTS, format!("{results:#}\n").as_bytes())?;
+        let mut figures = String::from("strategy,seed,round,team,held_out,tasks,rollouts,bytes\n");
+        let mut decisions = String::new();
+        let harnesses = folder.join(HARNESSES);
+        if harnesses.exists() {
+            fs::remove_dir_all(&harnesses).map_err(cannot("replace", &harnesses))?;
+        }
+        for Series { strategy, first, seeds } in &self.series {
+            for (seed, round) in self
+                .seeds
+                .iter()
+                .zip(seeds)
+                .flat_map(|(seed, rounds)| rounds.iter().map(move |round| (seed, round)))
+            {
+                for (team, TeamScore { held_out, tasks, rollouts, bytes, .. }) in &round.teams {
+                    figures += &format!(
+                        "{strategy},{seed},{},{team},{held_out:.4},{tasks},{rollouts},{bytes}\n",
+                        round.round
+                    );
+                }
+            }
+            for summary in first.iter().flat_map(|outcome| &outcome.summaries) {
+                for outcome in &summary.outcomes {
+                    let mut line = json!(outcome);
+                    (line["strategy"], line["round"], line["reasons"]) =
+                        (json!(strategy), json!(summary.round), json!(summary.reason(outcome)));
+                    decisions += &format!("{line}\n");
+                }
+            }
+            for (team, files) in first.iter().flat_map(|outcome| &outcome.harnesses) {
+                let target = harnesses.join(strategy.to_string()).join(team);
+                harness::folder::write(files, &target).map_err(cannot("write", &target))?;
+            }
+        }
+        save("rounds.csv", figures.as_bytes())?;
+        save("decisions.jsonl", decisions.as_bytes())?;
+        let line = |series: &Series| {
+            (
+                series.strategy.to_string(),
+                series.rounds().map(|at| series.mean(at, |round| round.held_out)).collect(),
+            )
+        };
+        save(
+            "scores.svg",
+            sim::plot::scores(&self.series.iter().map(line).collect::<Vec<_>>())
+                .map_err(Failure::running)?
+                .as_bytes(),
+        )
+    }
+}
+
+/// Makes the output folder before anything is run. Only an earlier run's harnesses are replaced.
+pub fn prepare(folder: &Path) -> Result<()> {
+    let is_ours =
+        fs::read_to_string(folder.join(RESULTS)).is_ok_and(|text| text.contains("\"strategies\""));
+    if folder.join(HARNESSES).exists() && !is_ours {
+        return Err(Failure::input(format!(
+            "{} has a `{HARNESSES}` that no simulation wrote; give --out another folder",
+            folder.display()
+        )));
+    }
+    fs::create_dir_all(folder).map_err(|error| {
+        Failure::input(format!(
+            "cannot make {}: {error}; give --out another folder",
+            folder.display()
+        ))
+    })
+}
