@@ -2,7 +2,15 @@
 
 mod commands;
 mod failure;
+mod invite;
+mod metrics;
 mod output;
+mod project;
+mod requests;
+mod running;
+mod signals;
+mod state;
+mod templates;
 
 use std::{path::PathBuf, process::ExitCode};
 

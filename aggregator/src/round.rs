@@ -228,6 +228,16 @@ impl Aggregator {
             ..self.books.unreported.clone()
         };
         candidate.report(&mut summary);
+        let roster = self.roster();
+        for offer in summary.offers.iter().filter_map(|digest| self.books.pending.get(digest)) {
+            let team = roster.team(offer.signer()).unwrap_or_default().to_owned();
+            let counts = offer.bundles.iter().map(|bundle| bundle.evidence.total()).sum();
+            summary.claims.push(protocol::Finding {
+                team,
+                subject: "its own offer".into(),
+                counts,
+            });
+        }
         let current = self.version();
         let next = current.next(current.base, candidate.entries);
         let release = Release { version: (next.hash() != current.hash()).then_some(next), summary };

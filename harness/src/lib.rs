@@ -5,4 +5,5 @@
 
 pub mod diff;
 pub mod folder;
+pub mod import;
 pub mod input;

@@ -152,6 +152,13 @@ impl Store {
         Ok(())
     }
 
+    /// Writes all of `stored` into a new store.
+    pub fn fill(&mut self, stored: &Stored) -> Result<(), Error> {
+        self.commit(
+            &stored.0.iter().map(|(key, value)| (key.clone(), Some(value.clone()))).collect(),
+        )
+    }
+
     fn write(&mut self, mut batch: sled::Batch) -> io::Result<()> {
         batch.insert(LEDGER, serde_json::to_vec(&self.ledger)?);
         self.db.apply_batch(batch)?;

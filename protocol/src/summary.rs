@@ -70,6 +70,8 @@ pub struct Summary {
     pub outcomes: Vec<Outcome>,
     pub reasons: Vec<String>,
     pub conflicts: Vec<Conflict>,
+    /// What each author said about its own offer.
+    pub claims: Vec<Finding>,
     pub findings: Vec<Finding>,
     /// What is true of the round as a whole, such as a missed quorum.
     pub note: Option<String>,

@@ -18,8 +18,7 @@ use crate::{
 
 fn store(folder: &Path, first: Stored) -> Result<(Store, Stored), Error> {
     let (mut store, _) = Store::open(folder)?;
-    store
-        .commit(&first.0.iter().map(|(key, value)| (key.clone(), Some(value.clone()))).collect())?;
+    store.fill(&first)?;
     Ok((store, first))
 }
 

@@ -1,6 +1,17 @@
 //! The subcommands.
 
+mod aggregator;
+mod backup;
+mod check;
 mod data;
+mod deploy;
+mod eval;
+mod evolve;
+mod history;
+mod init;
+mod node;
+mod propose;
+mod review;
 mod sim;
 
 use std::path::Path;
@@ -9,6 +20,21 @@ use crate::{failure::Result, output::Output};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
+    Init(init::Init),
+    Check(check::Check),
+    Eval(eval::Eval),
+    Evolve(evolve::Evolve),
+    Propose(propose::Propose),
+    Deploy(deploy::Deploy),
+    #[command(flatten)]
+    History(history::History),
+    Review(review::Review),
+    #[command(subcommand)]
+    Node(node::Node),
+    #[command(subcommand)]
+    Aggregator(aggregator::Aggregator),
+    Backup(backup::Backup),
+    Restore(backup::Restore),
     Sim(sim::Sim),
     #[command(subcommand)]
     Data(data::Data),
@@ -17,6 +43,18 @@ pub enum Command {
 impl Command {
     pub fn run(self, folder: &Path) -> Result<Output> {
         match self {
+            Self::Init(command) => command.run(folder),
+            Self::Check(command) => command.run(folder),
+            Self::Eval(command) => command.run(folder),
+            Self::Evolve(command) => command.run(folder),
+            Self::Propose(command) => command.run(folder),
+            Self::Deploy(command) => command.run(folder),
+            Self::History(command) => command.run(folder),
+            Self::Review(command) => command.run(folder),
+            Self::Node(command) => command.run(folder),
+            Self::Aggregator(command) => command.run(folder),
+            Self::Backup(command) => command.run(folder),
+            Self::Restore(command) => command.run(folder),
             Self::Sim(command) => command.run(folder),
             Self::Data(command) => command.run(folder),
         }
@@ -24,6 +62,20 @@ impl Command {
 
     /// Only a process that runs unattended logs what it does.
     pub fn log_level(&self) -> &'static str {
-        "error"
+        match self {
+            Self::Node(_) | Self::Aggregator(aggregator::Aggregator::Run(_)) => "info",
+            _ => "error",
+        }
     }
+}
+
+/// Reads `--tag KEY=VALUE`.
+fn tag(text: &str) -> Result<(String, String), &'static str> {
+    let pair = text.split_once('=').filter(|(key, _)| !key.is_empty());
+    pair.map(|(key, value)| (key.to_owned(), value.to_owned())).ok_or("write a tag as KEY=VALUE")
+}
+
+/// A path argument that names something to read: in the project folder, or else where the user is.
+fn beside(folder: &Path, path: &Path) -> std::path::PathBuf {
+    Some(folder.join(path)).filter(|inside| inside.exists()).unwrap_or_else(|| path.to_owned())
 }

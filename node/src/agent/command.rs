@@ -2,13 +2,20 @@
 
 use std::{fs, sync::Arc, time::Duration};
 
-use protocol::{Digest, Hasher};
+use protocol::{Digest, Hasher, text_of};
 
 use super::{Agent, Answer, Request};
-use crate::work::{Fault, Folders, Shell};
+use crate::{
+    evolver::Cards,
+    words::clip,
+    work::{Fault, Folders, Shell},
+};
 
 /// An agent may leave `{"tokens": N}` in this artifact.
 const USAGE: &str = "usage.json";
+/// How many retrieved cards an agent is handed, and how much of each.
+const CARDS_GIVEN: usize = 3;
+const MAX_CARD: usize = 4000;
 
 pub struct CommandAgent {
     command: String,
@@ -44,6 +51,13 @@ impl Agent for CommandAgent {
         let mut call = self.shell.call(&self.command, self.timeout);
         call.reads("EVOLVENET_HARNESS", harness.path()).writes("EVOLVENET_ARTIFACTS", &artifacts);
         call.env("EVOLVENET_SEED", request.seed.to_string());
+        let cards = Cards::retrieve(&request.harness.harness, &text_of(request.input));
+        let cards: Vec<_> = cards
+            .iter()
+            .take(CARDS_GIVEN)
+            .map(|(_, card)| clip(card, MAX_CARD).replace('\0', ""))
+            .collect();
+        call.env("EVOLVENET_CARDS", cards.join("\n"));
         if let Some(workspace) = request.scratch.workspace() {
             call.writes("EVOLVENET_WORKSPACE", &workspace);
         }

@@ -27,13 +27,13 @@ use lab::{Halt, Lab};
 use link::Link;
 pub use owner::{OrderError, Waiting};
 use protocol::{
-    Digest, Effect, Effects, Entry, Event, Identity, Machine, Replica, Resolved, StoreError,
-    Stored, TEAM, Tags, Time,
+    Digest, Effect, Effects, Entry, Event, Identity, Machine, Replica, StoreError, Stored, TEAM,
+    Time,
 };
 pub use settings::{Budget, Goal, Objective, Plan, Settings, Share};
 use state::State;
 pub use state::{Bundle, LeftOut, Local, Membership, Noise, Overlay, Sharing};
-use variant::Variant;
+pub use variant::Variant;
 pub use verdict::{Conclusion, HeldOut, Verdict};
 
 use crate::{
@@ -98,9 +98,9 @@ impl Node {
         Ok(node)
     }
 
-    /// The files that a task with these tags gets here and now.
-    pub fn resolve(&self, tags: &Tags) -> Arc<Resolved> {
-        self.current.resolve(tags)
+    /// What tasks are run with, here and now.
+    pub fn current(&self) -> &Variant {
+        &self.current
     }
 
     /// The entries in effect: the installed version's, less those left out, plus the local ones.
@@ -152,6 +152,10 @@ impl Node {
 
     pub fn is_evolving(&self) -> bool {
         self.state.evolution.is_some()
+    }
+
+    pub fn tags(&self) -> &protocol::Tags {
+        &self.settings.tags
     }
 
     pub fn team(&self) -> &str {

@@ -72,13 +72,13 @@ impl Node {
         self.state.pending.clear();
     }
 
-    /// Makes a new version with another base, and with the adaptations if `keep` says so.
-    pub fn rebase(&mut self, base: Harness, keep: bool, out: &mut Out) -> Result<(), OrderError> {
+    /// Makes a new version with another base, under the same adaptations.
+    pub fn rebase(&mut self, base: Harness, out: &mut Out) -> Result<(), OrderError> {
         if self.follows_network() {
             return Err(OrderError::Follows("publishes a new base"));
         }
         let version = self.history.version();
-        let entries = if keep { version.entries.clone() } else { Vec::new() };
+        let entries = version.entries.clone();
         let text = format!(
             "a new base of {} files, under {} adaptations",
             base.files().len(),

@@ -6,11 +6,12 @@ use std::{
 };
 
 use protocol::{
-    Adaptation, AdaptationId, Entry, Harness, Resolved, TEAM, Tags, applicable, apply,
+    Adaptation, AdaptationId, Entry, Harness, Resolved, TEAM, Tags, applicable, apply, codec,
     executable_reason,
 };
 
-pub(super) struct Variant {
+/// What a node runs and deploys: a version under its overlay, or a candidate for that.
+pub struct Variant {
     pub base: Arc<Harness>,
     pub entries: Vec<Entry>,
     approved: Arc<BTreeSet<AdaptationId>>,
@@ -28,6 +29,15 @@ impl Variant {
         let keys: BTreeSet<_> = entries.iter().flat_map(|entry| entry.scope.keys()).collect();
         let keys = keys.into_iter().map(str::to_owned).collect();
         Self { base, entries, approved, keys, resolved: Mutex::default() }
+    }
+
+    /// For another process of the same release.
+    pub fn to_bytes(&self) -> Vec<u8> {
+        codec::encode(&(&self.base, &self.entries, &self.approved))
+    }
+
+    pub fn from_bytes(bytes: &[u8]) -> Result<Self, codec::DecodeError> {
+        codec::decode(bytes).map(|(base, entries, approved)| Self::new(base, entries, approved))
     }
 
     /// The same, with other entries.

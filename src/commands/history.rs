@@ -1,0 +1,72 @@
+use std::path::Path;
+
+use crate::{
+    failure::Result,
+    metrics,
+    output::Output,
+    requests::{Request, ask},
+};
+
+#[derive(clap::Subcommand)]
+pub enum History {
+    /// Show the current version, also while a node or an aggregator runs
+    #[command(after_help = "Example:\n  evolvenet status --json")]
+    Status {
+        /// Print Prometheus metrics
+        #[arg(long)]
+        metrics: bool,
+    },
+    /// List what was adopted, rejected and installed, and why
+    #[command(after_help = "Example:\n  evolvenet log --all")]
+    Log {
+        /// Leave nothing out
+        #[arg(long)]
+        all: bool,
+    },
+    /// Show an adaptation's diff, scope, evidence and reason, or a version's adaptations
+    #[command(after_help = "Examples:\n  evolvenet show 4f2a9c\n  evolvenet show v3")]
+    Show {
+        /// The start of an adaptation's id, or a version number
+        id: String,
+    },
+    /// Show what changed between two versions; by default, from the base to what is in use
+    #[command(after_help = "Examples:\n  evolvenet diff\n  evolvenet diff 2 3 --tag topic=refunds")]
+    Diff {
+        #[arg(value_parser = version)]
+        from: Option<u64>,
+        #[arg(value_parser = version)]
+        to: Option<u64>,
+        /// Resolve for a task with this tag; may be repeated
+        #[arg(long, value_name = "K=V", value_parser = super::tag)]
+        tag: Vec<(String, String)>,
+    },
+    /// Take one adaptation out, or go back to a version's content under a new number
+    #[command(after_help = "Examples:\n  evolvenet revert 4f2a9c\n  evolvenet revert v0")]
+    Revert {
+        /// The start of an adaptation's id, or a version number
+        id: String,
+    },
+}
+
+pub fn version(text: &str) -> Result<u64, &'static str> {
+    text.trim_start_matches(['v', 'V']).parse().map_err(|_| "give a version's number, like 3 or v3")
+}
+
+impl History {
+    pub fn run(self, folder: &Path) -> Result<Output> {
+        let request = match self {
+            Self::Status { metrics: true } => {
+                return ask(folder, Request::Status)
+                    .map(|status| Output { text: metrics::render(&status.json), ..status });
+            }
+            Self::Status { .. } => Request::Status,
+            Self::Log { all } => Request::Log { all },
+            Self::Show { id } => Request::Show(id),
+            Self::Diff { from, to, tag } => {
+                Request::Diff { from, to, tags: tag.into_iter().collect() }
+            }
+            Self::Revert { id } => Request::Revert(id),
+        };
+        ask(folder, request)
+    }
+}

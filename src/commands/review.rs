@@ -1,0 +1,47 @@
+use std::path::Path;
+
+use crate::{
+    failure::Result,
+    output::Output,
+    requests::{Request, ask},
+};
+
+/// Show what waits for your word, with its diff and evidence, and decide on it
+#[derive(clap::Args)]
+#[command(after_help = "Examples:\n  evolvenet review\n  evolvenet review approve 4f2a9c")]
+pub struct Review {
+    #[command(subcommand)]
+    decision: Option<Decision>,
+}
+
+#[derive(clap::Subcommand)]
+enum Decision {
+    /// Let an adaptation be run or sent; on an aggregator, release the waiting version
+    Approve { id: Option<String> },
+    /// Keep an adaptation out for this team; on an aggregator, turn the waiting version down
+    #[command(alias = "reject")]
+    Veto { id: Option<String> },
+    /// Install no version after this one
+    Pin {
+        #[arg(value_parser = super::history::version)]
+        version: u64,
+    },
+    /// Follow the network again
+    Unpin,
+    /// Preview all that the next offer would send
+    Outgoing,
+}
+
+impl Review {
+    pub fn run(self, folder: &Path) -> Result<Output> {
+        let request = match self.decision {
+            None => Request::Review,
+            Some(Decision::Approve { id }) => Request::Approve(id),
+            Some(Decision::Veto { id }) => Request::Veto(id),
+            Some(Decision::Pin { version }) => Request::Pin(Some(version)),
+            Some(Decision::Unpin) => Request::Pin(None),
+            Some(Decision::Outgoing) => Request::Outgoing,
+        };
+        ask(folder, request)
+    }
+}

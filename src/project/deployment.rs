@@ -1,0 +1,194 @@
+//! Writing a harness into a folder that people also edit.
+//!
+//! What was last written to each folder is remembered. A file that no longer matches that was
+//! edited by a person, and is never overwritten.
+
+use std::{
+    collections::BTreeSet,
+    fs,
+    os::unix::fs::PermissionsExt,
+    path::{Path, PathBuf},
+};
+
+use harness::folder::write_atomically;
+use protocol::{AdaptationId, Digest, Entry, File, Harness, HarnessPath, codec};
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    failure::{Failure, Result, cannot},
+    output::some_of,
+    state::Home,
+};
+
+const FORMAT: u8 = 1;
+
+#[derive(Default, Serialize, Deserialize)]
+struct Memory {
+    format: u8,
+    written: Harness,
+    /// The folder as it was last proposed. Once those adaptations are in use, its edits are safe.
+    proposed: Option<(Harness, Vec<AdaptationId>)>,
+}
+
+pub struct Deployment<'a> {
+    home: &'a Home,
+    folder: PathBuf,
+    name: String,
+    memory: Memory,
+}
+
+#[derive(Debug, Default, Serialize)]
+pub struct Changes {
+    pub written: Vec<String>,
+    pub removed: Vec<String>,
+    /// Edited by a person, in files that the version has not changed.
+    pub kept: Vec<String>,
+    /// Where `--force` put the edits that it replaced.
+    pub saved_in: Option<PathBuf>,
+}
+
+impl<'a> Deployment<'a> {
+    /// `entries` are those in use.
+    pub fn open(home: &'a Home, folder: &Path, entries: &[Entry]) -> Result<Self> {
+        let absolute = std::path::absolute(folder).map_err(cannot("find", folder))?;
+        let real = absolute.ancestors().find_map(|known| {
+            Some(known.canonicalize().ok()?.join(absolute.strip_prefix(known).ok()?))
+        });
+        let real: PathBuf = real.unwrap_or(absolute).components().collect();
+        // Relative to the project where it can be, so that a project can be moved.
+        let key = real.strip_prefix(&home.project).unwrap_or(&real).as_os_str().as_encoded_bytes();
+        let name = format!("deployed/{}", Digest::of(key).short());
+        let mut memory: Memory = fs::read(home.folder.join(&name))
+            .ok()
+            .and_then(|bytes| codec::decode(&bytes).ok())
+            .unwrap_or_default();
+        if let Some((folder, _)) = memory
+            .proposed
+            .take_if(|(_, ids)| ids.iter().all(|id| entries.iter().any(|entry| entry.id() == *id)))
+        {
+            memory.written = folder;
+        }
+        Ok(Self { home, folder: folder.to_owned(), name, memory })
+    }
+
+    /// What the folder held before anyone edited it.
+    pub fn written(&self) -> &Harness {
+        &self.memory.written
+    }
+
+    fn save(&mut self) -> Result<()> {
+        self.memory.format = FORMAT;
+        self.home.write(&self.name, &codec::encode(&self.memory))
+    }
+
+    /// Records that nothing in `files` is a person's unsaved work.
+    pub fn accept(&mut self, files: Harness) -> Result<()> {
+        if self.memory.written == files
+            && self.memory.format == FORMAT
+            && self.memory.proposed.is_none()
+        {
+            return Ok(());
+        }
+        (self.memory.written, self.memory.proposed) = (files, None);
+        self.save()
+    }
+
+    pub fn accept_once_adopted(&mut self, files: Harness, ids: Vec<AdaptationId>) -> Result<()> {
+        self.memory.proposed = Some((files, ids));
+        self.save()
+    }
+
+    fn on_disk(&self, path: &HarnessPath) -> Option<File> {
+        let path = self.folder.join(path.as_str());
+        let executable =
+            fs::metadata(&path).ok().filter(fs::Metadata::is_file)?.permissions().mode() & 0o100
+                != 0;
+        Some(File::new(fs::read(path).ok()?, executable))
+    }
+
+    /// Refuses a path that leads through a link, which could lead anywhere, or that is a folder.
+    fn check_way(&self, path: &HarnessPath) -> Result<()> {
+        let steps = Path::new(path.as_str())
+            .ancestors()
+            .filter(|step| !step.as_os_str().is_empty())
+            .map(|step| self.folder.join(step));
+        match steps
+            .enumerate()
+            .find(|(up, step)| step.is_symlink() || step.exists() && step.is_dir() != (*up > 0))
+        {
+            Some((_, step)) => Err(Failure::input(format!(
+                "{} is a link, or is in the way of {path}; move it, and deploy again",
+                step.display()
+            ))),
+            None => Ok(()),
+        }
+    }
+
+    /// Writes all of `files`, or if that would replace a person's edit, none. A file that is still
+    /// as `base` has it is nobody's edit.
+    pub fn deploy(&mut self, files: &Harness, base: &Harness, force: bool) -> Result<Changes> {
+        let paths: BTreeSet<_> = files
+            .files()
+            .chain(self.memory.written.files())
+            .map(|(path, _)| path.clone())
+            .collect();
+        let (mut changes, mut steps, mut edited) =
+            (Changes::default(), Vec::new(), Harness::default());
+        for path in paths {
+            let (found, last, next) = (
+                self.on_disk(&path),
+                self.memory.written.get(path.as_str()),
+                files.get(path.as_str()),
+            );
+            let is_edited = found
+                .as_ref()
+                .filter(|found| Some(*found) != last && Some(*found) != base.get(path.as_str()));
+            if found.as_ref() == next {
+                continue;
+            } else if is_edited.is_some() && next == last && !force {
+                changes.kept.push(path.to_string());
+                continue;
+            }
+            self.check_way(&path)?;
+            is_edited.into_iter().for_each(|file| edited.insert(path.clone(), file.clone()));
+            steps.push((path, next));
+        }
+        if edited.files().len() > 0 {
+            let names: Vec<_> = edited.files().map(|(path, _)| path.as_str()).collect();
+            if !force {
+                return Err(Failure::input(format!(
+                    "nothing was written, because it would replace edits to {} in {}\n  fix: run `evolvenet propose` to keep them as an adaptation, or `evolvenet deploy --force` to set them aside",
+                    some_of(&names, 5),
+                    self.folder.display(),
+                )));
+            }
+            let aside = self.home.folder.join("replaced").join(edited.digest().short());
+            harness::folder::write(&edited, &aside).map_err(cannot("write", &aside))?;
+            changes.saved_in = Some(aside);
+        }
+        fs::create_dir_all(&self.folder).map_err(cannot("make", &self.folder))?;
+        for (path, file) in steps {
+            let target = self.folder.join(path.as_str());
+            match file {
+                Some(file) => {
+                    let kept_mode =
+                        fs::metadata(&target).map_or(0o644, |old| old.permissions().mode() & 0o666);
+                    let mode = if file.executable() {
+                        kept_mode | (kept_mode & 0o444) >> 2
+                    } else {
+                        kept_mode
+                    };
+                    write_atomically(&target, file.bytes(), mode)
+                        .map_err(cannot("write", &target))?;
+                    changes.written.push(path.to_string());
+                }
+                None => {
+                    fs::remove_file(&target).map_err(cannot("remove", &target))?;
+                    changes.removed.push(path.to_string());
+                }
+            }
+        }
+        self.accept(files.clone())?;
+        Ok(changes)
+    }
+}

@@ -1,0 +1,208 @@
+//! Making the agent, the judge and the evolver that a configuration names.
+
+use std::{sync::Arc, time::Duration};
+
+use node::{
+    Agent, Evolver, Goal, Worker,
+    agent::{CommandAgent, Router},
+    evolver::{Brief, Cards, CommandEvolver, Keywords, Proposal},
+    judge::{CommandJudge, Judge, Matcher, PerTask, SqlJudge},
+    work::{Fault, RunLog, Sandbox, Shell},
+};
+use protocol::{Digest, Hasher};
+
+use super::{
+    Cases, Project,
+    config::{AgentKind, EvolverKind, JudgeKind, SandboxKind},
+};
+use crate::failure::{Failure, Result, cannot};
+
+const AGENT_TIMEOUT: Duration = Duration::from_secs(300);
+const EVOLVER_TIMEOUT: Duration = Duration::from_secs(1800);
+const QUERY_TIMEOUT: Duration = Duration::from_secs(10);
+
+/// All that it takes to run a node.
+pub struct Equipment {
+    pub settings: node::Settings,
+    pub worker: Worker,
+    pub cases: Cases,
+}
+
+/// Stands in where a project names no evolver. It can still score, try and install.
+struct NoEvolver;
+
+impl Evolver for NoEvolver {
+    fn propose(&self, _: &Brief) -> Result<Proposal, Fault> {
+        Ok(Proposal::default())
+    }
+}
+
+impl Project {
+    /// Rollouts count against the budgets unless the goal is to rest, as for `eval` and `check`.
+    pub fn equip(&self, goal: Goal, team: Option<&str>) -> Result<Equipment> {
+        let shell = Arc::new(Shell::new(self.folder.clone(), self.sandbox()?));
+        let (agent, judge) = (self.agent(&shell)?, Arc::new(PerTask(self.judge(&shell)?)));
+        let mut settings = self.settings(goal, team);
+        let cases = self.read_cases(&settings.tags, &*judge)?;
+        let evolver = match self.evolver(&shell)? {
+            Some(evolver) => evolver,
+            None if goal == Goal::Evolve => {
+                return Err(self.mistake(
+                    "evolver",
+                    "there is no evolver",
+                    "add [evolver] with a `command`, or with `kind = \"cards\"`",
+                ));
+            }
+            None => {
+                settings.budget.proposals = Some(0);
+                Arc::new(NoEvolver)
+            }
+        };
+        settings.fingerprint =
+            Hasher::new("tools").digest(agent.fingerprint()).digest(judge.fingerprint()).finish();
+        let described = &self.config.evolver;
+        let program = described.command.as_ref().map(|command| shell.fingerprint(command));
+        settings.evolver = Digest::of(format!("{:?} {program:?}", described.kind).as_bytes());
+        settings.deterministic |= agent.is_deterministic();
+        let state = self.home.make()?;
+        let worker = Worker {
+            log: RunLog::on_disk(state, goal != Goal::Rest).map_err(cannot("write", state))?,
+            shell,
+            jobs: self.config.agent.jobs.unwrap_or(1),
+            timeout: self.judge_timeout(),
+            required_artifacts: self.config.agent.artifacts.clone(),
+            ..Worker::new(agent, judge, evolver, cases.all.clone())
+        };
+        Ok(Equipment { settings, worker, cases })
+    }
+
+    pub fn has_evolver(&self) -> bool {
+        self.config.evolver.kind.is_some() || self.config.evolver.command.is_some()
+    }
+
+    fn judge_timeout(&self) -> Duration {
+        self.config.judge.timeout.or(self.config.agent.timeout).unwrap_or(AGENT_TIMEOUT)
+    }
+
+    /// The command of a table, which must be there exactly if its kind is `command` or not given.
+    fn command(&self, table: &str, command: Option<&String>, wanted: bool) -> Result<String> {
+        match (command.filter(|command| !command.trim().is_empty()), wanted) {
+            (None, true) => Err(self.mistake(
+                table,
+                format!("[{table}] has no `command`"),
+                "add `command`, or name a built-in `kind`",
+            )),
+            (Some(_), false) => Err(self.mistake(
+                &format!("{table}.command"),
+                format!("[{table}] has both a built-in `kind` and a `command`"),
+                "remove one",
+            )),
+            (command, _) => Ok(command.cloned().unwrap_or_default()),
+        }
+    }
+
+    fn agent(&self, shell: &Arc<Shell>) -> Result<Arc<dyn Agent>> {
+        let agent = &self.config.agent;
+        let kind = agent.kind.unwrap_or(AgentKind::Command);
+        let command = self.command("agent", agent.command.as_ref(), kind == AgentKind::Command)?;
+        let timeout = agent.timeout.unwrap_or(AGENT_TIMEOUT);
+        Ok(match kind {
+            AgentKind::Command => {
+                Arc::new(CommandAgent::new(command, timeout, &agent.version, shell.clone()))
+            }
+            AgentKind::Router => Arc::new(Router::default()),
+        })
+    }
+
+    fn judge(&self, shell: &Arc<Shell>) -> Result<Arc<dyn Judge>> {
+        let judge = &self.config.judge;
+        let kind = judge.kind.unwrap_or(if judge.command.is_some() {
+            JudgeKind::Command
+        } else {
+            JudgeKind::Exact
+        });
+        let command = self.command("judge", judge.command.as_ref(), kind == JudgeKind::Command)?;
+        Ok(match kind {
+            JudgeKind::Command => {
+                Arc::new(CommandJudge::new(command, self.judge_timeout(), shell.clone()))
+            }
+            JudgeKind::Sql => {
+                let fix = "set `database` to a SQLite file, a .sql script, or a folder of them";
+                let database = judge
+                    .database
+                    .as_ref()
+                    .ok_or_else(|| self.mistake("judge", "the sql judge has no `database`", fix))?;
+                let opened = SqlJudge::open(
+                    &self.source.beside(database),
+                    judge.timeout.unwrap_or(QUERY_TIMEOUT),
+                );
+                Arc::new(opened.map_err(|problem| self.mistake("judge.database", problem, fix))?)
+            }
+            // The other judges have the same names in both lists.
+            matching => {
+                let usual = Matcher::new(
+                    serde_json::from_value(serde_json::json!(matching))
+                        .map_err(Failure::running)?,
+                );
+                Arc::new(Matcher {
+                    ignore_case: judge.ignore_case,
+                    tolerance: judge.tolerance.unwrap_or(usual.tolerance),
+                    ..usual
+                })
+            }
+        })
+    }
+
+    fn evolver(&self, shell: &Arc<Shell>) -> Result<Option<Arc<dyn Evolver>>> {
+        let evolver = &self.config.evolver;
+        let Some(kind) = evolver.kind.or(evolver.command.as_ref().map(|_| EvolverKind::Command))
+        else {
+            return Ok(None);
+        };
+        let command =
+            self.command("evolver", evolver.command.as_ref(), kind == EvolverKind::Command)?;
+        let timeout = evolver.timeout.unwrap_or(EVOLVER_TIMEOUT);
+        Ok(Some(match kind {
+            EvolverKind::Command => {
+                Arc::new(CommandEvolver { command, timeout, shell: shell.clone() })
+            }
+            EvolverKind::Cards => Arc::new(Cards),
+            EvolverKind::Keywords => Arc::new(Keywords { mute: evolver.mute }),
+        }))
+    }
+
+    fn sandbox(&self) -> Result<Option<Sandbox>> {
+        let Some(described) = &self.config.sandbox else { return Ok(None) };
+        if described
+            .kind
+            .is_some_and(|kind| (kind == SandboxKind::Wrapper) != described.wrapper.is_some())
+        {
+            return Err(self.mistake(
+                "sandbox.kind",
+                "`kind` and `wrapper` disagree",
+                "give `wrapper` exactly if the kind is `wrapper`",
+            ));
+        }
+        let hidden = [
+            self.folder.join(&self.config.tasks),
+            self.folder.join(crate::state::FOLDER),
+            self.folder.join(".git"),
+        ];
+        let sandbox = Sandbox {
+            wrapper: described.wrapper.clone(),
+            env: described.env.clone(),
+            network: described.network,
+            read: described.read.iter().map(|path| self.folder.join(path)).collect(),
+            hide: hidden.into_iter().filter_map(|path| path.canonicalize().ok()).collect(),
+        };
+        let refuse = |why| {
+            self.mistake(
+                "sandbox",
+                format!("the sandbox does not work: {why}"),
+                "install or repair it, or remove [sandbox] to run without one",
+            )
+        };
+        sandbox.probe(&self.folder).map_err(refuse)?;
+        Ok(Some(sandbox))
+    }
+}

@@ -1,0 +1,144 @@
+//! The state folder: a member's key and store, and the way to them while another process has them.
+
+use std::{
+    fs,
+    os::unix::fs::{DirBuilderExt, PermissionsExt},
+    path::{Path, PathBuf},
+    time::{Duration, Instant},
+};
+
+use net::{Store, control};
+use protocol::{Digest, Identity, Stored};
+use serde::Serialize;
+
+use crate::{
+    failure::{Failure, Result, cannot},
+    output::Output,
+};
+
+pub const FOLDER: &str = ".evolvenet";
+pub const KEY: &str = "key";
+/// A node without lasting storage, as in CI, gets its key from here.
+const KEY_VARIABLE: &str = "EVOLVENET_KEY";
+/// Another command may have the store for a moment, or a process may be about to answer.
+const PATIENCE: Duration = Duration::from_secs(30);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    Node,
+    Aggregator,
+}
+
+#[derive(Clone, Debug)]
+pub struct Home {
+    pub project: PathBuf,
+    pub folder: PathBuf,
+    pub role: Role,
+}
+
+pub enum Reached {
+    /// No process is running, and the store is ours.
+    Store(Box<(Store, Stored)>),
+    Answer(Output),
+}
+
+pub fn random() -> Result<[u8; 32]> {
+    let mut bytes = [0; 32];
+    getrandom::fill(&mut bytes)
+        .map_err(|error| Failure::running(format!("the system has no random numbers: {error}")))?;
+    Ok(bytes)
+}
+
+impl Home {
+    pub fn new(project: &Path, role: Role) -> Self {
+        let name = if role == Role::Node { "node" } else { "aggregator" };
+        Self { project: project.to_owned(), folder: project.join(FOLDER).join(name), role }
+    }
+
+    /// The member that a folder holds: its node, unless it has only an aggregator.
+    pub fn find(project: &Path) -> Self {
+        let (node, aggregator) =
+            (Self::new(project, Role::Node), Self::new(project, Role::Aggregator));
+        let has_node = project.join(crate::project::CONFIG).exists() && node.exists();
+        if aggregator.exists() && !has_node { aggregator } else { node }
+    }
+
+    pub fn exists(&self) -> bool {
+        self.folder.join("store").exists()
+    }
+
+    /// Makes the folder, for its owner only and out of Git's sight.
+    pub fn make(&self) -> Result<&Path> {
+        if !self.folder.exists() {
+            fs::DirBuilder::new()
+                .recursive(true)
+                .mode(0o700)
+                .create(&self.folder)
+                .map_err(cannot("make", &self.folder))?;
+            let ignore = self.project.join(FOLDER).join(".gitignore");
+            fs::write(&ignore, "*\n").map_err(cannot("write", &ignore))?;
+        } else if fs::metadata(&self.folder)
+            .is_ok_and(|folder| folder.permissions().mode() & 0o077 != 0)
+        {
+            // A copy or a restored cache may have opened it up, and it guards the control socket.
+            fs::set_permissions(&self.folder, fs::Permissions::from_mode(0o700))
+                .map_err(cannot("protect", &self.folder))?;
+        }
+        Ok(&self.folder)
+    }
+
+    pub fn write(&self, name: &str, bytes: &[u8]) -> Result<()> {
+        let file = self.make()?.join(name);
+        harness::folder::write_atomically(&file, bytes, 0o600).map_err(cannot("write", &file))
+    }
+
+    pub fn read_key(&self, name: &str) -> Result<Option<Identity>> {
+        let file = self.folder.join(name);
+        let (text, origin) = match std::env::var(KEY_VARIABLE)
+            .ok()
+            .filter(|text| self.role == Role::Node && !text.is_empty())
+        {
+            Some(text) => (text, format!("${KEY_VARIABLE}")),
+            None if file.exists() => (
+                fs::read_to_string(&file).map_err(cannot("read", &file))?,
+                file.display().to_string(),
+            ),
+            None => return Ok(None),
+        };
+        let secret: Digest = text.trim().parse().map_err(|_| {
+            Failure::input(format!("{origin} is not a key; a key is 64 hexadecimal digits"))
+        })?;
+        Ok(Some(Identity::from_secret(secret.0)))
+    }
+
+    pub fn new_key(&self, name: &str) -> Result<Identity> {
+        let secret = random()?;
+        self.write(name, format!("{}\n", Digest(secret)).as_bytes())?;
+        Ok(Identity::from_secret(secret))
+    }
+
+    /// Takes the store, or has the process that holds it answer `request`.
+    pub fn reach(&self, request: &impl Serialize) -> Result<Reached> {
+        let (folder, started) = (self.make()?, Instant::now());
+        loop {
+            match Store::open(&folder.join("store")) {
+                Err(net::Error::Busy) if started.elapsed() < PATIENCE => {}
+                opened => return Ok(Reached::Store(Box::new(opened?))),
+            }
+            match control::ask::<Result<Output>>(folder, request) {
+                Ok(answer) => return answer.map(Reached::Answer),
+                Err(_) => std::thread::sleep(Duration::from_millis(15)),
+            }
+        }
+    }
+
+    /// Takes the store for a process that will run.
+    pub fn take(&self) -> Result<(Store, Stored)> {
+        match self.reach(&crate::requests::Request::Status)? {
+            Reached::Store(opened) => Ok(*opened),
+            Reached::Answer(_) => {
+                Err(Failure::running(format!("{}; stop it first", net::Error::Busy)))
+            }
+        }
+    }
+}

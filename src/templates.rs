@@ -1,0 +1,33 @@
+//! The projects that `init` can start from.
+
+use protocol::{File, Harness, HarnessPath};
+
+/// The first is the default.
+pub const NAMES: [&str; 1] = ["starter"];
+
+macro_rules! files {
+    ($($name:literal),* $(,)?) => { [$(($name, include_str!(concat!("../templates/", $name)))),*] };
+}
+
+/// Those under `shared/` belong to every template.
+const FILES: &[(&str, &str)] = &files![
+    "shared/tasks.jsonl",
+    "starter/evolvenet.toml",
+    "starter/agent.sh",
+    "starter/harness/harness.toml",
+    "starter/harness/instructions.md",
+];
+
+/// A template's project files, and its harness.
+pub fn files(template: &str) -> (Vec<(&'static str, &'static str)>, Harness) {
+    let own = FILES.iter().filter_map(|(path, text)| {
+        let (folder, name) = path.split_once('/')?;
+        [template, "shared"].contains(&folder).then_some((name, *text))
+    });
+    let (harness, project): (Vec<_>, Vec<_>) =
+        own.partition(|(name, _)| name.starts_with("harness/"));
+    let file = |(name, text): (&str, &str)| {
+        Some((HarnessPath::new(name.strip_prefix("harness/")?).ok()?, File::from_text(text)))
+    };
+    (project, harness.into_iter().filter_map(file).collect())
+}
