@@ -42,6 +42,16 @@ impl Frame {
     }
 }
 
+/// The frame that carries a record whole, for tests that play a member.
+pub fn frame_of(record: Bytes) -> Bytes {
+    Frame::Record(record).encode()
+}
+
+/// The record that a frame carries whole, not yet verified.
+pub fn record_in(frame: &[u8]) -> Option<Bytes> {
+    if let Ok(Frame::Record(record)) = codec::decode(frame) { Some(record) } else { None }
+}
+
 pub(crate) enum Step {
     Nothing,
     Reply(Frame),

@@ -39,6 +39,11 @@ impl Counts {
         self.z() < -1.0
     }
 
+    /// Whether so much broke that a harmful part may be hiding behind a helpful one.
+    pub fn may_hide_harm(&self) -> bool {
+        self.broke >= 3
+    }
+
     fn is_possible(&self) -> bool {
         let moved = u64::from(self.fixed) + u64::from(self.broke);
         moved + u64::from(self.errored) <= u64::from(self.tasks)
@@ -96,6 +101,12 @@ impl Evidence {
 
     pub fn total(&self) -> Counts {
         self.slices.iter().map(|slice| slice.counts).sum()
+    }
+
+    /// Whether the trial rule rejects it overall, or a slice is harmed beyond doubt. There are many
+    /// slices, so one of them would often fail the plain rule by chance.
+    pub fn shows_harm(&self) -> bool {
+        self.total().shows_harm() || self.slices.iter().any(|slice| slice.counts.z() < -2.0)
     }
 
     pub fn is_well_formed(&self) -> bool {

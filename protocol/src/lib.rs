@@ -35,7 +35,7 @@ mod version;
 
 pub use adaptation::{Adaptation, Kind};
 pub use conflict::{Conflict, Settlement, overlapping_edits};
-pub use courier::MAX_FRAME;
+pub use courier::{MAX_FRAME, frame_of, record_in};
 pub use digest::{AdaptationId, Digest, Hasher, NetworkId, VersionId};
 pub use edit::{Edit, Misfit};
 pub use evidence::{Counts, Evidence, Slice};

@@ -62,6 +62,12 @@ pub struct Offered {
     pub evidence: Evidence,
 }
 
+impl Offered {
+    pub fn new(adaptations: Vec<Adaptation>, evidence: Evidence) -> Self {
+        Self { adaptations, evidence }
+    }
+}
+
 /// All that one node offers in one round. An empty offer says that it has finished.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Offer {

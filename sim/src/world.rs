@@ -174,6 +174,19 @@ impl World {
         Some(result)
     }
 
+    /// Gives a node its owner's order, if it is up.
+    pub fn command<T>(
+        &mut self,
+        member: usize,
+        order: impl FnOnce(&mut Node, &mut Effects<Job>) -> T,
+    ) -> Option<T> {
+        let (now, mut out) = (self.time(member), Effects::default());
+        let Some(Process::Node(node)) = &mut self.members[member].process else { return None };
+        let result = node.order(now, &mut out, order);
+        self.carry_out(member, out, |job| job, None);
+        Some(result)
+    }
+
     fn plan(&mut self, delay: u64, member: usize, happening: Happening) {
         self.sequence += 1;
         self.agenda.insert((self.clock + delay, self.sequence), (member, happening));

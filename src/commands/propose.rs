@@ -94,7 +94,7 @@ impl Propose {
         let queued = ask(&project, Request::Propose { screened, force: self.force })?.json;
         let ids: Vec<AdaptationId> =
             serde_json::from_value(queued["ids"].clone()).map_err(Failure::running)?;
-        deployment.accept_once_adopted(files, ids.clone())?;
+        deployment.accept_once_adopted(files.clone(), ids.clone())?;
         let named = format!(
             "{} ({})",
             count(ids.len(), "adaptation"),
@@ -122,6 +122,9 @@ impl Propose {
             let ruling = ruling.ok_or_else(|| Failure::running("your edits are not tried yet: the run was interrupted, or the budget is too small"))?;
             (ruling.action == Action::Adopted, ruling.text)
         };
+        if adopted {
+            deployment.accept(files)?;
+        }
         let version = Installed::of(&project)?.version;
         text += &match adopted {
             true => format!("Adopted {named}: {reason}. This is version {version}."),

@@ -134,18 +134,22 @@ impl<'a> Deployment<'a> {
             .collect();
         let (mut changes, mut steps, mut edited) =
             (Changes::default(), Vec::new(), Harness::default());
+        // Deleting a file is an edit. Deleting them all is starting afresh.
+        let is_emptied = self.memory.written.files().all(|(path, _)| self.on_disk(path).is_none());
         for path in paths {
             let (found, last, next) = (
                 self.on_disk(&path),
                 self.memory.written.get(path.as_str()),
                 files.get(path.as_str()),
             );
-            let is_edited = found
-                .as_ref()
-                .filter(|found| Some(*found) != last && Some(*found) != base.get(path.as_str()));
+            let is_edited =
+                found.as_ref().filter(|found| Some(*found) != last.or(base.get(path.as_str())));
             if found.as_ref() == next {
                 continue;
-            } else if is_edited.is_some() && next == last && !force {
+            } else if (is_edited.is_some() || found.is_none() && !is_emptied)
+                && next == last
+                && !force
+            {
                 changes.kept.push(path.to_string());
                 continue;
             }

@@ -48,8 +48,8 @@ impl Inquiry {
         kinds
     }
 
-    /// The pooled counts of a subject, if they show harm. Earlier rounds weigh in only against
-    /// something that shows no gain now.
+    /// The pooled counts of a subject, if they show harm. A good record outweighs a slightly bad
+    /// round, and a bad record counts only against something that shows no gain now.
     fn pooled_harm(&mut self, subject: &str, now: &ByTeam) -> Option<Counts> {
         let pool = |by_team: &ByTeam| match self.policy {
             Policy::Scoped => trimmed(by_team),
@@ -59,7 +59,10 @@ impl Inquiry {
         self.record.add(subject, now);
         // Noise alone passes the trial rule one time in six.
         let bar = if now.keys().any(|team| self.noisy.contains(team)) { -2.0 } else { -1.0 };
-        [present, overall].into_iter().find(|counts| counts.z() < bar && present.net() <= 0)
+        let convincing = [(present, bar - 1.0), (overall, bar)]
+            .into_iter()
+            .find(|(counts, bar)| counts.z() < *bar);
+        convincing.map(|(counts, _)| counts).filter(|_| present.net() <= 0)
     }
 
     pub(super) fn after_whole(&mut self, probes: Vec<Probe>) -> Stage {
@@ -147,7 +150,7 @@ impl Inquiry {
                 (Some(counts), _) => format!("over the other teams, {subject} {counts}"),
                 (None, _) => {
                     suspects.extend(
-                        answers.iter().filter(|p| p.counts().shows_harm()).map(|p| (*p).clone()),
+                        answers.iter().filter(|p| self.is_suspect(p)).map(|p| (*p).clone()),
                     );
                     continue;
                 }
@@ -177,13 +180,25 @@ impl Inquiry {
         self.suspect_kinds.contains(&kind) && count(-1) >= 3 && count(-1) > count(1)
     }
 
+    fn is_suspect(&self, probe: &Probe) -> bool {
+        let divisible = probe.group.positions.len() > 1 && !self.noisy.contains(&probe.group.team);
+        probe.evidence.shows_harm() || divisible && probe.counts().may_hide_harm()
+    }
+
+    /// Marks a group for narrowing, unless it was only looked into and does no harm as a whole.
+    fn convict(&mut self, probe: Probe) {
+        if probe.counts().net() < 0 || probe.evidence.shows_harm() {
+            self.harmful.push(probe);
+        }
+    }
+
     fn ask_parts(&mut self, suspects: Vec<Probe>, depth: u8) -> Stage {
         for suspect in suspects {
             let Group { team, subject, kind, mut positions } = suspect.group.clone();
             // A noisy team is asked once more about a single entry, so that chance must strike twice.
             let confirm = depth == 1 && self.noisy.contains(&team);
             if depth > MAX_DEPTH || positions.len() == 1 && !confirm {
-                self.harmful.push(suspect);
+                self.convict(suspect);
                 continue;
             }
             let focus = without(&positions);
@@ -205,7 +220,7 @@ impl Inquiry {
             self.parents.push(suspect);
         }
         if self.asked.is_empty() {
-            self.harmful.append(&mut self.parents);
+            std::mem::take(&mut self.parents).into_iter().for_each(|parent| self.convict(parent));
             return self.ask_pairs();
         }
         Stage::Parts { depth }
@@ -219,12 +234,11 @@ impl Inquiry {
             let parts = probes
                 .iter()
                 .filter(|p| p.group.team == *team && positions.contains(&p.group.positions[0]));
-            let guilty =
-                |p: &&Probe| if noisy { p.counts().shows_harm() } else { p.counts().net() < 0 };
+            let guilty = |p: &&Probe| self.is_suspect(p) || !noisy && p.counts().net() < 0;
             let guilty: Vec<_> = parts.clone().filter(guilty).cloned().collect();
             // If no part explains the harm, the parts do it together. For a noisy team, it was chance.
             if guilty.is_empty() && !(noisy && parts.count() > 0) {
-                self.harmful.push(parent);
+                self.convict(parent);
             }
             suspects.extend(guilty);
         }

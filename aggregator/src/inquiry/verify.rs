@@ -27,7 +27,9 @@ impl Inquiry {
 
     pub(super) fn after_pairs(&mut self, probes: &[Probe]) -> Stage {
         let mut innocent: BTreeMap<&str, &Probe> = BTreeMap::new();
-        for probe in probes.iter().filter(|probe| probe.counts().net() >= 0) {
+        for probe in
+            probes.iter().filter(|probe| probe.counts().net() >= 0 && !probe.evidence.shows_harm())
+        {
             let best = innocent.entry(&probe.group.team).or_insert(probe);
             *best = std::cmp::max_by_key(probe, *best, |probe| probe.counts().net());
         }
@@ -90,9 +92,9 @@ impl Inquiry {
         if last { Stage::Done } else { Stage::Rebuild }
     }
 
-    /// For a team that leaving out did not help, only what gains by itself stays.
+    /// For a team that leaving out did not help, whatever loses by itself goes.
     pub(super) fn after_rebuild(&mut self, probes: &[Probe]) -> Stage {
-        for probe in probes.iter().filter(|probe| probe.counts().net() <= 0) {
+        for probe in probes.iter().filter(|probe| probe.counts().net() < 0) {
             self.narrow(probe, &probe.group.positions, &Scope::tag_in(TEAM, [&probe.group.team]));
         }
         for (team, (probe, _)) in self.whole.clone() {

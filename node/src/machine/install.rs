@@ -22,6 +22,7 @@ use crate::tasks::Case;
 
 /// An acknowledged offer that has no outcome after this many rounds was lost with a backup.
 const OUTCOME_WITHIN: u64 = 8;
+const MAX_DISOWNED: usize = 10_000;
 const MAX_GROUPS: usize = 16;
 
 type Ids = BTreeSet<AdaptationId>;
@@ -85,6 +86,7 @@ impl Node {
         let left_out = self.check(&version, base.clone(), &overlay, round)?;
 
         self.state.overlay = overlay;
+        self.remember_removals();
         if moves {
             tracing::info!(version = version.number, hash = version.hash().short(), "installed");
             self.history.follow(version.clone(), base, first, out);
@@ -105,6 +107,20 @@ impl Node {
         self.lab.tidy();
         self.refresh();
         Ok(())
+    }
+
+    /// Keeps the evolver from proposing again, round after round, what the network has taken out.
+    fn remember_removals(&mut self) {
+        let (Some(link), Some(member)) = (&self.link, &self.state.membership) else { return };
+        let outcomes = link
+            .replica
+            .summaries()
+            .filter(|summary| summary.round > member.settled)
+            .flat_map(|summary| &summary.outcomes);
+        let removed = outcomes
+            .filter(|outcome| outcome.scope.is_nowhere() && outcome.authors.contains(&member.team));
+        let room = MAX_DISOWNED.saturating_sub(self.state.disowned.len());
+        self.state.disowned.extend(removed.map(|outcome| outcome.id).take(room));
     }
 
     /// The overlay without what `version` has decided, and with the untested entries back in.
@@ -225,7 +241,17 @@ impl Node {
     ) -> Result<Option<(Ids, Counts)>, Halt> {
         let all: Ids = suspects.iter().map(Entry::id).collect();
         let before = after.without(&all);
-        let Some(whole) = self.harm(&before, after, cases, round)? else { return Ok(None) };
+        let whole = match self.harm(&before, after, cases, round)? {
+            Some(harm) => harm,
+            None if all.is_empty() || self.is_noisy()? => return Ok(None),
+            None => self.lab.compare(&before, after, &Lab::affected(&before, after, cases), 0)?,
+        };
+        if !whole.counts().shows_harm()
+            && !whole.counts().may_hide_harm()
+            && !self.settings.no_regressions
+        {
+            return Ok(None);
+        }
         let mut order: Vec<_> = suspects
             .iter()
             .map(|entry| (entry.adaptation.kind(), &entry.authors, entry.id()))
@@ -235,7 +261,8 @@ impl Node {
         let mut trace = || {
             for group in order.chunks(order.len().div_ceil(MAX_GROUPS)) {
                 let ids = group.iter().map(|(_, _, id)| *id).collect();
-                if self.lab.compare(&after.without(&ids), after, &changed, 0)?.counts().net() < 0 {
+                let counts = self.lab.compare(&after.without(&ids), after, &changed, 0)?.counts();
+                if counts.shows_harm() || counts.net() < 0 && whole.counts().shows_harm() {
                     guilty.extend(ids);
                 }
             }

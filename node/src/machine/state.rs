@@ -234,7 +234,7 @@ pub(super) struct State {
     pub barren: (u32, usize),
     /// Each under the digest of its adaptations' ids.
     pub rejected: VecDeque<(Digest, Rejected)>,
-    /// What the owner has reverted or vetoed. Only the owner brings it back.
+    /// What the owner or the network has taken out. Only the owner brings it back.
     pub disowned: BTreeSet<AdaptationId>,
     /// Hidden tasks that an adopted adaptation fixed.
     pub regressions: VecDeque<Task>,

@@ -1,0 +1,116 @@
+//! Harm is traced to its cause and narrowed away, and the gains stay.
+
+mod rig;
+
+use evolvenet_sim::Participant;
+use node::{
+    agent::Request,
+    evolver::{Brief, Proposal},
+};
+use rig::*;
+
+/// A team that needs `topic`, and proposes it together with these other lines, each in its own file.
+fn author(team: &str, topic: &'static str, extra: Option<&'static str>) -> Participant {
+    let edits = move || {
+        [add_line("notes.md", topic)]
+            .into_iter()
+            .chain(extra.map(|line| add_line("more.md", line)))
+            .collect()
+    };
+    member(
+        team,
+        &[topic],
+        6,
+        Scripted(knows_topic, true),
+        Proposing(move |_: &Brief| Proposal { edits: edits(), ..Proposal::default() }),
+    )
+}
+
+/// A team that gains from `ant`, and whose `dog` tasks break when `breaks` says so.
+fn victim(breaks: impl Fn(&protocol::Harness) -> bool + Send + Sync + 'static) -> Participant {
+    let agent = move |request: &Request| {
+        if topic(request.input) == "dog" {
+            !breaks(&request.harness.harness)
+        } else {
+            knows_topic(request)
+        }
+    };
+    member(
+        "v",
+        &["ant", "dog"],
+        6,
+        Scripted(agent, true),
+        Proposing(|_: &Brief| Proposal::default()),
+    )
+}
+
+#[test]
+fn harm_that_a_gain_hides_is_narrowed_for_the_harmed_team_only() {
+    let mut world = calm(network(vec![
+        author("a", "ant", Some("poison")),
+        author("b", "bee", Some("harmless")),
+        victim(|h| has_line(h, "poison")),
+    ]));
+    settle(&mut world, 1);
+    assert!(
+        uses(&world, 3, "dog", "ant")
+            && uses(&world, 3, "dog", "harmless")
+            && !uses(&world, 3, "dog", "poison")
+    );
+    assert!(uses(&world, 1, "ant", "poison") && uses(&world, 2, "bee", "poison"));
+    assert!(world.node(3).unwrap().overlay().left_out.is_empty(), "the version itself is safe");
+}
+
+#[test]
+fn only_the_harmed_slice_is_cut_out_where_the_tag_is_shared() {
+    let mut harmed = victim(|harness| has_line(harness, "ant"));
+    harmed.settings.shared_tags.insert("topic".into());
+    let mut world = calm(network(vec![author("a", "ant", None), harmed]));
+    settle(&mut world, 1);
+    assert!(uses(&world, 2, "ant", "ant") && !uses(&world, 2, "dog", "ant"));
+}
+
+#[test]
+fn of_a_pair_that_harms_only_together_one_stays() {
+    let both =
+        |harness: &protocol::Harness| has_line(harness, "left") && has_line(harness, "right");
+    let mut world = calm(network(vec![
+        author("a", "asp", Some("left")),
+        author("b", "bee", Some("right")),
+        victim(both),
+    ]));
+    settle(&mut world, 1);
+    assert_ne!(uses(&world, 3, "dog", "left"), uses(&world, 3, "dog", "right"));
+}
+
+#[test]
+fn two_adaptations_that_each_harm_both_go() {
+    let either = |harness: &protocol::Harness| has_line(harness, "asp") || has_line(harness, "bee");
+    let mut world = calm(network(vec![
+        author("a", "asp", None),
+        author("b", "bee", None),
+        author("c", "cat", None),
+        victim(either),
+    ]));
+    settle(&mut world, 1);
+    assert!(
+        !uses(&world, 4, "dog", "asp")
+            && !uses(&world, 4, "dog", "bee")
+            && uses(&world, 4, "dog", "cat")
+    );
+}
+
+#[test]
+fn a_node_that_missed_the_trial_leaves_out_what_harms_it() {
+    let mut world = calm(network(vec![
+        author("a", "ant", Some("poison")),
+        author("b", "bee", None),
+        victim(|h| has_line(h, "poison")),
+    ]));
+    world.network.participants[2].joins = 2;
+    settle(&mut world, 1);
+    assert!(
+        world.aggregator().unwrap().version().entries.iter().all(|entry| entry.scope.is_global())
+    );
+    assert!(!uses(&world, 3, "dog", "poison") && uses(&world, 3, "ant", "ant"));
+}

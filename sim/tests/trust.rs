@@ -1,0 +1,238 @@
+//! What members cannot do to each other, and what happens when one is away.
+
+mod rig;
+
+use std::{sync::Arc, time::Duration};
+
+use aggregator::Schedule;
+use evolvenet_sim::World;
+use node::evolver::{Brief, Proposal};
+use protocol::{
+    Adaptation, Evidence, Identity, Kind, Message, Offer, Offered, Verified, Version, frame_of,
+};
+use rig::*;
+
+const LONG: Duration = Duration::from_secs(100_000);
+
+fn at_rest() -> World {
+    let mut network = three_teams();
+    network.settings.schedule = Schedule::OnDemand;
+    let mut world = calm(network);
+    world.operate(|aggregator, _, out| aggregator.request_round(out));
+    run_for(&mut world, 1);
+    world.operate(|aggregator, _, out| aggregator.request_round(out));
+    settle(&mut world, 1);
+    run_for(&mut world, 5);
+    world
+}
+
+fn signed(world: &World, key: &Identity, message: Message) -> bytes::Bytes {
+    Verified::sign(message, key, world.network.identity.id().network()).bytes().clone()
+}
+
+fn offer(sequence: u64, line: &str) -> Message {
+    let adaptation =
+        Adaptation::new(Kind::Rule, vec![add_line("notes.md", line).1], Default::default());
+    Message::Offer(Arc::new(Offer {
+        round: 9,
+        sequence,
+        bundles: vec![Offered::new(vec![adaptation], Evidence::default())],
+    }))
+}
+
+fn rival(version: &Version) -> Message {
+    Message::Version(Arc::new(Version { entries: Vec::new(), ..version.clone() }))
+}
+
+#[test]
+fn forged_replayed_oversized_and_foreign_input_changes_nothing() {
+    let mut world = at_rest();
+    let (hub, a, stranger) = (
+        world.network.identity.clone(),
+        world.network.participants[0].identity.clone(),
+        Identity::from_secret([9; 32]),
+    );
+    let current = world.aggregator().unwrap().version();
+    let next = Message::Version(Arc::new(current.next(current.base, Vec::new())));
+    let mut tampered = signed(&world, &hub, next.clone()).to_vec();
+    tampered[80] ^= 1;
+    let records = [
+        signed(&world, &a, next.clone()),
+        signed(&world, &stranger, next.clone()),
+        Verified::sign(next, &hub, stranger.id().network()).bytes().clone(),
+        tampered.into(),
+        signed(&world, &hub, Message::Version(Arc::new(Version::first(current.base)))),
+        signed(&world, &a, offer(1, "an old sequence number")),
+        signed(&world, &stranger, offer(u64::MAX, "not a member")),
+        signed(&world, &a, offer(u64::MAX, &"oversized ".repeat(40_000))),
+        signed(
+            &world,
+            &a,
+            Message::Roster(Arc::new(protocol::Roster {
+                serial: 99,
+                ..protocol::Roster::founded_by(a.id())
+            })),
+        ),
+    ];
+    let before = [0, 2].map(|member| world.disk(member).clone());
+    for record in records {
+        world.inject(1, 0, frame_of(record.clone()));
+        world.inject(1, 2, frame_of(record));
+    }
+    run_for(&mut world, 5);
+    assert!([0, 2].map(|member| world.disk(member).clone()) == before);
+    // The same route does take a genuine offer.
+    world.inject(1, 0, frame_of(signed(&world, &a, offer(u64::MAX, "genuine"))));
+    run_for(&mut world, 1);
+    assert_eq!(world.disk(0).under("pending/").count(), 1);
+}
+
+#[test]
+fn a_revoked_member_changes_nothing_and_learns_nothing() {
+    let mut world = at_rest();
+    world.crash(1, LONG, None);
+    world.operate(|aggregator, _, out| aggregator.revoke("a", out).unwrap());
+    world.operate(|aggregator, _, out| aggregator.request_round(out));
+    run_for(&mut world, 30);
+    assert_eq!(world.aggregator().unwrap().version().number, 2);
+    world.crash(1, Duration::ZERO, None);
+    let refusal = std::iter::repeat_with(|| world.step())
+        .take(10_000)
+        .find_map(Result::err)
+        .expect("it is told that it is out");
+    assert!(refusal.to_string().contains("revoked"), "{refusal}");
+    let a = world.network.participants[0].identity.clone();
+    world.inject(1, 0, frame_of(signed(&world, &a, offer(u64::MAX, "revoked"))));
+    let end = world.elapsed() + Duration::from_secs(30);
+    while world.elapsed() < end {
+        let _ = world.step();
+    }
+    assert_eq!(world.disk(0).under("pending/").count(), 0);
+    assert_eq!(world.node(1).unwrap().replica().unwrap().version().unwrap().number, 1);
+}
+
+#[test]
+fn a_flooding_member_is_limited_and_the_others_go_on() {
+    let mut world = at_rest();
+    let a = world.network.participants[0].identity.clone();
+    let hello = frame_of(signed(&world, &a, Message::Hello(Default::default())));
+    (0..1000).for_each(|_| world.inject(1, 0, hello.clone()));
+    world.operate(|aggregator, _, out| aggregator.request_round(out));
+    settle(&mut world, 2);
+    assert!(world.aggregator().unwrap().replica().refused > 850);
+}
+
+#[test]
+fn a_second_hash_for_one_number_halts_every_member() {
+    let mut world = at_rest();
+    let second =
+        signed(&world, &world.network.identity, rival(&world.aggregator().unwrap().version()));
+    world.inject(0, 1, frame_of(second));
+    run_for(&mut world, 20);
+    world.operate(|aggregator, _, out| aggregator.request_round(out));
+    run_for(&mut world, 60);
+    for node in (1..=3).map(|member| world.node(member).unwrap()) {
+        assert!(node.replica().unwrap().fork().is_some());
+        assert_eq!(node.history().version().number, 1);
+    }
+}
+
+#[test]
+fn an_aggregator_restored_from_a_backup_catches_up_before_it_signs() {
+    let mut world = calm(three_teams());
+    let backup = world.disk(0).clone();
+    settle(&mut world, 2);
+    let newest = world.node(1).unwrap().history().version();
+    world.crash(0, Duration::from_secs(3), Some(backup));
+    settle(&mut world, 5);
+    assert_eq!(world.aggregator().unwrap().archived(newest.number).unwrap().0.id(), newest.id());
+    assert!((1..=3).all(|member| world.node(member).unwrap().replica().unwrap().fork().is_none()));
+}
+
+#[test]
+fn peers_use_each_others_adaptations_while_the_aggregator_is_away() {
+    let mut world = calm(network(vec![learner("a", &["ant", "ape", "asp"]), {
+        member(
+            "b",
+            &["asp"],
+            2,
+            Scripted(knows_topic, true),
+            Proposing(|_: &Brief| Proposal::default()),
+        )
+    }]));
+    settle(&mut world, 1);
+    world.crash(0, Duration::from_secs(400), None);
+    assert!(!uses(&world, 2, "asp", "asp"));
+    run_for(&mut world, 390);
+    assert!(
+        uses(&world, 2, "asp", "asp") && world.node(2).unwrap().history().version().number == 1
+    );
+    run_until(&mut world, |world| world.node(2).unwrap().overlay().locals().next().is_none());
+    assert!(uses(&world, 2, "asp", "asp"));
+}
+
+#[test]
+fn a_quiet_network_spends_no_rollouts() {
+    let mut world = calm(three_teams());
+    settle(&mut world, 6);
+    let meters = |world: &World| [1, 2, 3].map(|member| world.node(member).unwrap().meter());
+    let before = meters(&world);
+    settle(&mut world, 10);
+    assert_eq!(meters(&world), before);
+}
+
+#[test]
+fn a_daily_cap_outlasts_rounds_and_restarts_and_nothing_untested_is_used() {
+    let mut network = three_teams();
+    network.participants[2].settings.budget.per_day = Some(10);
+    let mut world = calm(network);
+    settle(&mut world, 2);
+    world.crash(3, Duration::ZERO, None);
+    settle(&mut world, 4);
+    let capped = world.node(3).unwrap();
+    assert!(capped.meter() <= 10 && capped.history().version().number > 0);
+    assert!(
+        capped.overlay().left_out.values().any(|why| *why == node::LeftOut::Untested)
+            && !uses(&world, 3, "cat", "ant")
+    );
+}
+
+#[test]
+fn an_executable_change_is_never_run_before_its_approval() {
+    const SHELL: &str = "!`make clean`";
+    let propose = |_: &Brief| Proposal {
+        edits: vec![add_line("notes.md", &format!("ant\n{SHELL}"))],
+        ..Proposal::default()
+    };
+    let ran = Arc::new(std::sync::atomic::AtomicBool::new(false));
+    let seen = ran.clone();
+    let watchful = move |request: &node::agent::Request| {
+        seen.fetch_or(
+            has_line(&request.harness.harness, SHELL),
+            std::sync::atomic::Ordering::Relaxed,
+        );
+        knows_topic(request)
+    };
+    let mut author = member("a", &["ant"], 2, Scripted(knows_topic, true), Proposing(propose));
+    author.settings.trust_evolver = true;
+    let mut world = calm(network(vec![
+        author,
+        member(
+            "b",
+            &["ant"],
+            2,
+            Scripted(watchful, true),
+            Proposing(|_: &Brief| Proposal::default()),
+        ),
+    ]));
+    settle(&mut world, 2);
+    let waiting = world.node(2).unwrap().waiting();
+    assert!(
+        uses(&world, 1, "ant", SHELL)
+            && !uses(&world, 2, "ant", SHELL)
+            && !ran.load(std::sync::atomic::Ordering::Relaxed)
+    );
+    world.command(2, |node, _| node.approve(waiting[0].adaptation.id()).unwrap());
+    run_for(&mut world, 5);
+    assert!(uses(&world, 2, "ant", SHELL) && ran.load(std::sync::atomic::Ordering::Relaxed));
+}
