@@ -92,6 +92,16 @@ impl Aggregator {
         &self.replica
     }
 
+    /// Writes on the review board.
+    pub fn remark(
+        &mut self,
+        about: protocol::AdaptationId,
+        remark: &protocol::Remark,
+        out: &mut Out,
+    ) -> bool {
+        self.replica.remark(about, remark, out)
+    }
+
     pub fn roster(&self) -> Arc<Roster> {
         self.replica.roster().expect("`load` checked that there is a roster").shared()
     }
@@ -217,9 +227,7 @@ impl Aggregator {
     ) {
         match &**record {
             Message::Join(join) => self.join(now, record, join, out),
-            Message::Offer(_) | Message::Board(_) if via == Via::Gossip => {
-                out.then.push(Effect::Relay)
-            }
+            Message::Offer(_) if via == Via::Gossip => out.then.push(Effect::Relay),
             // Only from its author, who sends one at a time: that keeps the sequence in order.
             Message::Offer(_) if from == record.signer() && self.books.take_offer(record, out) => {
                 let receipt = self.replica.sign(Message::Receipt(record.digest()));

@@ -103,10 +103,14 @@ impl Evidence {
         self.slices.iter().map(|slice| slice.counts).sum()
     }
 
-    /// Whether the trial rule rejects it overall, or a slice is harmed beyond doubt. There are many
-    /// slices, so one of them would often fail the plain rule by chance.
+    /// Whether the trial rule rejects it overall, or a slice is harmed beyond doubt.
     pub fn shows_harm(&self) -> bool {
-        self.total().shows_harm() || self.slices.iter().any(|slice| slice.counts.z() < -2.0)
+        self.total().shows_harm() || self.has_harmed_slice()
+    }
+
+    /// There are many slices, so one of them would often fail the trial rule by chance.
+    pub fn has_harmed_slice(&self) -> bool {
+        self.slices.iter().any(|slice| slice.counts.z() < -2.0)
     }
 
     pub fn is_well_formed(&self) -> bool {

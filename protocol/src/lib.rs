@@ -9,6 +9,7 @@
 //! current, and [`Machine`] is the contract between a state machine and whatever drives it.
 
 mod adaptation;
+mod board;
 pub mod codec;
 mod conflict;
 mod courier;
@@ -34,6 +35,7 @@ mod trial;
 mod version;
 
 pub use adaptation::{Adaptation, Kind};
+pub use board::{Board, Remark};
 pub use conflict::{Conflict, Settlement, overlapping_edits};
 pub use courier::{MAX_FRAME, frame_of, record_in};
 pub use digest::{AdaptationId, Digest, Hasher, NetworkId, VersionId};

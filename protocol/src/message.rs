@@ -1,11 +1,16 @@
 //! Everything that members say to each other. The order of variants and fields is the wire format.
 
-use std::{collections::BTreeSet, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
-use crate::{Adaptation, Digest, Evidence, Harness, Roster, Summary, Trial, Version, VersionId};
+use crate::{
+    Adaptation, Digest, Evidence, Harness, MemberId, Roster, Summary, Trial, Version, VersionId,
+};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Message {
@@ -26,8 +31,8 @@ pub enum Message {
     Report(Arc<Report>),
     // From any member.
     Hello(Hello),
-    /// One change to the review board.
-    Board(Bytes),
+    /// The signer's change to the review board with this number.
+    Board(u32, Bytes),
 }
 
 /// The aggregator asks for something. Only the latest call matters.
@@ -107,6 +112,8 @@ pub struct Hello {
     pub summaries: BTreeSet<u64>,
     /// The last round whose result is installed.
     pub settled: u64,
+    /// How many of each member's changes to the review board it has.
+    pub board: BTreeMap<MemberId, u32>,
 }
 
 impl Message {
@@ -133,7 +140,10 @@ impl Message {
                 report.answers.len() <= Trial::MAX_QUESTIONS
                     && report.answers.iter().flatten().all(Evidence::is_well_formed)
             }
-            Self::Hello(hello) => hello.summaries.len() <= crate::Replica::SUMMARIES_KEPT,
+            Self::Hello(hello) => {
+                hello.summaries.len() <= crate::Replica::SUMMARIES_KEPT
+                    && hello.board.len() <= 2 * Roster::MAX_MEMBERS
+            }
             _ => true,
         }
     }

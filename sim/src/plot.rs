@@ -29,7 +29,7 @@ pub fn scores(lines: &[(String, Vec<f64>)]) -> Result<String, String> {
         let mut mesh = chart.configure_mesh();
         mesh.x_desc("round")
             .y_desc("held-out score")
-            .max_light_lines(0)
+            .light_line_style(TRANSPARENT)
             .label_style(("sans-serif", 15))
             .draw()?;
         for ((name, scores), colour) in lines.iter().rev().zip(COLOURS.iter().cycle()) {

@@ -1,5 +1,7 @@
 use std::path::Path;
 
+use protocol::Remark;
+
 use crate::{
     failure::Result,
     output::Output,
@@ -21,6 +23,16 @@ enum Decision {
     /// Keep an adaptation out for this team; on an aggregator, turn the waiting version down
     #[command(alias = "reject")]
     Veto { id: Option<String> },
+    /// Comment on an adaptation, on the board that all members share
+    Comment { id: String, text: String },
+    /// Put a label on an adaptation, on the board
+    Label {
+        id: String,
+        label: String,
+        /// Take this team's label off again
+        #[arg(long)]
+        remove: bool,
+    },
     /// Install no version after this one
     Pin {
         #[arg(value_parser = super::history::version)]
@@ -39,6 +51,13 @@ impl Review {
             Some(Decision::Approve { id }) => Request::Approve(id),
             Some(Decision::Veto { id }) => Request::Veto(id),
             Some(Decision::Pin { version }) => Request::Pin(Some(version)),
+            Some(Decision::Comment { id, text }) => Request::Remark(id, Remark::Comment(text)),
+            Some(Decision::Label { id, label, remove: false }) => {
+                Request::Remark(id, Remark::Label(label))
+            }
+            Some(Decision::Label { id, label, remove: true }) => {
+                Request::Remark(id, Remark::Unlabel(label))
+            }
             Some(Decision::Unpin) => Request::Pin(None),
             Some(Decision::Outgoing) => Request::Outgoing,
         };

@@ -81,6 +81,7 @@ fn catalogue(aggregator: &Aggregator) -> Catalogue<'_> {
         summaries: replica.summaries().map(Verified::shared).collect(),
         numbered: Box::new(|number| aggregator.archived(number)),
         runs: None,
+        replica: Some(replica),
         version,
     }
 }
@@ -103,6 +104,10 @@ pub fn answer(
         Request::Diff { from, to, tags } => catalogue(aggregator).diff(from, to, tags),
         Request::Review => Ok(review(aggregator)),
         Request::Backup => backup(store),
+        Request::Remark(name, remark) => {
+            let id = catalogue(aggregator).adaptation(&name)?;
+            super::remarked(aggregator.remark(id, &remark, out))
+        }
         Request::Revert(name) => {
             let named = catalogue(aggregator).name(&name)?;
             let amendment = match named {

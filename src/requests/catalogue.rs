@@ -31,6 +31,7 @@ pub struct Catalogue<'a> {
     pub summaries: Vec<Arc<Summary>>,
     pub numbered: Box<dyn Fn(u64) -> Option<(Arc<Version>, Arc<Harness>)> + 'a>,
     pub runs: Option<RunLog>,
+    pub replica: Option<&'a protocol::Replica>,
 }
 
 pub enum Named {
@@ -232,6 +233,31 @@ impl Catalogue<'_> {
         }
     }
 
+    /// What the members have written about an adaptation on the review board.
+    pub fn remarks(&self, id: AdaptationId) -> Output {
+        let (mut text, mut all) = (String::new(), Vec::new());
+        for replica in self.replica.iter() {
+            for (member, remark) in replica.board().remarks(id) {
+                let roster = replica.roster().filter(|roster| roster.has(member));
+                let who = roster.map_or("a former member", |roster| {
+                    roster.team(member).unwrap_or("the operator")
+                });
+                text += &match &remark {
+                    protocol::Remark::Comment(comment) => {
+                        format!("  {who}: {}\n", comment.replace('\n', "\n    | "))
+                    }
+                    protocol::Remark::Label(label) | protocol::Remark::Unlabel(label) => {
+                        format!("  {who} labels it {label:?}\n")
+                    }
+                };
+                let mut item = json!(remark);
+                item["by"] = who.into();
+                all.push(item);
+            }
+        }
+        Output::new(all.into(), text)
+    }
+
     /// How many of the runs behind a record are missing or altered.
     fn lost_runs(&self, record: &Record) -> usize {
         let is_lost = |log: &RunLog, (key, seal): &(protocol::Digest, protocol::Digest)| {
@@ -323,6 +349,9 @@ impl Catalogue<'_> {
             }
             outcomes.push(outcome_json(summary, outcome));
         }
+        let remarks = self.remarks(id);
+        text.extend((!remarks.text.is_empty()).then(|| format!("\nboard\n{}", remarks.text)));
+        json["board"] = remarks.json;
         let diff = adaptation.map(|adaptation| self.diff_of(adaptation));
         text += &format!("\n{}", diff.as_deref().unwrap_or("Its edits are not kept here.\n"));
         (json["evidence"], json["outcomes"], json["diff"]) =

@@ -38,6 +38,7 @@ pub enum Request {
     Review,
     Approve(Option<String>),
     Veto(Option<String>),
+    Remark(String, protocol::Remark),
     /// All of the store, packed.
     Backup,
     // For a node.
@@ -79,6 +80,18 @@ pub fn ask(folder: &Path, request: Request) -> Result<Output> {
         Role::Aggregator => aggregator::ask(&home, request),
         Role::Node => node::ask(&Project::open(folder)?, request),
     }
+}
+
+fn remarked(written: bool) -> Result<Output> {
+    let (bytes, remarks) = (protocol::Board::MAX_TEXT, protocol::Board::MAX_CHANGES);
+    let refusal = format!(
+        "nothing was written: the board takes changes of up to {bytes} bytes, {remarks} from each member of a network"
+    );
+    let done = Output::new(
+        serde_json::json!({"written": true}),
+        "It is on the board. The other members get it when they next connect.",
+    );
+    written.then_some(done).ok_or(Failure::input(refusal))
 }
 
 fn backup(store: &Store) -> Result<Output> {

@@ -146,6 +146,7 @@ fn catalogue<'a>(node: &'a Node, tags: Tags, folder: &Path) -> Catalogue<'a> {
             .collect(),
         numbered: Box::new(|number| node.history().numbered(number)),
         runs: RunLog::on_disk(folder, false).ok(),
+        replica: node.replica(),
     }
 }
 
@@ -174,6 +175,10 @@ pub fn answer(
         Request::Review => Ok(review(node, &view())),
         Request::Outgoing => Ok(outgoing(node, &view())),
         Request::Backup => backup(store),
+        Request::Remark(name, remark) => {
+            let id = view().adaptation(&name)?;
+            super::remarked(node.remark(id, &remark, out))
+        }
         Request::Installed { start_from } => {
             if let Some(base) = start_from.filter(|_| node.is_untouched()) {
                 let base = unpack(&base)?;
@@ -290,7 +295,8 @@ fn review(node: &Node, view: &Catalogue) -> Output {
             adaptation.reason,
             adaptation.claim
         );
-        text += &format!("  evidence  {}\n{diff}\n", evidence.as_deref().unwrap_or("none yet"));
+        text += &format!("  evidence  {}\n", evidence.as_deref().unwrap_or("none yet"));
+        text += &format!("{}{diff}\n", view.remarks(adaptation.id()).text);
         items.push(json!({"id": adaptation.id(), "to": waiting.to, "why": waiting.why, "authors": waiting.authors, "reason": adaptation.reason, "evidence": evidence, "diff": diff}));
     }
     text += if items.is_empty() {

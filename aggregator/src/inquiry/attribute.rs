@@ -15,6 +15,8 @@ const MAX_AUTHORS: usize = 16;
 /// A harmful group is cut into this many parts, and those once more.
 const PARTS: usize = 8;
 const MAX_DEPTH: u8 = 2;
+/// Three tasks broken and none fixed, or five against one.
+const CLEAR_HARM: f64 = -1.5;
 
 fn without(positions: &[usize]) -> Arm {
     Arm::Candidate { without: positions.iter().copied().collect() }
@@ -180,14 +182,29 @@ impl Inquiry {
         self.suspect_kinds.contains(&kind) && count(-1) >= 3 && count(-1) > count(1)
     }
 
-    fn is_suspect(&self, probe: &Probe) -> bool {
-        let divisible = probe.group.positions.len() > 1 && !self.noisy.contains(&probe.group.team);
-        probe.evidence.shows_harm() || divisible && probe.counts().may_hide_harm()
+    /// A team tests many groups, and some lose a task or two by chance; leaving those out costs more
+    /// than it saves. So any loss counts only where the candidate as a whole harmed the team.
+    fn is_guilty(&self, probe: &Probe) -> bool {
+        let (team, counts) = (&probe.group.team, probe.counts());
+        let is_harmed = self.whole.get(team).is_some_and(|(whole, _)| whole.counts().shows_harm());
+        match self.noisy.contains(team) {
+            true => probe.evidence.shows_harm(),
+            false => {
+                counts.z() < CLEAR_HARM
+                    || probe.evidence.has_harmed_slice()
+                    || is_harmed && counts.net() < 0
+            }
+        }
     }
 
-    /// Marks a group for narrowing, unless it was only looked into and does no harm as a whole.
+    fn is_suspect(&self, probe: &Probe) -> bool {
+        let divisible = probe.group.positions.len() > 1 && !self.noisy.contains(&probe.group.team);
+        self.is_guilty(probe) || divisible && probe.counts().may_hide_harm()
+    }
+
+    /// Marks a group for narrowing, unless it was only looked into.
     fn convict(&mut self, probe: Probe) {
-        if probe.counts().net() < 0 || probe.evidence.shows_harm() {
+        if self.is_guilty(&probe) {
             self.harmful.push(probe);
         }
     }
@@ -234,7 +251,7 @@ impl Inquiry {
             let parts = probes
                 .iter()
                 .filter(|p| p.group.team == *team && positions.contains(&p.group.positions[0]));
-            let guilty = |p: &&Probe| self.is_suspect(p) || !noisy && p.counts().net() < 0;
+            let guilty = |p: &&Probe| self.is_suspect(p);
             let guilty: Vec<_> = parts.clone().filter(guilty).cloned().collect();
             // If no part explains the harm, the parts do it together. For a noisy team, it was chance.
             if guilty.is_empty() && !(noisy && parts.count() > 0) {

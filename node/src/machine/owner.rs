@@ -282,6 +282,16 @@ impl Node {
         Ok(())
     }
 
+    /// Writes on the review board.
+    pub fn remark(
+        &mut self,
+        about: AdaptationId,
+        remark: &protocol::Remark,
+        out: &mut Out,
+    ) -> bool {
+        self.link.as_mut().is_some_and(|link| link.replica.remark(about, remark, out))
+    }
+
     pub fn approve_base(&mut self, digest: Digest) {
         self.state.overlay.approved_base = Some(digest);
     }

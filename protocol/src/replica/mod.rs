@@ -4,6 +4,7 @@
 //! and every few seconds, and whoever holds more sends the difference. That one rule serves a late
 //! joiner, a restarted node, a healed partition and an aggregator restored from a backup.
 
+mod posts;
 mod records;
 
 use std::{collections::BTreeMap, time::Duration};
@@ -44,6 +45,7 @@ pub struct Replica {
     identity: Identity,
     network: NetworkId,
     records: Records,
+    posts: posts::Posts,
     courier: Courier,
     neighbours: BTreeMap<MemberId, Neighbour>,
     next_hello: Time,
@@ -66,6 +68,7 @@ impl Replica {
             identity,
             network,
             records: Records::load(stored, network)?,
+            posts: posts::Posts::load(stored, network)?,
             courier: Courier::default(),
             neighbours: BTreeMap::new(),
             next_hello: Time::default(),
@@ -191,7 +194,10 @@ impl Replica {
     /// Says hello to a member.
     pub fn greet<J>(&mut self, peer: MemberId, out: &mut Effects<J>) {
         if self.is_member(peer) && self.is_connected(peer) {
-            let hello = self.sign(Message::Hello(self.records.hello(self.settled)));
+            let hello = self.sign(Message::Hello(Hello {
+                board: self.board().counts(),
+                ..self.records.hello(self.settled)
+            }));
             self.send(peer, &hello, out);
         }
     }
@@ -330,7 +336,14 @@ impl Replica {
             Message::Receipt(_) => first_hand && Some(signer) == self.records.aggregator(),
             Message::Report(_) => first_hand && is_node,
             Message::Offer(_) => is_node && record.bytes().len() <= Offer::MAX_BYTES,
-            Message::Board(_) => self.is_member(from) && self.is_member(signer),
+            Message::Board(..) if self.is_member(from) && self.is_member(signer) => {
+                self.charge(now, from, HELLO_COST)?;
+                if self.posts.take(&record, out) && via == Via::Gossip {
+                    out.then.push(Effect::Relay);
+                }
+                return Ok(None);
+            }
+            Message::Board(..) => false,
             Message::Hello(hello) if first_hand && self.is_member(from) => {
                 self.charge(now, from, HELLO_COST)?;
                 self.answer(from, hello, out);
@@ -370,6 +383,7 @@ impl Replica {
 
     /// Sends what a hello shows to be missing.
     fn answer<J>(&mut self, to: MemberId, theirs: &Hello, out: &mut Effects<J>) {
+        let posts = self.posts.missing(theirs, |member| self.is_member(member));
         let Self { records, courier, .. } = self;
         let own = records.hello(0);
         let mut frames = Vec::new();
@@ -401,6 +415,7 @@ impl Replica {
         if theirs.call < own.call {
             frames.extend(records.call.as_ref().map(|call| courier.wrap(call)));
         }
+        frames.extend(posts.iter().map(|post| courier.wrap(post)));
         out.then.extend(frames.iter().map(|frame| Effect::Send(to, frame.encode())));
         if let Some(neighbour) = self.neighbours.get_mut(&to) {
             neighbour.hello = Some(theirs.clone());

@@ -202,6 +202,7 @@ impl Records {
             call: self.call.as_ref().map_or(0, |call| call.serial),
             summaries: self.summaries.keys().copied().collect(),
             settled,
+            board: BTreeMap::new(),
         }
     }
 }

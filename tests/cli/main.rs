@@ -1,0 +1,12 @@
+//! End-to-end tests of the binary. They are one program, so that it is linked once.
+//!
+//! Tests marked `ignore` need something that a fresh machine may lack, and say what. `.ci/run`
+//! provides it and runs them.
+
+mod faults;
+mod history;
+mod network;
+mod one_team;
+mod scenarios;
+mod support;
+mod task_files;

@@ -1,0 +1,283 @@
+//! An aggregator and its nodes, as real processes on loopback.
+
+use std::{fs, net::TcpListener, os::unix::fs::PermissionsExt, time::Duration};
+
+use rustix::process::Signal;
+
+use crate::support::*;
+
+struct Hub {
+    project: Project,
+    address: String,
+}
+
+impl Hub {
+    fn new() -> Self {
+        let project = Project::empty();
+        project
+            .write("base/rules.md", "# Rules\n")
+            .write("base/notes.md", "")
+            .text("aggregator init --harness base");
+        Self { project, address: free_address() }
+    }
+
+    fn run(&self, more: &str) -> Process {
+        self.project.spawn(&format!("aggregator run --listen {} {more}", self.address))
+    }
+
+    fn invite(&self, team: &str) -> String {
+        self.project
+            .text(&format!("aggregator invite --team {team} --addr {}", self.address))
+            .trim()
+            .to_owned()
+    }
+}
+
+fn free_address() -> String {
+    TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().to_string()
+}
+
+fn version(project: &Project) -> u64 {
+    project.json("status")["version"].as_u64().unwrap()
+}
+
+/// A team that can learn only `own`, and also has tasks on the other teams' topics.
+fn team(own: &str) -> Project {
+    let project = Project::with_topics(&["ant", "bee", "cat"], 7);
+    project.write("evolver.sh", EVOLVER.replace("sort -u", &format!("grep -x {own} | sort -u")));
+    project
+}
+
+#[test]
+fn three_teams_end_on_one_hash_and_gain_from_each_other_and_no_task_leaves() {
+    const MARKER: &str = "zq7marker4471x";
+    let (hub, teams) = (Hub::new(), ["ant", "bee", "cat"].map(team));
+    // The first team's tasks, answers and traces have a marker, and its evolver copies them all.
+    teams[0].write(
+        "tasks.jsonl",
+        teams[0]
+            .read("tasks.jsonl")
+            .replace("\",\"expected\":\"yes", &format!(" {MARKER}\",\"expected\":\"yes")),
+    );
+    teams[0].append("evolver.sh", &format!("echo \"$brief\" >> \"$EVOLVENET_HARNESS/notes.md\"; echo '{{\"why\": \"saw {MARKER}\"}}'"));
+    let quic = format!("quic://{}", hub.address);
+    let invites = [
+        hub.invite("a"),
+        hub.invite("b"),
+        hub.project.text(&format!("aggregator invite --team c --addr {quic}")),
+    ];
+    let mut processes = vec![hub.run(&format!("--listen {quic} --quorum 3 --rounds 2"))];
+    for ((team, invite), listen) in teams.iter().zip(&invites).zip([
+        format!("--listen {}", free_address()),
+        String::new(),
+        String::new(),
+    ]) {
+        processes.push(team.spawn(&format!("node run --rounds 2 --join {invite} {listen}")));
+    }
+    assert!(processes.iter_mut().all(|process| process.exit_code() == Some(0)));
+    for team in &teams {
+        assert_eq!(
+            (&team.json("status")["hash"], &team.json("eval")["score"]),
+            (&hub.project.json("status")["hash"], &1.0.into())
+        );
+    }
+    let has_marker = |project: &Project| {
+        files_under(&project.path(".evolvenet"))
+            .iter()
+            .any(|file| String::from_utf8_lossy(&fs::read(file).unwrap()).contains(MARKER))
+    };
+    assert_eq!(
+        [&teams[0], &teams[1], &teams[2], &hub.project].map(has_marker),
+        [true, false, false, false]
+    );
+    assert_eq!(teams[0].json("review")["waiting"][0]["to"], "send");
+    assert_eq!(
+        fs::metadata(teams[0].path(".evolvenet/node/key")).unwrap().permissions().mode() & 0o777,
+        0o600
+    );
+}
+
+#[test]
+fn an_invite_works_once_and_a_revoked_node_is_told() {
+    let (hub, first, second) = (Hub::new(), team("ant"), team("bee"));
+    let mut aggregator = hub.run("--quorum 1");
+    let (invite, expired) = (
+        hub.invite("a"),
+        hub.project
+            .text(&format!("aggregator invite --team b --addr {} --expires 1ms", hub.address)),
+    );
+    first.fails(&format!("node run --join {}", &invite[..invite.len() - 2]), 2, &["damaged"]);
+    let mut node = first.spawn(&format!("node run --join {invite}"));
+    wait_for(|| hub.project.json("status")["members"] == 1 && version(&hub.project) == 1);
+    for invite in [&invite, &expired] {
+        second.fails(&format!("node run --join {invite}"), 1, &["refused"]);
+    }
+    assert_eq!(second.json("status")["members"], 0, "a stranger learns nothing");
+    hub.project.text("aggregator revoke --team a");
+    assert_eq!(node.exit_code(), Some(1));
+    aggregator.signal(Signal::TERM);
+    assert_eq!(aggregator.exit_code(), Some(0));
+}
+
+#[test]
+fn an_operator_approves_reverts_rebases_and_rotates_and_the_node_follows() {
+    let (hub, team) = (Hub::new(), team("ant"));
+    team.append("evolvenet.toml", "[node]\ndeploy = \"live\"\n");
+    let _node = team.spawn(&format!("node run --join {}", hub.invite("a")));
+    let aggregator = hub.run("--require-approval");
+    wait_for(|| hub.project.json("status")["waiting"] == 1);
+    assert!(hub.project.text("review").contains("+ant") && version(&hub.project) == 0);
+    hub.project.text("review approve");
+    wait_for(|| version(&team) == 1);
+
+    // A base too large for one frame.
+    let large = "0123456789abcdef\n".repeat(40_000);
+    hub.project.write("base/large.txt", &large).text("aggregator publish --harness base");
+    wait_for(|| {
+        team.read("live/large.txt") == large && team.read("live/rules.md") == "# Rules\nant\n"
+    });
+
+    drop(aggregator);
+    let id = hub.project.first_adaptation();
+    team.text(&format!("review comment {id} written-offline"));
+    hub.project.text("aggregator rotate-key");
+    hub.project.text(&format!("revert {id}"));
+    let metrics = free_address();
+    let _aggregator = hub.run(&format!("--metrics {metrics}"));
+    wait_for(|| version(&team) == 4 && team.read("live/rules.md") == "# Rules\n");
+    wait_for(|| hub.project.text(&format!("show {id}")).contains("a: written-offline"));
+    let mut stream = std::net::TcpStream::connect(metrics).unwrap();
+    std::io::Write::write_all(&mut stream, b"GET /metrics HTTP/1.1\r\n\r\n").unwrap();
+    assert!(std::io::read_to_string(stream).unwrap().contains("\nevolvenet_version 4\n"));
+}
+
+#[test]
+fn an_owner_holds_pins_and_vetoes() {
+    let (hub, team) = (Hub::new(), team("ant"));
+    team.append("evolvenet.toml", "[share]\nmode = \"hold\"\n");
+    let (_node, _aggregator) =
+        (team.spawn(&format!("node run --join {}", hub.invite("a"))), hub.run("--every 1s"));
+    wait_for(|| {
+        team.json("status")["waiting"] == 1 && team.json("status")["round"].as_u64() >= Some(2)
+    });
+    assert_eq!(version(&hub.project), 0);
+    let id = team.first_adaptation();
+    team.text("review pin 0");
+    team.text(&format!("review approve {id}"));
+    wait_for(|| team.json("status")["newest"] == 1);
+    assert_eq!(version(&team), 0);
+    team.text(&format!("review veto {id}"));
+    team.text("review unpin");
+    wait_for(|| version(&team) == 1);
+    assert_eq!(team.json("diff")["diff"], "");
+}
+
+#[test]
+fn a_node_in_ci_takes_its_key_from_a_secret_and_its_state_from_a_backup() {
+    let hub = Hub::new();
+    let (invite, key) = (hub.invite("ci"), "ab".repeat(32));
+    let _aggregator = hub.run("--every 1h");
+    let run = |project: &Project, arguments: &str| {
+        assert!(
+            project
+                .command(arguments)
+                .env("EVOLVENET_KEY", &key)
+                .output()
+                .unwrap()
+                .status
+                .success(),
+            "{arguments}"
+        )
+    };
+    let (first, second) = (team("ant"), team("ant"));
+    run(&first, &format!("node run --once --join {invite}"));
+    run(&first, &format!("backup --without-key {}", second.path("state").display()));
+    run(&second, "restore state");
+    run(&second, &format!("node run --once --join {invite}"));
+    assert_eq!((version(&hub.project), second.calls()), (1, 0));
+    assert!(!second.path(".evolvenet/node/key").exists());
+}
+
+#[test]
+fn random_kills_break_no_promise() {
+    let kills: u64 = std::env::var("EVOLVENET_KILLS").map_or(12, |kills| kills.parse().unwrap());
+    let topics: Vec<String> = (0..kills / 2 + 3)
+        .map(|n| format!("t{}{}", (b'a' + (n / 26) as u8) as char, (b'a' + (n % 26) as u8) as char))
+        .collect();
+    let hub = Hub::new();
+    let teams = [0, 1, 2].map(|at| {
+        let project = Project::with_topics(
+            &topics.iter().skip(at).step_by(3).map(String::as_str).collect::<Vec<_>>(),
+            4,
+        );
+        project.write(
+            "evolver.sh",
+            EVOLVER.replace(
+                "sort -u",
+                "sort -u | awk -v n=$(wc -l < briefs.log) '{a[NR]=$0} END {print a[n % NR + 1]}'",
+            ),
+        );
+        project.append("evolvenet.toml", "[budget]\nproposals = 1\n");
+        project
+    });
+    let invites = ["a", "b", "c"].map(|name| hub.invite(name));
+    let start = |member: usize| {
+        if member == 3 {
+            hub.run("--quorum 2 --grace 1s --every 300ms")
+        } else {
+            teams[member].spawn(&format!("node run --join {}", invites[member]))
+        }
+    };
+    let mut processes = [0, 1, 2, 3].map(start);
+    let (mut hashes, mut newest) = (std::collections::BTreeMap::new(), [0; 4]);
+    for kill in 0..kills {
+        let lot = protocol::Digest::of(&kill.to_le_bytes()).number();
+        std::thread::sleep(Duration::from_millis(lot % 900));
+        let member = (lot >> 32) as usize % 4;
+        assert!(
+            processes[member].0.try_wait().unwrap().is_none(),
+            "member {member} ended by itself"
+        );
+        processes[member].signal(Signal::KILL);
+        processes[member].exit_code();
+        let status = teams.get(member).unwrap_or(&hub.project).json("status");
+        let number = status["version"].as_u64().unwrap();
+        assert!(
+            number >= std::mem::replace(&mut newest[member], number) && status["halted"] != true
+        );
+        assert!(
+            number == 0
+                || *hashes.entry(number).or_insert(status["hash"].clone()) == status["hash"]
+        );
+        processes[member] = start(member);
+    }
+    wait_for(|| {
+        let hash = hub.project.json("status")["hash"].clone();
+        let is_settled = |status: serde_json::Value| {
+            status["hash"] == hash
+                && status["overlay"]["local"] == serde_json::json!([])
+                && status["tested"] == true
+        };
+        version(&hub.project) > 0 && teams.iter().all(|team| is_settled(team.json("status")))
+    });
+}
+
+#[test]
+fn a_store_that_cannot_grow_gives_a_clear_error_and_no_wrong_version() {
+    let hub = Hub::new();
+    let before = hub.project.json("status");
+    hub.project.write("base/large.txt", (0..200_000).map(|n| format!("{n}\n")).collect::<String>());
+    // A limit on file size stands in for a full disk.
+    let script = "trap '' XFSZ; ulimit -f 1200; exec \"$0\" aggregator publish --harness base";
+    let output = std::process::Command::new("sh")
+        .args(["-c", script, env!("CARGO_BIN_EXE_evolvenet")])
+        .current_dir(hub.project.path(""))
+        .output()
+        .unwrap();
+    assert!(
+        output.status.code() == Some(1)
+            && String::from_utf8_lossy(&output.stderr).contains("cannot write the store"),
+        "{output:?}"
+    );
+    assert_eq!(hub.project.json("status"), before);
+}

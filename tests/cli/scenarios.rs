@@ -1,0 +1,150 @@
+//! `sim` and `data fetch`.
+
+use std::{
+    fs,
+    io::{BufRead, BufReader, Write},
+    net::TcpListener,
+    path::{Path, PathBuf},
+};
+
+use serde_json::Value;
+
+use crate::support::*;
+
+const SCENARIO: &str = "workload = \"routing\"\nrounds = 2\n\n[[source]]\nname = \"office\"\ntasks = \"office.csv\"\nteams = 3\n\n[draw]\nvisible = 30\nhidden = 40\n";
+
+fn scenario() -> Project {
+    let project = Project::empty();
+    project
+        .write("s.toml", SCENARIO)
+        .write("office.csv", include_str!("../../scenarios/helpdesk/office.csv"));
+    project
+}
+
+#[test]
+fn a_seed_gives_one_hash_on_both_transports_and_twice() {
+    let project = scenario();
+    let run = |more: &str| {
+        project.json(&format!("sim s.toml --mute --strategy scoped {more}"))["strategies"]["scoped"]
+            .clone()
+    };
+    let (first, real) = (run(""), run("--transport libp2p"));
+    assert_eq!(first, run(""));
+    assert_eq!(
+        (&first["hash"], &first["teams"], &first["rollouts"]),
+        (&real["hash"], &real["teams"], &real["rollouts"])
+    );
+    assert_ne!(first["hash"], run("--seed 2")["hash"]);
+}
+
+#[test]
+fn all_strategies_are_reported_and_written_out() {
+    let project = scenario();
+    insta::assert_snapshot!(
+        project.text("sim s.toml --out out").replace(&project.path("").display().to_string(), "")
+    );
+    let results: Value = serde_json::from_str(&project.read("out/results.json")).unwrap();
+    assert_eq!(
+        results["strategies"]["route"]["teams"],
+        results["strategies"]["local-only"]["teams"]
+    );
+    assert_eq!(project.read("out/rounds.csv").lines().count(), 1 + 8 * 3 * 3);
+    assert!(
+        project.read("out/scores.svg").contains("scoped")
+            && project
+                .read("out/harness/scoped/office-1/tools/vpn_access.md")
+                .contains("# vpn access")
+    );
+}
+
+#[test]
+fn a_mistake_in_a_scenario_names_file_line_and_fix() {
+    let project = scenario();
+    for (from, to, words) in [
+        ("rounds", "ronuds", ["s.toml:2", "did you mean `rounds`"]),
+        ("name = \"office\"\n", "", ["s.toml:4", "add `name`"]),
+        ("teams = 3", "teams = 0", ["s.toml:7", "1 or more"]),
+        ("teams = 3", "teams = ", ["s.toml:7", "fix: "]),
+        ("rounds = 2", "strategies = [\"scopd\"]", ["s.toml:2", "did you mean `scoped`"]),
+        ("office.csv", "absent/tasks.jsonl", ["s.toml:6", "evolvenet data fetch"]),
+    ] {
+        project.write("s.toml", SCENARIO.replace(from, to)).fails("sim s.toml", 2, &words);
+    }
+    project
+        .write("s.toml", SCENARIO)
+        .write("office.csv", "input,expected,tags.domain,split\na,b,c,train\n")
+        .fails("sim s.toml", 2, &["s.toml:6", "too few tasks"]);
+    project.append("office.csv", "d,e,,test\n").fails(
+        "sim s.toml",
+        2,
+        &["office.csv:3", "tags.domain"],
+    );
+}
+
+/// Serves each request from the file that `find` names for its path.
+fn serve(find: impl Fn(&str) -> Vec<u8> + Send + 'static) -> String {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let url = format!("http://{}", listener.local_addr().unwrap());
+    std::thread::spawn(move || {
+        for mut stream in listener.incoming().flatten() {
+            let head: Vec<_> = BufReader::new(&stream)
+                .lines()
+                .map_while(Result::ok)
+                .take_while(|line| !line.is_empty())
+                .collect();
+            let body = find(head[0].split(' ').nth(1).unwrap());
+            let _ = write!(
+                stream,
+                "HTTP/1.1 200 OK\r\nContent-Length: {}\r\nConnection: close\r\n\r\n",
+                body.len()
+            )
+            .and_then(|()| stream.write_all(&body));
+        }
+    });
+    url
+}
+
+fn fetch(project: &Project, url: &str) -> std::process::Output {
+    project
+        .command(&format!("data fetch --to data --from {url}"))
+        .env("NO_PROXY", "127.0.0.1")
+        .output()
+        .unwrap()
+}
+
+#[test]
+fn a_download_with_another_checksum_is_refused() {
+    let project = Project::empty();
+    let output = fetch(&project, &serve(|_| b"{}".to_vec()));
+    assert!(
+        output.status.code() == Some(1)
+            && String::from_utf8_lossy(&output.stderr).contains("SHA-256")
+    );
+    assert!(!project.path("data").exists());
+}
+
+#[test]
+#[ignore = "needs $EVOLVENET_DATA with the upstream files"]
+fn the_download_converts_to_the_reference_files() {
+    let data = PathBuf::from(std::env::var_os("EVOLVENET_DATA").expect("EVOLVENET_DATA is set"));
+    let (project, served) = (Project::empty(), data.clone());
+    let url =
+        serve(move |path| {
+            let hwu = path.split_once("/HWU64/").map(|(_, file)| format!("hwu64/upstream/{file}"));
+            fs::read(served.join(hwu.unwrap_or_else(|| {
+                format!("clinc150/upstream/{}", path.rsplit('/').next().unwrap())
+            })))
+            .unwrap()
+        });
+    assert!(fetch(&project, &url).status.success());
+    let rows = |file: &Path| {
+        fs::read_to_string(file)
+            .unwrap()
+            .lines()
+            .map(|line| serde_json::from_str(line).unwrap())
+            .collect::<Vec<Value>>()
+    };
+    for name in ["clinc150/tasks.jsonl", "hwu64/tasks.jsonl"] {
+        assert!(rows(&project.path("data").join(name)) == rows(&data.join(name)), "{name}");
+    }
+}

@@ -1,0 +1,88 @@
+//! Task files in each format, as people really save them.
+
+use serde_json::{Value, json};
+
+use crate::support::*;
+
+fn with_file(name: &str, content: impl AsRef<[u8]>, more: &str) -> Project {
+    let project = Project::new();
+    project
+        .write("harness/rules.md", "ant\n")
+        .write(name, content)
+        .write("evolvenet.toml", format!("tasks = \"{name}\"\n{CONFIG}{more}"));
+    project
+}
+
+fn inputs(project: &Project) -> Vec<Value> {
+    let mut inputs: Vec<_> = project
+        .read("calls.log")
+        .lines()
+        .map(|line| serde_json::from_str::<Value>(line).unwrap()["input"].clone())
+        .collect();
+    inputs.sort_by_key(Value::to_string);
+    inputs
+}
+
+#[test]
+fn every_form_of_the_same_two_tasks_reads_alike() {
+    let utf16: Vec<u8> = "\u{feff}input\texpected\r\nant é\tyes\r\nbee 2\tyes\r\n"
+        .encode_utf16()
+        .flat_map(u16::to_le_bytes)
+        .collect();
+    let files: [(&str, &[u8], &str); 11] = [
+        ("t.jsonl", "\u{feff}{\"input\": \"ant é\", \"expected\": \"yes\"}\r\n\r\n{\"Input\": \"bee 2\", \"Expected\": \"yes\"}".as_bytes(), ""),
+        ("t.json", "[\n {\"input\": \"ant é\",\n \"ideal\": [\"yes\", \"y\"]},\n {\"input\": \"bee 2\", \"ideal\": \"yes\"}]".as_bytes(), ""),
+        ("t.jsonl", "{\"id\": 1, \"input\": \"ant é\", \"target\": \"yes\"}\n{\"id\": 2, \"input\": \"bee 2\", \"target\": \"yes\"}".as_bytes(), ""),
+        ("t.CSV", "\u{feff}input,expected\nant é,yes\n\"bee 2\",yes\n".as_bytes(), ""),
+        ("t.csv", "Our tasks;\r\n\r\nINPUT; Expected\r\nant é;yes\r\n;\r\nbee 2;yes;\r\n".as_bytes(), ""),
+        ("t.tsv", &utf16, ""),
+        ("t.csv", "question,answer\nant é,yes\nbee 2,yes\n".as_bytes(), "[fields]\ninput = \"question\"\nexpected = \"answer\"\n"),
+        ("t.yaml", "tasks:\n- input: ant é\n  expected: yes\n- {input: bee 2, expected: \"yes\"}\n".as_bytes(), ""),
+        ("t.yaml", "defaultTest:\n  assert: [{type: icontains, value: YES}]\ntests:\n  - vars: {q: [ant é, bee 2]}\n".as_bytes(), ""),
+        ("t.csv", "q,__expected\nant é,yes\nbee 2,not-contains: no\n".as_bytes(), ""),
+        ("t.json", "{\"tests\": [{\"vars\": {\"q\": [\"ant é\", \"bee 2\"]}, \"assert\": [{\"type\": \"equals\", \"value\": \"yes\"}]}]}".as_bytes(), ""),
+    ];
+    for (at, (name, content, more)) in files.into_iter().enumerate() {
+        let project = with_file(name, content, more);
+        assert_eq!(project.json("eval")["score"], 0.5, "file {at}");
+        assert_eq!(inputs(&project), [json!("ant é"), json!("bee 2")], "file {at}");
+    }
+}
+
+#[test]
+fn an_unquoted_json_cell_is_read_whole() {
+    let project = with_file("t.csv", "input,expected\n{\"city\":\"Oslo\"},no\n", "");
+    assert_eq!(
+        (&project.json("eval")["score"], inputs(&project)),
+        (&1.0.into(), vec![json!("{\"city\":\"Oslo\"}")])
+    );
+}
+
+#[test]
+fn a_list_that_multiplies_a_test_is_reported() {
+    let project = with_file(
+        "t.yaml",
+        "- vars: {items: [tea, milk], size: [s, m]}\n  assert: [{type: equals, value: 'no'}]\n",
+        "",
+    );
+    assert!(project.text("check").contains("1 tests made 4 tasks"));
+}
+
+#[test]
+fn a_mistake_names_file_line_and_fix() {
+    let good = "{\"id\": \"a\", \"input\": \"x\", \"expected\": \"y\"}\n";
+    let files: [(&str, Vec<u8>, [&str; 2]); 9] = [
+        ("t.jsonl", format!("{good}{{\"input\": \"x\",\n{good}").into(), ["t.jsonl:2", "not valid JSON"]),
+        ("t.jsonl", format!("{good}\n{good}").into(), ["t.jsonl:3", "duplicate id `a`"]),
+        ("t.jsonl", format!("{good}{{\"input\": \"x\", \"expectd\": 1}}").into(), ["t.jsonl:2", "did you mean `expected`"]),
+        ("t.jsonl", format!("{good}{{\"input\": \"x\"}}").into(), ["t.jsonl:2", "`expected` is missing"]),
+        ("t.jsonl", "\n".into(), ["t.jsonl:1", "no tasks"]),
+        ("t.csv", "input,expected\r\na,b\r\n{\"a\":1,\"b\":2},c\r\n".into(), ["t.csv:3", "double quotes"]),
+        ("t.csv", "input,expected\na,\"b\nc,d\n".into(), ["t.csv:2", "never closes"]),
+        ("t.csv", b"input,expected\ncaf\xe9,b\n".into(), ["t.csv:2", "UTF-8"]),
+        ("t.yaml", "- vars: {q: a}\n  assert: [{type: equals, value: b}]\n- vars: {q: b}\n  assert: [{type: javascript, value: x}]\n".into(), ["t.yaml:3", "command judge"]),
+    ];
+    for (name, content, [place, words]) in files {
+        with_file(name, content, "").fails("eval", 2, &[place, words, "fix: "]);
+    }
+}
