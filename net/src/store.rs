@@ -6,6 +6,7 @@ use std::{
     fs, io,
     os::unix::fs::FileExt,
     path::{Path, PathBuf},
+    time::Duration,
 };
 
 use bytes::Bytes;
@@ -19,6 +20,11 @@ const STORE_FORMAT: u32 = 1;
 const LEDGER: &str = "!ledger";
 /// Machines keep what they need in memory, so sled's own cache can be small.
 const CACHE_BYTES: u64 = 1 << 20;
+
+/// Room for sled to start a segment and take a snapshot.
+const HEADROOM: u64 = 2 << 20;
+/// A write that takes longer has met an error that sled will never return from.
+const LONGEST_WRITE: Duration = Duration::from_secs(120);
 
 /// Written with every batch. Sled drops a damaged tail without a word; this makes it show.
 #[derive(Clone, Copy, Serialize, Deserialize)]
@@ -37,6 +43,20 @@ impl Ledger {
 
 fn entry_digest(key: &str, value: &[u8]) -> Digest {
     Hasher::new("entry").bytes(key).bytes(value).finish()
+}
+
+/// Sled hangs for good when a write fails, so it is only handed one that will fit.
+fn require_room(folder: &Path, bytes: u64) -> io::Result<()> {
+    let disk = rustix::fs::statvfs(folder)?;
+    let log = fs::metadata(folder.join("db")).map_or(0, |log| log.len());
+    let limit = rustix::process::getrlimit(rustix::process::Resource::Fsize).current;
+    if disk.f_blocks > 0 && disk.f_bavail.saturating_mul(disk.f_frsize) < bytes + HEADROOM {
+        Err(io::Error::other("the disk is full"))
+    } else if limit.is_some_and(|limit| limit < log + bytes + HEADROOM) {
+        Err(io::Error::other("it would pass the limit on the size of a file"))
+    } else {
+        Ok(())
+    }
 }
 
 pub struct Store {
@@ -66,6 +86,7 @@ impl Store {
             fs::TryLockError::WouldBlock => Error::Busy,
             fs::TryLockError::Error(error) => unwritable(error),
         })?;
+        require_room(folder, 0).map_err(unwritable)?;
         let config =
             sled::Config::new().path(folder).cache_capacity(CACHE_BYTES).flush_every_ms(None);
         let read = || {
@@ -145,9 +166,10 @@ impl Store {
         }
         if changed {
             self.ledger.commits += 1;
-            self.write(batch).map_err(|error| {
-                Error::Write(self.folder.display().to_string(), error.to_string())
-            })?;
+            let bytes = writes.values().flatten().map(|value| value.len() as u64).sum();
+            require_room(&self.folder, bytes).and_then(|()| self.write(batch)).map_err(
+                |error| Error::Write(self.folder.display().to_string(), error.to_string()),
+            )?;
         }
         Ok(())
     }
@@ -161,9 +183,20 @@ impl Store {
 
     fn write(&mut self, mut batch: sled::Batch) -> io::Result<()> {
         batch.insert(LEDGER, serde_json::to_vec(&self.ledger)?);
-        self.db.apply_batch(batch)?;
+        let (db, (done, result)) = (self.db.clone(), std::sync::mpsc::channel());
+        std::thread::spawn(move || {
+            let written = db.apply_batch(batch).and_then(|()| db.flush());
+            drop(db);
+            done.send(written)
+        });
+        let written = result
+            .recv_timeout(LONGEST_WRITE)
+            .map_err(|_| io::Error::other("the disk does not answer"));
+        // Closing it would flush again, and hang.
+        written
+            .and_then(|written| Ok(written?))
+            .inspect_err(|_| std::mem::forget(self.db.clone()))?;
         // Sled's flush hands its log to the kernel, and no further.
-        self.db.flush()?;
         let blobs = self.folder.join("blobs");
         let present: HashSet<_> =
             fs::read_dir(&blobs)?.flatten().map(|entry| entry.file_name()).collect();

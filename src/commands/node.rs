@@ -64,7 +64,7 @@ fn join(project: &Project, text: Option<&str>) -> Result<()> {
     Installed::of(project)?;
     let (mut store, stored) = project.home.take()?;
     let member =
-        Membership::of(&stored)?.filter(|member| invited.is_none() || member.contact.is_some());
+        Membership::of(&stored)?.filter(|member| invited.is_none() || member.installed.is_some());
     match (invited, member) {
         (None, None) => Err(Failure::input(
             "this node is in no network; ask the aggregator's operator for an invite, and pass it with --join",

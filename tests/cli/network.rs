@@ -263,12 +263,124 @@ fn random_kills_break_no_promise() {
 }
 
 #[test]
+#[ignore = "needs root, for a mount namespace"]
+fn a_full_disk_gives_a_clear_error_and_loses_nothing() {
+    let project = Project::empty();
+    project
+        .write("base/a.md", "a")
+        .write("large/a.md", "0123456789\n".repeat(150_000))
+        .write("disk/keep", "");
+    let script = "mount -t tmpfs -o size=4m none disk && cd disk && \"$0\" aggregator init --harness ../base && \"$0\" status > ../before
+        head -c 1200000 /dev/zero > filler; \"$0\" aggregator publish --harness ../large 2> ../error; test $? = 1 && rm filler && \"$0\" status > ../after";
+    let arguments = ["-m", "sh", "-c", script, env!("CARGO_BIN_EXE_evolvenet")];
+    assert!(
+        std::process::Command::new("unshare")
+            .args(arguments)
+            .current_dir(project.path(""))
+            .output()
+            .unwrap()
+            .status
+            .success()
+    );
+    assert!(
+        project.read("error").contains("the disk is full")
+            && project.read("before") == project.read("after")
+    );
+}
+
+/// Network namespaces of this test's own: one for the aggregator, and one for each node, joined to
+/// it by a veth pair.
+struct Namespaces(Vec<String>);
+
+impl Namespaces {
+    fn ip(arguments: &str) {
+        assert!(
+            std::process::Command::new("ip").args(arguments.split(' ')).status().unwrap().success(),
+            "ip {arguments}"
+        );
+    }
+
+    fn new() -> Self {
+        let names = Self((0..4).map(|n| format!("evolvenet-{}-{n}", std::process::id())).collect());
+        names.0.iter().for_each(|name| Self::ip(&format!("netns add {name}")));
+        for (n, node) in names.0.iter().enumerate().skip(1) {
+            Self::ip(&format!(
+                "-n {} link add to{n} type veth peer name up0 netns {node}",
+                names.0[0]
+            ));
+            for (name, link, host) in [(&names.0[0], format!("to{n}"), 1), (node, "up0".into(), 2)]
+            {
+                Self::ip(&format!("-n {name} addr add 10.77.{n}.{host}/24 dev {link}"));
+                Self::ip(&format!("-n {name} link set {link} up"));
+            }
+        }
+        names
+    }
+
+    fn spawn(&self, at: usize, project: &Project, arguments: &str) -> Process {
+        let mut command = std::process::Command::new("ip");
+        command
+            .args(["netns", "exec", &self.0[at], env!("CARGO_BIN_EXE_evolvenet")])
+            .args(arguments.split_whitespace());
+        Process(
+            command
+                .current_dir(project.path(""))
+                .stdout(std::process::Stdio::null())
+                .stderr(std::process::Stdio::null())
+                .spawn()
+                .unwrap(),
+        )
+    }
+}
+
+impl Drop for Namespaces {
+    fn drop(&mut self) {
+        for name in &self.0 {
+            let _ = std::process::Command::new("ip").args(["netns", "delete", name]).status();
+        }
+    }
+}
+
+#[test]
+#[ignore = "needs root and iproute2"]
+fn a_partition_between_network_namespaces_heals() {
+    let (spaces, hub, teams) = (Namespaces::new(), Hub::new(), ["ant", "bee", "cat"].map(team));
+    let mut processes = vec![spaces.spawn(
+        0,
+        &hub.project,
+        "aggregator run --listen 0.0.0.0:7400 --quorum 2 --on-demand --deadline 16s",
+    )];
+    for (n, team) in (1..).zip(&teams) {
+        let invite =
+            hub.project.text(&format!("aggregator invite --team t{n} --addr 10.77.{n}.1:7400"));
+        processes.push(spaces.spawn(n, team, &format!("node run --join {invite}")));
+    }
+    wait_for(|| {
+        hub.project.json("status")["connected"] == 3 && teams[2].json("status")["tested"] == true
+    });
+    Namespaces::ip(&format!("-n {} link set to3 down", spaces.0[0]));
+    hub.project.text("aggregator round");
+    wait_for(|| version(&teams[0]) == 1);
+    assert_eq!(version(&teams[2]), 0);
+    Namespaces::ip(&format!("-n {} link set to3 up", spaces.0[0]));
+    wait_for(|| version(&teams[2]) == 1);
+    hub.project.text("aggregator round");
+    wait_for(|| teams.iter().all(|team| version(team) == 2));
+    for team in &teams {
+        assert_eq!(
+            (&team.json("status")["hash"], &team.json("eval")["score"]),
+            (&hub.project.json("status")["hash"], &1.0.into())
+        );
+    }
+}
+
+#[test]
 fn a_store_that_cannot_grow_gives_a_clear_error_and_no_wrong_version() {
     let hub = Hub::new();
     let before = hub.project.json("status");
     hub.project.write("base/large.txt", (0..200_000).map(|n| format!("{n}\n")).collect::<String>());
     // A limit on file size stands in for a full disk.
-    let script = "trap '' XFSZ; ulimit -f 1200; exec \"$0\" aggregator publish --harness base";
+    let script = "trap '' XFSZ; ulimit -f 6000; exec \"$0\" aggregator publish --harness base";
     let output = std::process::Command::new("sh")
         .args(["-c", script, env!("CARGO_BIN_EXE_evolvenet")])
         .current_dir(hub.project.path(""))
