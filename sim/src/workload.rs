@@ -23,11 +23,13 @@ pub(crate) struct Team {
     pub batch: usize,
 }
 
+type MakeWorker = dyn Fn(&Conduct, Vec<Arc<Case>>) -> Worker + Send + Sync;
+
 pub struct Workload {
     pub(crate) base: Harness,
     pub(crate) teams: Vec<Team>,
     /// Makes a team's worker, given the tasks that must not leave it. The default conduct is honest.
-    pub(crate) worker: Box<dyn Fn(&Conduct, Vec<Arc<Case>>) -> Worker + Send + Sync>,
+    pub(crate) worker: Box<MakeWorker>,
 }
 
 impl Workload {

@@ -114,3 +114,16 @@ fn a_node_that_missed_the_trial_leaves_out_what_harms_it() {
     );
     assert!(!uses(&world, 3, "dog", "poison") && uses(&world, 3, "ant", "ant"));
 }
+
+#[test]
+fn a_narrow_claim_widens_to_the_team_that_it_helps_and_no_further() {
+    let modest = |_: &Brief| Proposal {
+        edits: vec![add_line("notes.md", "ant")],
+        scope: "team in {a}".parse().ok(),
+        ..Proposal::default()
+    };
+    let author = member("a", &["ant"], 6, Scripted(knows_topic, true), Proposing(modest));
+    let mut world = calm(network(vec![author, victim(|_| false), learner("c", &["cat"])]));
+    settle(&mut world, 1);
+    assert!(uses(&world, 2, "ant", "ant") && !uses(&world, 3, "cat", "ant"));
+}

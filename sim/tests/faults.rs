@@ -208,9 +208,9 @@ fn run(seed: u64) -> Digest {
                 .find(|e| e.adaptation.edits()[0].added().starts_with('c'))
                 .cloned()
         });
-        if let Some(entry) =
-            newest.filter(|_| seed % 3 == 0 && reverted.is_none() && world.elapsed().as_secs() > 60)
-        {
+        if let Some(entry) = newest.filter(|_| {
+            seed.is_multiple_of(3) && reverted.is_none() && world.elapsed().as_secs() > 60
+        }) {
             reverted = Some(entry.adaptation.edits()[0].added().trim().to_owned());
             world.operate(|aggregator, _, out| {
                 aggregator.order(Amendment::Revert(entry.id()), out).unwrap()

@@ -18,6 +18,8 @@ use crate::{
 const RECORDS_SHOWN: usize = 40;
 const ADAPTATIONS_SHOWN: usize = 6;
 
+type WithBase = (Arc<Version>, Arc<Harness>);
+
 /// All that one member knows about the past.
 pub struct Catalogue<'a> {
     pub version: Arc<Version>,
@@ -29,7 +31,7 @@ pub struct Catalogue<'a> {
     pub tags: Tags,
     pub records: Vec<Record>,
     pub summaries: Vec<Arc<Summary>>,
-    pub numbered: Box<dyn Fn(u64) -> Option<(Arc<Version>, Arc<Harness>)> + 'a>,
+    pub numbered: Box<dyn Fn(u64) -> Option<WithBase> + 'a>,
     pub runs: Option<RunLog>,
     pub replica: Option<&'a protocol::Replica>,
 }
@@ -359,7 +361,7 @@ impl Catalogue<'_> {
         Output::new(json, text)
     }
 
-    fn numbered(&self, number: u64) -> Result<(Arc<Version>, Arc<Harness>)> {
+    fn numbered(&self, number: u64) -> Result<WithBase> {
         (self.numbered)(number).ok_or_else(|| {
             Failure::input(format!(
                 "there is no version {number} here; the current one is {}",

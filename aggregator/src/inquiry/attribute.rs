@@ -71,7 +71,7 @@ impl Inquiry {
         let unbroken = probes.iter().all(|probe| probe.counts().broke == 0);
         probes.into_iter().for_each(|probe| self.note_whole(probe));
         if unbroken {
-            return Stage::Done;
+            return if self.policy == Policy::Scoped { self.ask_wider() } else { Stage::Done };
         }
         // Unharmed teams are asked too: a pool of only the harmed would condemn anything.
         for team in self.whole.keys().cloned().collect::<Vec<_>>() {

@@ -7,6 +7,7 @@
 //! | Authors | the same, for one author's adaptations of one kind | a task broke |
 //! | Parts | the same, for parts of a group that harmed it | it was harmed |
 //! | Pairs | the candidate with one excluded group put back | two or more were excluded |
+//! | Widen | the candidate with and without what has been kept from it | there is any |
 //! | Verify | the narrowed candidate with its own offer alone | something changed for it |
 //! | Rebuild | its own offer with and without one author's | it is still harmed |
 //!
@@ -15,6 +16,7 @@
 mod attribute;
 mod select;
 mod verify;
+mod widen;
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -33,6 +35,7 @@ enum Stage {
     Authors,
     Parts { depth: u8 },
     Pairs,
+    Widen,
     Verify { last: bool },
     Rebuild,
     Select,
@@ -98,6 +101,8 @@ pub struct Inquiry {
     harmful: Vec<Probe>,
     /// The groups whose parts are being asked about.
     parents: Vec<Probe>,
+    /// Entries that are in the next trial only, after the candidate's.
+    copies: Vec<protocol::Entry>,
 }
 
 impl Inquiry {
@@ -120,6 +125,7 @@ impl Inquiry {
             suspect_kinds: BTreeSet::new(),
             harmful: Vec::new(),
             parents: Vec::new(),
+            copies: Vec::new(),
         }
     }
 
@@ -136,6 +142,7 @@ impl Inquiry {
                 Stage::Parts { depth } => self.after_parts(probes, depth),
                 Stage::Pairs => self.after_pairs(&probes),
                 Stage::Verify { last } => self.after_verify(probes, last),
+                Stage::Widen => self.after_wider(&probes),
                 Stage::Rebuild => self.after_rebuild(&probes),
                 Stage::Select => self.after_select(&probes),
                 Stage::Done => {
@@ -145,6 +152,7 @@ impl Inquiry {
             };
         }
         let mut trial = self.candidate.trial();
+        trial.added.extend(self.copies.iter().cloned());
         for probe in &self.asked {
             trial
                 .questions

@@ -39,12 +39,7 @@ impl Inquiry {
                 self.narrow(&probe, positions, &probe.harmed_scope());
             }
         }
-        for (team, (probe, had)) in self.whole.clone() {
-            if probe.counts().shows_harm() || !self.candidate.foreign_to(&team).eq(had) {
-                self.ask_whole(&team, true);
-            }
-        }
-        Stage::Verify { last: false }
+        self.ask_wider()
     }
 
     fn narrow(&mut self, cause: &Probe, positions: &[usize], scope: &Scope) {

@@ -3,8 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use protocol::{
-    Adaptation, AdaptationId, Edit, Entry, Harness, HarnessPath, Kind, Scope, TEAM,
-    overlapping_edits,
+    Adaptation, AdaptationId, Edit, Entry, Harness, HarnessPath, Scope, TEAM, overlapping_edits,
 };
 
 use super::{Local, Node, Sharing, state::Pending};
@@ -19,8 +18,7 @@ impl Node {
     /// One adaptation for each kind and file, each naming those that it needs.
     pub(super) fn divide(&self, screened: Screened, by_owner: bool) -> Pending {
         let Screened { edits, why, why_is_private, scope } = screened;
-        let mut groups: BTreeMap<(bool, HarnessPath, Kind), (Vec<Edit>, Option<String>)> =
-            BTreeMap::new();
+        let mut groups: BTreeMap<_, (Vec<Edit>, Option<String>)> = BTreeMap::new();
         let is_new = |edit: &Edit| {
             matches!(edit, Edit::PutFile { .. })
                 && self.current.base.get(edit.path().as_str()).is_none()

@@ -192,7 +192,10 @@ impl Scanner {
         let why_is_private = hit(&why).is_some();
         let screen = |(kind, edit): (Kind, Edit)| {
             let new_path = public.get(edit.path().as_str()).map_or(edit.path().as_str(), |_| "");
-            let found = hit(&edit.added()).or_else(|| hit(new_path)).or(in_scope.clone());
+            let found = [&edit.added(), edit.anchor().unwrap_or_default(), new_path]
+                .into_iter()
+                .find_map(&mut hit)
+                .or(in_scope.clone());
             (kind, edit, found)
         };
         Screened { edits: edits.into_iter().map(screen).collect(), why, why_is_private, scope }
