@@ -3,7 +3,7 @@
 use protocol::{File, Harness, HarnessPath};
 
 /// The first is the default.
-pub const NAMES: [&str; 1] = ["starter"];
+pub const NAMES: [&str; 2] = ["starter", "prompt"];
 
 macro_rules! files {
     ($($name:literal),* $(,)?) => { [$(($name, include_str!(concat!("../templates/", $name)))),*] };
@@ -12,6 +12,9 @@ macro_rules! files {
 /// Those under `shared/` belong to every template.
 const FILES: &[(&str, &str)] = &files![
     "shared/tasks.jsonl",
+    "prompt/evolvenet.toml",
+    "prompt/harness/harness.toml",
+    "prompt/harness/instructions.md",
     "starter/evolvenet.toml",
     "starter/agent.sh",
     "starter/harness/harness.toml",

@@ -8,6 +8,7 @@ pub mod agent;
 pub mod evolver;
 pub mod judge;
 mod machine;
+pub mod model;
 pub mod stats;
 pub mod tasks;
 mod words;

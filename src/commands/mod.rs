@@ -1,6 +1,7 @@
 //! The subcommands.
 
 mod aggregator;
+mod backends;
 mod backup;
 mod check;
 mod data;
@@ -33,6 +34,8 @@ pub enum Command {
     Node(node::Node),
     #[command(subcommand)]
     Aggregator(aggregator::Aggregator),
+    #[command(subcommand)]
+    Backends(backends::Backends),
     Backup(backup::Backup),
     Restore(backup::Restore),
     Sim(sim::Sim),
@@ -53,6 +56,7 @@ impl Command {
             Self::Review(command) => command.run(folder),
             Self::Node(command) => command.run(folder),
             Self::Aggregator(command) => command.run(folder),
+            Self::Backends(command) => command.run(folder),
             Self::Backup(command) => command.run(folder),
             Self::Restore(command) => command.run(folder),
             Self::Sim(command) => command.run(folder),

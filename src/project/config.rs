@@ -7,7 +7,7 @@ use std::{
 };
 
 use harness::input::{Mistake, Source, duration};
-use node::{Objective, Share, tasks::Fields};
+use node::{Objective, Share, model::Endpoint, tasks::Fields};
 use protocol::{Roster, TEAM, Tags, text_of};
 use serde::{Deserialize, Deserializer, Serialize, de::Error};
 
@@ -31,6 +31,8 @@ pub struct Config {
     pub judge: Judge,
     #[serde(default)]
     pub evolver: Evolver,
+    #[serde(default)]
+    pub model: Endpoint,
     #[serde(default)]
     pub budget: Budget,
     #[serde(default)]
@@ -68,6 +70,7 @@ fn tags<'de, D: Deserializer<'de>>(from: D) -> Result<Tags, D::Error> {
 pub enum AgentKind {
     Command,
     Router,
+    Llm,
 }
 
 #[derive(Debug, Default, Deserialize)]
@@ -95,6 +98,7 @@ pub enum JudgeKind {
     Number,
     Json,
     Sql,
+    Llm,
     Command,
 }
 
@@ -106,6 +110,8 @@ pub struct Judge {
     pub ignore_case: bool,
     pub tolerance: Option<f64>,
     pub database: Option<PathBuf>,
+    pub rubric: Option<String>,
+    pub model: Option<Endpoint>,
     #[serde(deserialize_with = "duration::optional")]
     pub timeout: Option<Duration>,
 }
@@ -116,6 +122,8 @@ pub enum EvolverKind {
     Command,
     Cards,
     Keywords,
+    Reflect,
+    PromptOnly,
 }
 
 #[derive(Debug, Default, Deserialize)]
@@ -127,6 +135,7 @@ pub struct Evolver {
     pub timeout: Option<Duration>,
     pub batch: Option<usize>,
     pub mute: bool,
+    pub model: Option<Endpoint>,
     pub allow_executable: bool,
 }
 
@@ -137,6 +146,8 @@ pub struct Budget {
     #[serde(deserialize_with = "duration::optional")]
     pub time: Option<Duration>,
     pub proposals: Option<u32>,
+    pub tokens: Option<u64>,
+    pub money: Option<f64>,
     pub rollouts_per_day: Option<u64>,
     pub rollouts_per_month: Option<u64>,
 }
@@ -209,6 +220,9 @@ impl Config {
             ("judge.tolerance", config.judge.tolerance.unwrap_or(0.0)),
             ("objective.per_1k_tokens", config.objective.per_1k_tokens),
             ("objective.per_second", config.objective.per_second),
+            ("budget.money", config.budget.money.unwrap_or(0.0)),
+            ("model.input_price", config.model.input_price.unwrap_or(0.0)),
+            ("model.output_price", config.model.output_price.unwrap_or(0.0)),
         ];
         for (key, value) in prices {
             require(value.is_finite() && value >= 0.0, key, "use zero or more")?;

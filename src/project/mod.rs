@@ -15,6 +15,7 @@ use harness::input::{MAX_SETTINGS, Mistake, Source, explain};
 use node::{
     Budget, Goal, Worker,
     judge::Judge,
+    model::Purse,
     tasks::{self, Case, Split, Splits, Tasks},
     work::Rollout,
 };
@@ -34,6 +35,7 @@ pub struct Project {
     pub config: Config,
     pub source: Source,
     pub home: Home,
+    purse: Arc<Purse>,
 }
 
 /// The task file, read and vetted.
@@ -57,7 +59,8 @@ impl Project {
         let source = Source::read(&file, MAX_SETTINGS)?;
         let config = Config::parse(&source)?;
         let folder = folder.canonicalize().map_err(cannot("find", folder))?;
-        Ok(Self { home: Home::new(&folder, Role::Node), folder, config, source })
+        let purse = Arc::new(Purse::new(config.budget.tokens, config.budget.money));
+        Ok(Self { home: Home::new(&folder, Role::Node), folder, config, source, purse })
     }
 
     pub fn mistake(&self, key: &str, problem: impl ToString, fix: impl ToString) -> Failure {

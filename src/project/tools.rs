@@ -4,9 +4,10 @@ use std::{sync::Arc, time::Duration};
 
 use node::{
     Agent, Evolver, Goal, Worker,
-    agent::{CommandAgent, Router},
-    evolver::{Brief, Cards, CommandEvolver, Keywords, Proposal},
-    judge::{CommandJudge, Judge, Matcher, PerTask, SqlJudge},
+    agent::{CommandAgent, LlmAgent, Router},
+    evolver::{Brief, Cards, CommandEvolver, Keywords, PromptOnly, Proposal, Reflect},
+    judge::{CommandJudge, Judge, LlmJudge, Matcher, PerTask, SqlJudge},
+    model::{Endpoint, Model},
     work::{Fault, RunLog, Sandbox, Shell},
 };
 use protocol::{Digest, Hasher};
@@ -62,7 +63,7 @@ impl Project {
             Hasher::new("tools").digest(agent.fingerprint()).digest(judge.fingerprint()).finish();
         let described = &self.config.evolver;
         let program = described.command.as_ref().map(|command| shell.fingerprint(command));
-        settings.evolver = Digest::of(format!("{:?} {program:?}", described.kind).as_bytes());
+        settings.evolver = Digest::of(format!("{:?} {program:?}", self.evolver_kind()).as_bytes());
         settings.deterministic |= agent.is_deterministic();
         let state = self.home.make()?;
         let worker = Worker {
@@ -77,7 +78,51 @@ impl Project {
     }
 
     pub fn has_evolver(&self) -> bool {
-        self.config.evolver.kind.is_some() || self.config.evolver.command.is_some()
+        self.evolver_kind().is_some()
+    }
+
+    /// With no word on it, the evolver is the command if there is one, else the model if there is one.
+    fn evolver_kind(&self) -> Option<EvolverKind> {
+        let evolver = &self.config.evolver;
+        let has_model = evolver.model.is_some() || self.config.model.url.is_some();
+        evolver
+            .kind
+            .or(evolver.command.as_ref().map(|_| EvolverKind::Command))
+            .or(has_model.then_some(EvolverKind::Reflect))
+    }
+
+    /// `[model]`, under the keys of another table if that is there.
+    fn model(
+        &self,
+        own: Option<(&str, &Endpoint)>,
+        timeout: Duration,
+        shell: &Arc<Shell>,
+    ) -> Result<Model> {
+        let (table, endpoint) = own.map_or(("model", self.config.model.clone()), |(table, own)| {
+            (table, own.over(&self.config.model))
+        });
+        Model::new(endpoint, timeout, self.purse.clone(), shell.clone()).map_err(|message| {
+            let (problem, fix) = harness::input::explain(&message);
+            self.mistake(table, problem, fix)
+        })
+    }
+
+    /// Every model that the configuration describes, by its table.
+    pub fn models(&self) -> Result<Vec<(&str, Model)>> {
+        let shell = Arc::new(Shell::new(self.folder.clone(), None));
+        let own = [
+            ("evolver.model", &self.config.evolver.model),
+            ("judge.model", &self.config.judge.model),
+        ];
+        let mut tables: Vec<_> =
+            own.into_iter().filter_map(|(table, own)| Some((table, own.as_ref()?))).collect();
+        if tables.is_empty() || self.config.model.name.is_some() {
+            tables.insert(0, ("model", &self.config.model));
+        }
+        tables
+            .into_iter()
+            .map(|own| Ok((own.0, self.model(Some(own), AGENT_TIMEOUT, &shell)?)))
+            .collect()
     }
 
     fn judge_timeout(&self) -> Duration {
@@ -111,6 +156,7 @@ impl Project {
                 Arc::new(CommandAgent::new(command, timeout, &agent.version, shell.clone()))
             }
             AgentKind::Router => Arc::new(Router::default()),
+            AgentKind::Llm => Arc::new(LlmAgent(self.model(None, timeout, shell)?)),
         })
     }
 
@@ -125,6 +171,21 @@ impl Project {
         Ok(match kind {
             JudgeKind::Command => {
                 Arc::new(CommandJudge::new(command, self.judge_timeout(), shell.clone()))
+            }
+            JudgeKind::Llm => {
+                let rubric = judge.rubric.clone().ok_or_else(|| {
+                    self.mistake(
+                        "judge",
+                        "the llm judge has no `rubric`",
+                        "say in `rubric` what a good answer is",
+                    )
+                })?;
+                let model = self.model(
+                    judge.model.as_ref().map(|own| ("judge.model", own)),
+                    self.judge_timeout(),
+                    shell,
+                )?;
+                Arc::new(LlmJudge { model, rubric })
             }
             JudgeKind::Sql => {
                 let fix = "set `database` to a SQLite file, a .sql script, or a folder of them";
@@ -155,18 +216,21 @@ impl Project {
 
     fn evolver(&self, shell: &Arc<Shell>) -> Result<Option<Arc<dyn Evolver>>> {
         let evolver = &self.config.evolver;
-        let Some(kind) = evolver.kind.or(evolver.command.as_ref().map(|_| EvolverKind::Command))
-        else {
+        let Some(kind) = self.evolver_kind() else {
             return Ok(None);
         };
         let command =
             self.command("evolver", evolver.command.as_ref(), kind == EvolverKind::Command)?;
         let timeout = evolver.timeout.unwrap_or(EVOLVER_TIMEOUT);
+        let model =
+            || self.model(evolver.model.as_ref().map(|own| ("evolver.model", own)), timeout, shell);
         Ok(Some(match kind {
             EvolverKind::Command => {
                 Arc::new(CommandEvolver { command, timeout, shell: shell.clone() })
             }
             EvolverKind::Cards => Arc::new(Cards),
+            EvolverKind::Reflect => Arc::new(Reflect(model()?)),
+            EvolverKind::PromptOnly => Arc::new(PromptOnly(model()?)),
             EvolverKind::Keywords => Arc::new(Keywords { mute: evolver.mute }),
         }))
     }

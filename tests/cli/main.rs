@@ -5,6 +5,7 @@
 
 mod faults;
 mod history;
+mod models;
 mod network;
 mod one_team;
 mod scenarios;

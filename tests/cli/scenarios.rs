@@ -2,8 +2,6 @@
 
 use std::{
     fs,
-    io::{BufRead, BufReader, Write},
-    net::TcpListener,
     path::{Path, PathBuf},
 };
 
@@ -81,29 +79,6 @@ fn a_mistake_in_a_scenario_names_file_line_and_fix() {
     );
 }
 
-/// Serves each request from the file that `find` names for its path.
-fn serve(find: impl Fn(&str) -> Vec<u8> + Send + 'static) -> String {
-    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-    let url = format!("http://{}", listener.local_addr().unwrap());
-    std::thread::spawn(move || {
-        for mut stream in listener.incoming().flatten() {
-            let head: Vec<_> = BufReader::new(&stream)
-                .lines()
-                .map_while(Result::ok)
-                .take_while(|line| !line.is_empty())
-                .collect();
-            let body = find(head[0].split(' ').nth(1).unwrap());
-            let _ = write!(
-                stream,
-                "HTTP/1.1 200 OK\r\nContent-Length: {}\r\nConnection: close\r\n\r\n",
-                body.len()
-            )
-            .and_then(|()| stream.write_all(&body));
-        }
-    });
-    url
-}
-
 fn fetch(project: &Project, url: &str) -> std::process::Output {
     project
         .command(&format!("data fetch --to data --from {url}"))
@@ -115,7 +90,7 @@ fn fetch(project: &Project, url: &str) -> std::process::Output {
 #[test]
 fn a_download_with_another_checksum_is_refused() {
     let project = Project::empty();
-    let output = fetch(&project, &serve(|_| b"{}".to_vec()));
+    let output = fetch(&project, &serve(|_, _| Response::ok("{}")));
     assert!(
         output.status.code() == Some(1)
             && String::from_utf8_lossy(&output.stderr).contains("SHA-256")
@@ -128,14 +103,12 @@ fn a_download_with_another_checksum_is_refused() {
 fn the_download_converts_to_the_reference_files() {
     let data = PathBuf::from(std::env::var_os("EVOLVENET_DATA").expect("EVOLVENET_DATA is set"));
     let (project, served) = (Project::empty(), data.clone());
-    let url =
-        serve(move |path| {
-            let hwu = path.split_once("/HWU64/").map(|(_, file)| format!("hwu64/upstream/{file}"));
-            fs::read(served.join(hwu.unwrap_or_else(|| {
-                format!("clinc150/upstream/{}", path.rsplit('/').next().unwrap())
-            })))
-            .unwrap()
-        });
+    let url = serve(move |head, _| {
+        let path = head.split(' ').nth(1).unwrap();
+        let hwu = path.split_once("/HWU64/").map(|(_, file)| format!("hwu64/upstream/{file}"));
+        let clinc = || format!("clinc150/upstream/{}", path.rsplit('/').next().unwrap());
+        Response::ok(fs::read(served.join(hwu.unwrap_or_else(clinc))).unwrap())
+    });
     assert!(fetch(&project, &url).status.success());
     let rows = |file: &Path| {
         fs::read_to_string(file)

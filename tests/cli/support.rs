@@ -2,6 +2,8 @@
 
 use std::{
     fs,
+    io::{BufRead, BufReader, Read, Write},
+    net::TcpListener,
     path::{Path, PathBuf},
     process::{Child, Command, Output, Stdio},
     time::{Duration, Instant},
@@ -182,4 +184,47 @@ pub fn files_under(folder: &Path) -> Vec<PathBuf> {
             }
         })
         .collect()
+}
+
+#[derive(Clone)]
+pub struct Response {
+    pub status: u16,
+    /// More header lines, each with its line end.
+    pub header: &'static str,
+    pub body: Vec<u8>,
+}
+
+impl Response {
+    pub fn ok(body: impl Into<Vec<u8>>) -> Self {
+        Self { status: 200, header: "", body: body.into() }
+    }
+}
+
+/// Starts a loopback HTTP server that answers from a request's head and body, and returns its URL.
+pub fn serve(answer: impl Fn(&str, &[u8]) -> Response + Send + 'static) -> String {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let url = format!("http://{}", listener.local_addr().unwrap());
+    std::thread::spawn(move || {
+        for stream in listener.incoming().flatten() {
+            let mut reader = BufReader::new(&stream);
+            let head: Vec<_> = reader
+                .by_ref()
+                .lines()
+                .map_while(Result::ok)
+                .take_while(|line| !line.is_empty())
+                .collect();
+            let length = head.iter().find_map(|line| {
+                line.to_lowercase().strip_prefix("content-length: ")?.parse().ok()
+            });
+            let mut request = vec![0; length.unwrap_or(0)];
+            reader.read_exact(&mut request).unwrap();
+            let Response { status, header, body } = answer(&head.join("\n"), &request);
+            let head = format!(
+                "HTTP/1.1 {status} X\r\n{header}Content-Length: {}\r\nConnection: close\r\n\r\n",
+                body.len()
+            );
+            let _ = (&stream).write_all(&[head.into_bytes(), body].concat());
+        }
+    });
+    url
 }

@@ -1,9 +1,11 @@
 //! Agents: a harness and a task go in, an answer comes out.
 
 mod command;
+mod llm;
 pub(crate) mod router;
 
 pub use command::CommandAgent;
+pub use llm::LlmAgent;
 use protocol::{Digest, Resolved, Tags};
 pub use router::Router;
 use serde::{Deserialize, Serialize};

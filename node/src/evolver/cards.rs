@@ -52,10 +52,14 @@ fn path_of(lesson: &str) -> String {
 }
 
 impl Cards {
+    pub(crate) fn is_card(path: &HarnessPath) -> bool {
+        path.as_str().starts_with(FOLDER)
+    }
+
     /// The cards that share cue words with `input`, best first. A cue on fewer cards counts for more.
     pub fn retrieve<'a>(harness: &'a Harness, input: &str) -> Vec<(&'a HarnessPath, &'a str)> {
         let asked: BTreeSet<_> = words(input).collect();
-        let files = harness.files().filter(|(path, _)| path.as_str().starts_with(FOLDER));
+        let files = harness.files().filter(|(path, _)| Self::is_card(path));
         let cards: Vec<_> = files
             .filter_map(|(path, file)| Some((path, file.text()?, &cues(file.text()?) & &asked)))
             .collect();

@@ -1,13 +1,18 @@
 //! Evolvers: a harness and what happened on visible tasks go in, edits come out.
 
+mod briefing;
 mod cards;
 mod command;
 mod keywords;
+mod prompt_only;
+mod reflect;
 
 pub use cards::Cards;
 pub use command::CommandEvolver;
 pub use keywords::Keywords;
+pub use prompt_only::PromptOnly;
 use protocol::{Edit, Harness, Kind, Scope, Tags};
+pub use reflect::Reflect;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 

@@ -1,12 +1,14 @@
 //! Judges: a task and an answer go in, a score from 0 to 1 and written feedback come out.
 
 mod command;
+mod llm;
 mod matching;
 mod sql;
 
 use std::sync::Arc;
 
 pub use command::CommandJudge;
+pub use llm::LlmJudge;
 pub use matching::{Matcher, Matching};
 use protocol::{Digest, Hasher, Task};
 use serde::{Deserialize, Serialize};

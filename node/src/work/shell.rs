@@ -52,7 +52,7 @@ impl Stop {
         *self.deadline.lock().unwrap_or_else(PoisonError::into_inner) = deadline;
     }
 
-    pub(super) fn is_due(&self) -> bool {
+    pub(crate) fn is_due(&self) -> bool {
         let deadline = *self.deadline.lock().unwrap_or_else(PoisonError::into_inner);
         self.is_requested() || deadline.is_some_and(|deadline| Instant::now() >= deadline)
     }

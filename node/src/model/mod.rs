@@ -1,0 +1,353 @@
+//! Language models behind an OpenAI-compatible or an Anthropic API.
+
+mod api;
+mod purse;
+
+use std::{
+    sync::{Arc, Condvar, Mutex, PoisonError},
+    time::{Duration, Instant},
+};
+
+pub use api::Api;
+use protocol::Digest;
+pub use purse::Purse;
+use serde::Deserialize;
+use serde_json::Value;
+
+use crate::{
+    words::clip,
+    work::{Fault, Shell},
+};
+
+const MAX_REPLY_BYTES: u64 = 8 << 20;
+const FIRST_PAUSE: Duration = Duration::from_millis(500);
+/// A server that asks for a longer pause has shut us out, and the run should say so.
+const LONGEST_PAUSE: Duration = Duration::from_secs(300);
+/// Fewer than most text takes, so that an estimate of tokens errs on the high side.
+const BYTES_PER_TOKEN: usize = 3;
+
+/// `[model]`.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Endpoint {
+    pub url: Option<String>,
+    pub name: Option<String>,
+    pub api: Option<Api>,
+    /// The name of the variable that holds the key.
+    pub key_env: Option<String>,
+    pub max_tokens: Option<usize>,
+    pub context: Option<usize>,
+    pub temperature: Option<f64>,
+    pub concurrency: Option<usize>,
+    pub retries: Option<u32>,
+    /// For a million tokens.
+    pub input_price: Option<f64>,
+    pub output_price: Option<f64>,
+}
+
+impl Endpoint {
+    /// These settings, with `other`'s where they give none. A key never follows to another URL.
+    pub fn over(&self, other: &Self) -> Self {
+        let same_server = self.url.is_none() || self.url == other.url;
+        Self {
+            url: self.url.clone().or(other.url.clone()),
+            name: self.name.clone().or(other.name.clone()),
+            api: self.api.or(other.api.filter(|_| same_server)),
+            key_env: self.key_env.clone().or(other.key_env.clone().filter(|_| same_server)),
+            max_tokens: self.max_tokens.or(other.max_tokens),
+            context: self.context.or(other.context),
+            temperature: self.temperature.or(other.temperature),
+            concurrency: self.concurrency.or(other.concurrency),
+            retries: self.retries.or(other.retries),
+            input_price: self.input_price.or(other.input_price),
+            output_price: self.output_price.or(other.output_price),
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Chat {
+    pub system: String,
+    /// Each with its role: `user` or `assistant`.
+    pub turns: Vec<(String, String)>,
+    pub temperature: Option<f64>,
+}
+
+impl Chat {
+    pub fn new(system: impl Into<String>, question: impl Into<String>) -> Self {
+        Self {
+            system: system.into(),
+            turns: vec![("user".into(), question.into())],
+            temperature: None,
+        }
+    }
+
+    fn bytes(&self) -> usize {
+        self.system.len() + self.turns.iter().map(|(_, text)| text.len() + 16).sum::<usize>()
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Reply {
+    /// Without any reasoning.
+    pub text: String,
+    pub reasoning: String,
+    /// Whether it stopped at a limit or a filter, and not because it was done.
+    pub cut_off: bool,
+    /// Tokens in and out, if the server says.
+    pub usage: Option<(u64, u64)>,
+}
+
+impl Reply {
+    pub fn tokens(&self) -> u64 {
+        self.usage.map_or(0, |(input, output)| input.saturating_add(output))
+    }
+
+    /// The text of a reply that something will be built on.
+    pub fn complete(self) -> Result<String, Fault> {
+        match (self.cut_off, self.text.is_empty(), self.reasoning.is_empty()) {
+            (true, ..) => Err(Fault::Failed(
+                "the model's reply was cut off; raise `max_tokens` under [model]".into(),
+            )),
+            (_, true, false) => Err(Fault::Failed("the model's reply held only reasoning".into())),
+            (_, true, true) => Err(Fault::Failed("the model's reply was empty".into())),
+            _ => Ok(self.text),
+        }
+    }
+
+    /// The JSON object in a complete reply, whatever is written around it.
+    pub fn object<T: serde::de::DeserializeOwned>(self) -> Result<T, Fault> {
+        let text = self.complete()?;
+        let mut starts = text.match_indices('{').take(20);
+        let found = starts.find_map(|(at, _)| {
+            serde_json::Deserializer::from_str(&text[at..]).into_iter().next()?.ok()
+        });
+        found.ok_or_else(|| {
+            Fault::Failed(format!(
+                "the model's reply is not in the form asked for: {}",
+                clip(&text, 200)
+            ))
+        })
+    }
+}
+
+pub struct Model {
+    endpoint: Endpoint,
+    api: Api,
+    key: Option<String>,
+    client: ureq::Agent,
+    purse: Arc<Purse>,
+    shell: Arc<Shell>,
+    /// The requests under way.
+    busy: (Mutex<usize>, Condvar),
+}
+
+/// How one request went wrong.
+enum Setback {
+    /// Worth another try, after this pause if the server named one.
+    Passing(String, Option<Duration>),
+    Final(Fault),
+}
+
+impl Model {
+    /// `Err` says what is wrong with the settings, and after a semicolon how to fix it.
+    pub fn new(
+        endpoint: Endpoint,
+        timeout: Duration,
+        purse: Arc<Purse>,
+        shell: Arc<Shell>,
+    ) -> Result<Self, String> {
+        let (Some(url), Some(_)) = (&endpoint.url, &endpoint.name) else {
+            return Err("no model is named; give `url` and `name` under [model]".into());
+        };
+        let uri = url
+            .parse::<ureq::http::Uri>()
+            .ok()
+            .filter(|uri| matches!(uri.scheme_str(), Some("http" | "https")) && !url.contains('@'));
+        let host = uri
+            .as_ref()
+            .and_then(|uri| uri.host())
+            .ok_or("`url` is not a plain web address; write it like http://127.0.0.1:11434/v1")?;
+        let api = endpoint.api.unwrap_or(if host == "api.anthropic.com" {
+            Api::Anthropic
+        } else {
+            Api::Openai
+        });
+        // A provider's key goes to that provider only, unless the owner names it for another server.
+        let usual =
+            [("api.openai.com", "OPENAI_API_KEY"), ("api.anthropic.com", "ANTHROPIC_API_KEY")]
+                .into_iter()
+                .find(|(known, _)| *known == host);
+        let read = |name: &str| {
+            let key = std::env::var(name)
+                .ok()
+                .map(|key| key.trim().to_owned())
+                .filter(|key| !key.is_empty());
+            key.ok_or("the variable for the model's key is not set; export the key, and give the variable's name as `key_env`")
+        };
+        let key =
+            endpoint.key_env.as_deref().or(usual.map(|(_, name)| name)).map(read).transpose()?;
+        if purse.counts_money()
+            && (endpoint.input_price.is_none() || endpoint.output_price.is_none())
+        {
+            return Err("a budget in money needs prices; give `input_price` and `output_price`, for a million tokens".into());
+        }
+        let config = ureq::Agent::config_builder()
+            .timeout_global(Some(timeout))
+            .http_status_as_error(false)
+            .max_redirects(0);
+        let config = if ["127.0.0.1", "localhost", "[::1]"].contains(&host) {
+            config.proxy(None)
+        } else {
+            config
+        };
+        Ok(Self {
+            api,
+            key,
+            client: config.build().into(),
+            endpoint,
+            purse,
+            shell,
+            busy: Default::default(),
+        })
+    }
+
+    pub fn fingerprint(&self) -> Digest {
+        let Endpoint { url, name, max_tokens, temperature, .. } = &self.endpoint;
+        protocol::Hasher::new("model").value(&(url, name, max_tokens, temperature)).finish()
+    }
+
+    fn max_tokens(&self) -> usize {
+        self.endpoint.max_tokens.unwrap_or(self.context() / 4).max(1)
+    }
+
+    fn context(&self) -> usize {
+        self.endpoint.context.unwrap_or(8192)
+    }
+
+    /// The bytes that a prompt may have, so that it and the reply fit the context.
+    pub fn room(&self) -> usize {
+        self.context().saturating_sub(self.max_tokens()) * BYTES_PER_TOKEN
+    }
+
+    pub fn ask(&self, chat: &Chat) -> Result<Reply, Fault> {
+        // Some servers cut a long prompt without a word, so it is never left to them.
+        if chat.bytes() > self.room() {
+            let problem = format!(
+                "the prompt has {} bytes, and {} fit; raise `context` under [model] if the model has more",
+                chat.bytes(),
+                self.room()
+            );
+            return Err(Fault::Failed(problem));
+        }
+        let (count, freed) = &self.busy;
+        let is_full = |busy: &mut usize| *busy >= self.endpoint.concurrency.unwrap_or(8).max(1);
+        *freed
+            .wait_while(count.lock().unwrap_or_else(PoisonError::into_inner), is_full)
+            .unwrap_or_else(PoisonError::into_inner) += 1;
+        let reply = self.ask_patiently(chat);
+        *count.lock().unwrap_or_else(PoisonError::into_inner) -= 1;
+        freed.notify_one();
+        reply
+    }
+
+    fn ask_patiently(&self, chat: &Chat) -> Result<Reply, Fault> {
+        let price = |(input, output): (u64, u64)| {
+            let money = input as f64 * self.endpoint.input_price.unwrap_or(0.0)
+                + output as f64 * self.endpoint.output_price.unwrap_or(0.0);
+            (input.saturating_add(output), money / 1e6)
+        };
+        // No token is shorter than a byte, so this is the most that the request can cost.
+        let most = price((chat.bytes() as u64, self.max_tokens() as u64));
+        let mut tries = 0;
+        loop {
+            self.purse.reserve(most)?;
+            let (problem, pause) = match self.request(chat) {
+                Ok(reply) => {
+                    self.purse.settle(most, reply.usage.map_or(most, price));
+                    return Ok(reply);
+                }
+                Err(Setback::Final(fault)) => return Err(fault),
+                Err(Setback::Passing(problem, pause)) => {
+                    (problem, pause.unwrap_or(FIRST_PAUSE * (1 << tries.min(6))))
+                }
+            };
+            self.purse.settle(most, (0, 0.0));
+            tries += 1;
+            if pause > LONGEST_PAUSE {
+                return Err(Fault::Fatal(format!(
+                    "{problem}, and it asks for a pause of {} seconds",
+                    pause.as_secs()
+                )));
+            } else if tries > self.endpoint.retries.unwrap_or(4) {
+                return Err(Fault::Failed(problem));
+            }
+            let until = Instant::now() + pause;
+            while Instant::now() < until {
+                if self.shell.stop().is_due() {
+                    return Err(Fault::Stopped);
+                }
+                std::thread::sleep(Duration::from_millis(20));
+            }
+        }
+    }
+
+    fn request(&self, chat: &Chat) -> Result<Reply, Setback> {
+        let base = self.endpoint.url.as_deref().unwrap_or_default();
+        let mut request =
+            self.client.post(self.api.url(base)).header("content-type", "application/json");
+        for (name, value) in self.api.headers(self.key.as_deref()) {
+            request = request.header(name, value);
+        }
+        let name = self.endpoint.name.as_deref().unwrap_or_default();
+        let body = self.api.body(
+            base,
+            name,
+            chat,
+            self.max_tokens(),
+            chat.temperature.or(self.endpoint.temperature),
+        );
+        let unreachable =
+            |error: ureq::Error| Setback::Passing(format!("{base} does not answer: {error}"), None);
+        let mut response = request.send(body.to_string()).map_err(unreachable)?;
+        let text = response
+            .body_mut()
+            .with_config()
+            .limit(MAX_REPLY_BYTES)
+            .lossy_utf8(true)
+            .read_to_string()
+            .map_err(unreachable)?;
+        // Servers quote a bad key back, and errors are stored.
+        let text = self
+            .key
+            .as_ref()
+            .filter(|_| !response.status().is_success())
+            .map_or(text.clone(), |key| text.replace(key, "[key]"));
+        let json: Value = serde_json::from_str(&text).unwrap_or_default();
+        if let Some(reply) = self.api.reply(&json).filter(|_| response.status().is_success()) {
+            return Ok(reply);
+        }
+        let said = [&json["error"]["message"], &json["error"], &json["message"]]
+            .into_iter()
+            .find_map(Value::as_str)
+            .unwrap_or(&text);
+        let (status, problem) = (
+            response.status().as_u16(),
+            format!("{base} answered {}: {}", response.status(), clip(said.trim(), 400)),
+        );
+        Err(match status {
+            _ if api::is_overflow(&text) => Setback::Final(Fault::Failed(format!(
+                "{problem}; lower `context` under [model] to what the model has"
+            ))),
+            401..=403 => Setback::Final(Fault::Fatal(format!("{problem}; check the model's key"))),
+            429 if text.contains("insufficient_quota") => Setback::Final(Fault::Fatal(problem)),
+            300..=399 | 404 | 405 => Setback::Final(Fault::Fatal(format!(
+                "{problem}; check `url` and `name` under [model]"
+            ))),
+            200..=299 | 408 | 409 | 429 | 500.. => {
+                Setback::Passing(problem, api::pause(response.headers()))
+            }
+            _ => Setback::Final(Fault::Failed(problem)),
+        })
+    }
+}

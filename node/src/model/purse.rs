@@ -1,0 +1,50 @@
+//! Hard budgets for tokens and money, shared by all models of one process.
+
+use std::sync::{Mutex, PoisonError};
+
+use crate::work::Fault;
+
+/// Tokens, and money.
+type Cost = (u64, f64);
+
+pub struct Purse {
+    tokens: Option<u64>,
+    money: Option<f64>,
+    /// What has been paid, plus the most that the requests under way can cost.
+    committed: Mutex<Cost>,
+}
+
+impl Purse {
+    pub fn new(tokens: Option<u64>, money: Option<f64>) -> Self {
+        Self { tokens, money, committed: Mutex::default() }
+    }
+
+    pub(super) fn counts_money(&self) -> bool {
+        self.money.is_some()
+    }
+
+    /// Sets aside the most that a request can cost, before it is sent.
+    pub(super) fn reserve(&self, most: Cost) -> Result<(), Fault> {
+        let mut committed = self.committed.lock().unwrap_or_else(PoisonError::into_inner);
+        let after = (committed.0.saturating_add(most.0), committed.1 + most.1);
+        let over = [
+            ("tokens", self.tokens.is_some_and(|limit| after.0 > limit)),
+            ("money", self.money.is_some_and(|limit| after.1 > limit)),
+        ];
+        if let Some((key, _)) = over.into_iter().find(|(_, is_over)| *is_over) {
+            return Err(Fault::Fatal(format!(
+                "the next request could pass `{key}` under [budget]; finished rollouts are kept, and the same command resumes"
+            )));
+        }
+        *committed = after;
+        Ok(())
+    }
+
+    pub(super) fn settle(&self, reserved: Cost, paid: Cost) {
+        let mut committed = self.committed.lock().unwrap_or_else(PoisonError::into_inner);
+        *committed = (
+            committed.0.saturating_sub(reserved.0).saturating_add(paid.0),
+            committed.1 - reserved.1 + paid.1,
+        );
+    }
+}
