@@ -57,10 +57,9 @@ impl Deploy {
             );
         }
         text.extend(
-            changes
-                .saved_in
-                .as_ref()
-                .map(|aside| format!("The edits that were replaced are in {}.\n", aside.display())),
+            changes.saved_in.as_ref().map(|aside| {
+                format!("Your files that were replaced are in {}.\n", aside.display())
+            }),
         );
         let elsewhere = variant.entries.iter().filter(|entry| {
             !entry.scope.matches(&tags)

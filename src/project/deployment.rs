@@ -26,6 +26,8 @@ const FORMAT: u8 = 1;
 struct Memory {
     format: u8,
     written: Harness,
+    /// Whether `written` is what the owner began with, and was never written by a deployment.
+    is_original: bool,
     /// The folder as it was last proposed. Once those adaptations are in use, its edits are safe.
     proposed: Option<(Harness, Vec<AdaptationId>)>,
 }
@@ -43,7 +45,7 @@ pub struct Changes {
     pub removed: Vec<String>,
     /// Edited by a person, in files that the version has not changed.
     pub kept: Vec<String>,
-    /// Where `--force` put the edits that it replaced.
+    /// Where the person's own files that were replaced are kept.
     pub saved_in: Option<PathBuf>,
 }
 
@@ -89,8 +91,17 @@ impl<'a> Deployment<'a> {
         {
             return Ok(());
         }
-        (self.memory.written, self.memory.proposed) = (files, None);
+        self.memory = Memory { written: files, ..Memory::default() };
         self.save()
+    }
+
+    /// The same, for the files that a project begins with.
+    pub fn accept_as_original(&mut self, files: Harness) -> Result<()> {
+        if self.memory.written != files {
+            self.memory = Memory { written: files, is_original: true, ..Memory::default() };
+            self.save()?;
+        }
+        Ok(())
     }
 
     pub fn accept_once_adopted(&mut self, files: Harness, ids: Vec<AdaptationId>) -> Result<()> {
@@ -132,8 +143,8 @@ impl<'a> Deployment<'a> {
             .chain(self.memory.written.files())
             .map(|(path, _)| path.clone())
             .collect();
-        let (mut changes, mut steps, mut edited) =
-            (Changes::default(), Vec::new(), Harness::default());
+        let (mut changes, mut steps) = (Changes::default(), Vec::new());
+        let (mut edited, mut originals) = (Harness::default(), Vec::new());
         // Deleting a file is an edit. Deleting them all is starting afresh.
         let is_emptied = self.memory.written.files().all(|(path, _)| self.on_disk(path).is_none());
         for path in paths {
@@ -155,17 +166,24 @@ impl<'a> Deployment<'a> {
             }
             self.check_way(&path)?;
             is_edited.into_iter().for_each(|file| edited.insert(path.clone(), file.clone()));
+            // After joining a network with another base, these exist nowhere else.
+            let original = found
+                .filter(|found| self.memory.is_original && Some(found) != base.get(path.as_str()));
+            originals.extend(original.map(|file| (path.clone(), file)));
             steps.push((path, next));
         }
-        if edited.files().len() > 0 {
+        if edited.files().len() > 0 && !force {
             let names: Vec<_> = edited.files().map(|(path, _)| path.as_str()).collect();
-            if !force {
-                return Err(Failure::input(format!(
-                    "nothing was written, because it would replace edits to {} in {}\n  fix: run `evolvenet propose` to keep them as an adaptation, or `evolvenet deploy --force` to set them aside",
-                    some_of(&names, 5),
-                    self.folder.display(),
-                )));
-            }
+            return Err(Failure::input(format!(
+                "nothing was written, because it would replace edits to {} in {}\n  \
+                 fix: run `evolvenet propose` to keep them as an adaptation, \
+                 or `evolvenet deploy --force` to set them aside",
+                some_of(&names, 5),
+                self.folder.display(),
+            )));
+        }
+        originals.into_iter().for_each(|(path, file)| edited.insert(path, file));
+        if edited.files().len() > 0 {
             let aside = self.home.folder.join("replaced").join(edited.digest().short());
             harness::folder::write(&edited, &aside).map_err(cannot("write", &aside))?;
             changes.saved_in = Some(aside);

@@ -57,7 +57,8 @@ pub fn ask(project: &Project, request: Request) -> Result<Output> {
     {
         let base = project.read_harness()?;
         node.order(net::now(), &mut out, |node, out| node.start_from(base.clone(), out));
-        Deployment::open(&project.home, &project.harness_folder(), &[])?.accept(base)?;
+        Deployment::open(&project.home, &project.harness_folder(), &[])?
+            .accept_as_original(base)?;
     }
     let output = answer(&mut node, &store, request, &mut out, &project.home.folder, false)?;
     store.commit(&out.writes)?;
@@ -113,7 +114,7 @@ impl Installed {
         let mut deployment =
             Deployment::open(&project.home, &project.harness_folder(), &installed.variant.entries)?;
         if untouched {
-            deployment.accept(files)?;
+            deployment.accept_as_original(files)?;
         } else {
             let edited: Vec<_> = diff::changed_paths(deployment.written(), &files)
                 .into_iter()

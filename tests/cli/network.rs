@@ -60,7 +60,8 @@ fn three_teams_end_on_one_hash_and_gain_from_each_other_and_no_task_leaves() {
             .replace("\",\"expected\":\"yes", &format!(" {MARKER}\",\"expected\":\"yes")),
     );
     teams[0].append("evolver.sh", &format!("echo \"$brief\" >> \"$EVOLVENET_HARNESS/notes.md\"; echo '{{\"why\": \"saw {MARKER}\"}}'"));
-    let quic = format!("quic://{}", hub.address);
+    let quic = format!("quic://{}", hub.address.replace("127.0.0.1", "localhost"));
+    teams[1].write("harness/mine.md", "only here");
     let invites = [
         hub.invite("a"),
         hub.invite("b"),
@@ -91,6 +92,8 @@ fn three_teams_end_on_one_hash_and_gain_from_each_other_and_no_task_leaves() {
         [true, false, false, false]
     );
     assert_eq!(teams[0].json("review")["waiting"][0]["to"], "send");
+    let aside = teams[1].json("deploy")["saved_in"].as_str().unwrap().to_owned();
+    assert_eq!(teams[1].read(&format!("{aside}/mine.md")), "only here");
     assert_eq!(
         fs::metadata(teams[0].path(".evolvenet/node/key")).unwrap().permissions().mode() & 0o777,
         0o600

@@ -104,7 +104,7 @@ impl Default for Settings {
             batch: None,
             objective: Objective::default(),
             no_regressions: false,
-            max_errors: 0.3,
+            max_errors: 0.5,
             trust_evolver: false,
             share: Share::default(),
             shared_tags: BTreeSet::new(),
