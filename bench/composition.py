@@ -3,6 +3,7 @@
 With --check it runs only what the floors need, and fails if one is missed.
 """
 
+import itertools
 import json
 import subprocess
 import sys
@@ -42,7 +43,8 @@ def cell(result: dict[str, Any]) -> str:
 
 def worst_step(scoped: dict[str, Any]) -> float:
     rounds = [entry["teams"] for entry in scoped["rounds"]]
-    return float(min(new[team] - old[team] for old, new in zip(rounds, rounds[1:]) for team in old))
+    steps = itertools.pairwise(rounds)
+    return float(min(new[team] - old[team] for old, new in steps for team in old))
 
 
 def worst_team(results: Strategies) -> float:

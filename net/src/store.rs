@@ -87,6 +87,17 @@ impl Store {
             fs::TryLockError::Error(error) => unwritable(error),
         })?;
         require_room(folder, 0).map_err(unwritable)?;
+        let mut witnessed = [0; 8];
+        if witness.read_exact_at(&mut witnessed, 0).is_err() {
+            if folder.join("db").exists() {
+                return Err(Error::Damaged(name(), "its count of writes is missing".into()));
+            }
+            witness
+                .write_all_at(&[0; 8], 0)
+                .and_then(|()| witness.sync_all())
+                .map_err(unwritable)?;
+        }
+        let witnessed = u64::from_le_bytes(witnessed);
         let config =
             sled::Config::new().path(folder).cache_capacity(CACHE_BYTES).flush_every_ms(None);
         let read = || {
@@ -123,9 +134,7 @@ impl Store {
             stored.0.iter().map(|(key, value)| (key.clone(), entry_digest(key, value))).collect();
         let mut rest = ledger;
         digests.values().for_each(|digest| rest.toggle(*digest));
-        let mut witnessed = [0; 8];
-        let witnessed =
-            witness.read_exact_at(&mut witnessed, 0).map_or(0, |()| u64::from_le_bytes(witnessed));
+
         if rest.sum != Digest::default() {
             return Err(Error::Damaged(name(), "its content does not match its checksum".into()));
         } else if ledger.commits < witnessed {
@@ -255,6 +264,8 @@ mod tests {
         fs::copy(folder.path().join("commits"), copy.path().join("commits")).unwrap();
         fs::write(copy.path().join("db"), &log[..200]).unwrap();
         assert_eq!(reopen(folder.path()).unwrap(), expected);
+        assert!(matches!(reopen(copy.path()), Err(Error::Damaged(..))));
+        fs::write(copy.path().join("commits"), "").unwrap();
         assert!(matches!(reopen(copy.path()), Err(Error::Damaged(..))));
     }
 }

@@ -71,6 +71,8 @@ pub enum AgentKind {
     Command,
     Router,
     Llm,
+    Claude,
+    Codex,
 }
 
 #[derive(Debug, Default, Deserialize)]
@@ -84,6 +86,7 @@ pub struct Agent {
     pub version: String,
     pub deterministic: bool,
     pub artifacts: Vec<String>,
+    pub tools: Vec<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -124,6 +127,8 @@ pub enum EvolverKind {
     Keywords,
     Reflect,
     PromptOnly,
+    Claude,
+    Codex,
 }
 
 #[derive(Debug, Default, Deserialize)]

@@ -4,10 +4,12 @@ use std::{sync::Arc, time::Duration};
 
 use node::{
     Agent, Evolver, Goal, Worker,
-    agent::{CommandAgent, LlmAgent, Router},
-    evolver::{Brief, Cards, CommandEvolver, Keywords, PromptOnly, Proposal, Reflect},
+    agent::{CoderAgent, CommandAgent, LlmAgent, Router},
+    evolver::{
+        Brief, Cards, CoderEvolver, CommandEvolver, Keywords, PromptOnly, Proposal, Reflect,
+    },
     judge::{CommandJudge, Judge, LlmJudge, Matcher, PerTask, SqlJudge},
-    model::{Endpoint, Model},
+    model::{Coder, Endpoint, Model, Program},
     work::{Fault, RunLog, Sandbox, Shell},
 };
 use protocol::{Digest, Hasher};
@@ -107,6 +109,33 @@ impl Project {
         })
     }
 
+    fn coder(
+        &self,
+        program: Program,
+        own: Option<&Endpoint>,
+        timeout: Duration,
+        shell: &Arc<Shell>,
+    ) -> Result<Coder> {
+        if program == Program::Codex && self.config.budget.money.is_some() {
+            return Err(self.mistake(
+                "budget.money",
+                "codex reports no price",
+                "cap `tokens` instead",
+            ));
+        }
+        // A name that comes with a URL is some other server's model.
+        let named = own.into_iter().chain([&self.config.model]).filter(|model| model.url.is_none());
+        let model = named.filter_map(|model| model.name.clone()).next();
+        Ok(Coder {
+            program,
+            model,
+            tools: Vec::new(),
+            timeout,
+            purse: self.purse.clone(),
+            shell: shell.clone(),
+        })
+    }
+
     /// Every model that the configuration describes, by its table.
     pub fn models(&self) -> Result<Vec<(&str, Model)>> {
         let shell = Arc::new(Shell::new(self.folder.clone(), None));
@@ -156,6 +185,17 @@ impl Project {
                 Arc::new(CommandAgent::new(command, timeout, &agent.version, shell.clone()))
             }
             AgentKind::Router => Arc::new(Router::default()),
+            AgentKind::Claude | AgentKind::Codex => {
+                let program =
+                    if kind == AgentKind::Claude { Program::Claude } else { Program::Codex };
+                let coder = Coder {
+                    tools: agent.tools.clone(),
+                    ..self.coder(program, None, timeout, shell)?
+                };
+                Arc::new(CoderAgent::new(coder).map_err(|fault| {
+                    self.mistake("agent.kind", fault, "install the program, and put it on the PATH")
+                })?)
+            }
             AgentKind::Llm => Arc::new(LlmAgent(self.model(None, timeout, shell)?)),
         })
     }
@@ -224,11 +264,15 @@ impl Project {
         let timeout = evolver.timeout.unwrap_or(EVOLVER_TIMEOUT);
         let model =
             || self.model(evolver.model.as_ref().map(|own| ("evolver.model", own)), timeout, shell);
+        let coder =
+            |program| self.coder(program, evolver.model.as_ref(), timeout, shell).map(CoderEvolver);
         Ok(Some(match kind {
             EvolverKind::Command => {
                 Arc::new(CommandEvolver { command, timeout, shell: shell.clone() })
             }
             EvolverKind::Cards => Arc::new(Cards),
+            EvolverKind::Claude => Arc::new(coder(Program::Claude)?),
+            EvolverKind::Codex => Arc::new(coder(Program::Codex)?),
             EvolverKind::Reflect => Arc::new(Reflect(model()?)),
             EvolverKind::PromptOnly => Arc::new(PromptOnly(model()?)),
             EvolverKind::Keywords => Arc::new(Keywords { mute: evolver.mute }),

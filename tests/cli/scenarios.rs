@@ -121,3 +121,26 @@ fn the_download_converts_to_the_reference_files() {
         assert!(rows(&project.path("data").join(name)) == rows(&data.join(name)), "{name}");
     }
 }
+
+#[test]
+fn teams_can_join_late_drift_and_lie_on_a_faulty_network() {
+    let project = scenario();
+    let teams = "[[team]]\nname = \"office-1\"\njoins = 3\nevolves = false\n\
+                 [[team]]\nname = \"office-2\"\ndrifts = 3\n\
+                 [[team]]\nname = \"office-3\"\nmisbehaviour = \"lies\"\n\
+                 [faults]\nloss = 0.1\ncrash = 0.01\n";
+    project.write(
+        "s.toml",
+        SCENARIO.replace("rounds = 2", "rounds = 3").replace("teams = 3", "teams = 4") + teams,
+    );
+    let scoped = project.json("sim s.toml --strategy scoped")["strategies"]["scoped"].clone();
+    let score = |round: usize, team: &str| scoped["rounds"][round]["teams"][team].as_f64().unwrap();
+    assert!(
+        score(1, "office-1") == score(0, "office-1")
+            && score(3, "office-1") != score(0, "office-1")
+    );
+    assert!(scoped["rounds"][3]["earlier"]["office-2"].is_number());
+    let honest = ["office-1", "office-2", "office-4"].map(|team| score(3, team));
+    assert!((scoped["held_out"].as_f64().unwrap() - honest.iter().sum::<f64>() / 3.0).abs() < 1e-9);
+    project.fails("sim s.toml --transport libp2p", 2, &["need the virtual clock"]);
+}

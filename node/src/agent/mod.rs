@@ -1,9 +1,11 @@
 //! Agents: a harness and a task go in, an answer comes out.
 
+mod coder;
 mod command;
 mod llm;
 pub(crate) mod router;
 
+pub use coder::CoderAgent;
 pub use command::CommandAgent;
 pub use llm::LlmAgent;
 use protocol::{Digest, Resolved, Tags};

@@ -1,9 +1,9 @@
 //! The `command` evolver: any program that edits a scratch copy of the harness.
 
-use std::{sync::Arc, time::Duration};
+use std::{path::Path, sync::Arc, time::Duration};
 
 use harness::{diff, folder};
-use protocol::{Kind, Scope};
+use protocol::{Edit, Kind, Scope};
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -44,6 +44,19 @@ fn reply(stdout: &str) -> Result<Reply, Fault> {
     }
 }
 
+/// What a program did to its copy of the harness. With no `kind`, each file's name suggests one.
+pub(super) fn edits_in(
+    copy: &Path,
+    brief: &Brief,
+    kind: Option<Kind>,
+) -> Result<Vec<(Kind, Edit)>, Fault> {
+    let unreadable = |mistake| {
+        Fault::Failed(format!("the evolver left a harness that cannot be read: {mistake}"))
+    };
+    let edits = diff::edits(brief.harness, &folder::read(copy).map_err(unreadable)?).into_iter();
+    Ok(edits.map(|edit| (kind.unwrap_or_else(|| diff::kind_of(edit.path())), edit)).collect())
+}
+
 impl Evolver for CommandEvolver {
     fn propose(&self, brief: &Brief) -> Result<Proposal, Fault> {
         let scratch = tempfile::tempdir()?;
@@ -54,12 +67,7 @@ impl Evolver for CommandEvolver {
             .run_with(brief)?
             .succeeded("the evolver")?;
         let Reply { why, scope, kind, state, more } = reply(&finished.stdout)?;
-        let after = folder::read(scratch.path()).map_err(|mistake| {
-            Fault::Failed(format!("the evolver left a harness that cannot be read: {mistake}"))
-        })?;
-        let edits = diff::edits(brief.harness, &after).into_iter();
-        let edits =
-            edits.map(|edit| (kind.unwrap_or_else(|| diff::kind_of(edit.path())), edit)).collect();
+        let edits = edits_in(scratch.path(), brief, kind)?;
         Ok(Proposal { edits, why: why.unwrap_or_default(), scope, state, more })
     }
 }

@@ -2,12 +2,14 @@
 
 mod briefing;
 mod cards;
+mod coder;
 mod command;
 mod keywords;
 mod prompt_only;
 mod reflect;
 
 pub use cards::Cards;
+pub use coder::CoderEvolver;
 pub use command::CommandEvolver;
 pub use keywords::Keywords;
 pub use prompt_only::PromptOnly;

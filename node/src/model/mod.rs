@@ -1,6 +1,7 @@
 //! Language models behind an OpenAI-compatible or an Anthropic API.
 
 mod api;
+mod coder;
 mod purse;
 
 use std::{
@@ -9,6 +10,7 @@ use std::{
 };
 
 pub use api::Api;
+pub use coder::{Coder, Program};
 use protocol::Digest;
 pub use purse::Purse;
 use serde::Deserialize;

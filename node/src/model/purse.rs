@@ -23,6 +23,11 @@ impl Purse {
         self.money.is_some()
     }
 
+    pub(super) fn money_left(&self) -> Option<f64> {
+        self.money
+            .map(|limit| limit - self.committed.lock().unwrap_or_else(PoisonError::into_inner).1)
+    }
+
     /// Sets aside the most that a request can cost, before it is sent.
     pub(super) fn reserve(&self, most: Cost) -> Result<(), Fault> {
         let mut committed = self.committed.lock().unwrap_or_else(PoisonError::into_inner);

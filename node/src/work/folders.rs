@@ -46,7 +46,7 @@ impl Scratch {
         self.artifacts.get().map(|folder| folder.path().to_owned())
     }
 
-    pub(super) fn new_workspace(&self) -> io::Result<PathBuf> {
+    pub(crate) fn new_workspace(&self) -> io::Result<PathBuf> {
         made(&self.workspace)
     }
 

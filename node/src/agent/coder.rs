@@ -1,0 +1,43 @@
+//! The `claude` and `codex` agents. The harness is laid into the workspace, as a project's own
+//! files would be, so the program finds its instructions and skills by itself.
+
+use std::path::Path;
+
+use protocol::{Digest, text_of};
+
+use super::{Agent, Answer, Request};
+use crate::{model::Coder, work::Fault};
+
+const MCP_SERVERS: &str = ".mcp.json";
+
+pub struct CoderAgent {
+    coder: Coder,
+    fingerprint: Digest,
+}
+
+impl CoderAgent {
+    pub fn new(coder: Coder) -> Result<Self, Fault> {
+        Ok(Self { fingerprint: coder.fingerprint()?, coder })
+    }
+}
+
+impl Agent for CoderAgent {
+    fn fingerprint(&self) -> Digest {
+        self.fingerprint
+    }
+
+    fn answer(&self, request: &Request) -> Result<Answer, Fault> {
+        let (harness, workspace) = (&request.harness.harness, request.scratch.new_workspace()?);
+        // A checkout may have a link where the harness has a file or a folder.
+        for step in harness.files().flat_map(|(path, _)| {
+            Path::new(path.as_str()).ancestors().collect::<Vec<_>>().into_iter().rev()
+        }) {
+            if !step.as_os_str().is_empty() && workspace.join(step).is_symlink() {
+                std::fs::remove_file(workspace.join(step))?;
+            }
+        }
+        harness::folder::write(harness, &workspace)?;
+        let mcp = harness.get(MCP_SERVERS).map(|_| workspace.join(MCP_SERVERS));
+        self.coder.run(&text_of(request.input), &workspace, mcp.as_deref())
+    }
+}
