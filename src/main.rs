@@ -23,7 +23,8 @@ use tracing_subscriber::EnvFilter;
 #[derive(Parser)]
 #[command(
     version,
-    after_help = "Start with `evolvenet sim` to see a network, or `evolvenet init` to improve your own harness."
+    after_help = "Start with `evolvenet sim` to see a network, or `evolvenet init` to improve \
+                  your own harness."
 )]
 struct Arguments {
     /// The project folder

@@ -151,7 +151,8 @@ impl Aggregator {
         }
         if !quorate {
             let note = format!(
-                "only {present} of the {quorum} members needed answered in time; offers are carried over"
+                "only {present} of the {quorum} members needed answered in time; offers are \
+                 carried over"
             );
             let summary = Summary { round: round.number, note: Some(note), ..Summary::default() };
             return self.close(now, Release { version: None, summary }, out);

@@ -175,7 +175,10 @@ pub mod duration {
         let seconds = text.trim().parse().ok().and_then(|s| Duration::try_from_secs_f64(s).ok());
         let span = seconds.or_else(|| humantime::parse_duration(text.trim()).ok());
         span.filter(|span| !span.is_zero() && *span <= TEN_YEARS).ok_or_else(|| {
-            format!("{text:?} is not a duration above zero and within ten years; write it like \"90s\", \"5m\" or \"2h\"")
+            format!(
+                "{text:?} is not a duration above zero and within ten years; write it like \
+                 \"90s\", \"5m\" or \"2h\""
+            )
         })
     }
 }

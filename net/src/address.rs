@@ -18,7 +18,8 @@ pub struct Address {
 
 #[derive(Debug, thiserror::Error)]
 #[error(
-    "{0:?} is not an address; write it like 10.0.0.5:7400, hub.example.org:7400, [::1]:7400 or quic://hub:7400"
+    "{0:?} is not an address; write it like 10.0.0.5:7400, hub.example.org:7400, [::1]:7400 or \
+     quic://hub:7400"
 )]
 pub struct AddressError(String);
 

@@ -42,7 +42,8 @@ pub const DATASETS: [Dataset; 2] = [
     Dataset {
         name: "hwu64",
         credit: "HWU64, by Liu et al. (2019), as split by Zhang et al., CC BY 4.0",
-        origin: "jianguoz/Few-Shot-Intent-Detection/fa9553312b1dba54b1be0aae2d30b13171f898e5/Datasets/HWU64",
+        origin: "jianguoz/Few-Shot-Intent-Detection/fa9553312b1dba54b1be0aae2d30b13171f898e5/\
+                 Datasets/HWU64",
         files: &[
             ("train/seq.in", "6f37991e7920711e3c5024f5f5ac535882b9da1df84e837d889c5a53ef91cd4f"),
             ("train/label", "90e21d2f25cba02dd332b6cdb7d09d4fe178680b91a4469adf1790f753f7df2c"),

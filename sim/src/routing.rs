@@ -194,13 +194,23 @@ pub(crate) fn workload(scenario: &Scenario) -> Result<Workload, Mistake> {
             cards.entry(tool.to_string()).or_insert_with(|| Router::blank_card(&tool));
         }
         for number in 0..described.teams {
-            teams.push(team(scenario, &requests, at, number).map_err(|(to_learn, to_report)| {
-                let problem = format!(
-                    "too few tasks in {}: team {}-{} can draw {to_learn} to learn from and {to_report} marked `test`, and needs {} and {FEWEST}",
-                    source.file.display(), described.name, number + 1, 3 * FEWEST,
-                );
-                scenario.mistake(&format!("source.{at}.tasks"), problem, "add tasks to its domains, or use fewer teams")
-            })?);
+            teams.push(team(scenario, &requests, at, number).map_err(
+                |(to_learn, to_report)| {
+                    let problem = format!(
+                        "too few tasks in {}: team {}-{} can draw {to_learn} to learn from and \
+                         {to_report} marked `test`, and needs {} and {FEWEST}",
+                        source.file.display(),
+                        described.name,
+                        number + 1,
+                        3 * FEWEST,
+                    );
+                    scenario.mistake(
+                        &format!("source.{at}.tasks"),
+                        problem,
+                        "add tasks to its domains, or use fewer teams",
+                    )
+                },
+            )?);
         }
     }
     let mut base: Harness = cards

@@ -335,7 +335,8 @@ impl Scenario {
             None => Err(self.mistake(
                 &format!("source.{at}.tasks"),
                 format!("{} is neither beside this file nor in {}", path.display(), data.display()),
-                "for CLINC150 and HWU64, run `evolvenet data fetch`; otherwise correct the path or set $EVOLVENET_DATA",
+                "for CLINC150 and HWU64, run `evolvenet data fetch`; otherwise correct the path \
+                 or set $EVOLVENET_DATA",
             )),
         }
     }

@@ -184,6 +184,21 @@ impl Checker {
     }
 }
 
+fn describe(world: &World) -> String {
+    let line = |node: &node::Node| {
+        let (version, overlay) = (node.history().version().number, node.overlay());
+        let topics: Vec<_> = node
+            .entries()
+            .iter()
+            .map(|entry| (entry.adaptation.edits()[0].added(), &entry.scope))
+            .collect();
+        let locals: Vec<_> = overlay.locals().map(|local| &local.sharing).collect();
+        let round = node.membership().unwrap().settled;
+        format!("round {round}, version {version}: {topics:?} {locals:?} {:?}\n", overlay.left_out)
+    };
+    (1..=3).filter_map(|member| world.node(member)).map(line).collect()
+}
+
 fn run(seed: u64) -> Digest {
     let mut world = World::new(rig::three_teams(), FAULTS, seed).unwrap();
     let (mut checker, mut reverted) = (Checker::default(), None);
@@ -218,7 +233,8 @@ fn run(seed: u64) -> Digest {
         }
         assert!(
             world.elapsed() < Duration::from_secs(900),
-            "the members did not converge once the faults had stopped"
+            "seed {seed} did not converge once the faults had stopped:\n{}",
+            describe(&world)
         );
     }
     Digest::of(format!("{:?} {:?}", world.disk(0), world.elapsed()).as_bytes())
@@ -235,6 +251,12 @@ fn the_promises_hold_under_faults() {
         [half(0), odd.join().unwrap()].concat()
     });
     assert_eq!(failures, [0; 0], "these seeds fail");
+}
+
+/// Here a node meets the aggregator again with several offers waiting.
+#[test]
+fn offers_made_during_a_long_partition_all_get_outcomes() {
+    run(90);
 }
 
 #[test]

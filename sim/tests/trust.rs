@@ -150,6 +150,17 @@ fn an_aggregator_restored_from_a_backup_catches_up_before_it_signs() {
 }
 
 #[test]
+fn a_node_restored_with_an_old_offer_in_its_outbox_goes_on_offering() {
+    let mut world = calm(three_teams());
+    run_until(&mut world, |world| world.disk(1).under("outbox/").count() > 0);
+    let backup = world.disk(1).clone();
+    settle(&mut world, 2);
+    world.crash(1, Duration::ZERO, Some(backup));
+    run_for(&mut world, 10);
+    assert_eq!(world.disk(1).under("outbox/").count(), 0);
+}
+
+#[test]
 fn peers_use_each_others_adaptations_while_the_aggregator_is_away() {
     let mut world = calm(network(vec![learner("a", &["ant", "ape", "asp"]), {
         member(

@@ -31,9 +31,8 @@ pub enum Aggregator {
         harness: PathBuf,
     },
     /// Print a one-time invite for a team. If the team has a node, the one that joins replaces it
-    #[command(
-        after_help = "Example:\n  evolvenet aggregator invite --team payments --addr hub.example.org:7400"
-    )]
+    #[command(after_help = "Example:\n  evolvenet aggregator invite --team payments --addr \
+                            hub.example.org:7400")]
     Invite {
         #[arg(long, value_name = "NAME")]
         team: String,
@@ -118,7 +117,8 @@ impl Aggregator {
             Self::Init { harness } => init(&home, read(harness)?),
             Self::Invite { addr, .. } if addr.port == 0 || !addr.is_dialable() => {
                 Err(Failure::input(format!(
-                    "no node can dial {addr}; give the host name or address, and the port, by which the team reaches this machine"
+                    "no node can dial {addr}; give the host name or address, and the port, by \
+                     which the team reaches this machine"
                 )))
             }
             Self::Invite { team, addr, expires } => {
@@ -138,7 +138,8 @@ fn init(home: &Home, base: protocol::Harness) -> Result<Output> {
     let (mut store, stored) = home.take()?;
     if !stored.0.is_empty() {
         return Err(Failure::input(
-            "there is an aggregator here already; `evolvenet aggregator publish` gives it a new base",
+            "there is an aggregator here already; `evolvenet aggregator publish` gives it a new \
+             base",
         ));
     }
     let (identity, files) = (home.new_key(KEY)?, base.files().len());
@@ -146,7 +147,8 @@ fn init(home: &Home, base: protocol::Harness) -> Result<Output> {
     store.fill(&stored)?;
     let (aggregator, _) = load(home, &stored, &Settings::default())?;
     let text = format!(
-        "Founded network {}, with {} as version 0.\nNext: `evolvenet aggregator invite` for each team, then `evolvenet aggregator run`.",
+        "Founded network {}, with {} as version 0.\nNext: `evolvenet aggregator invite` for each \
+         team, then `evolvenet aggregator run`.",
         aggregator.replica().network().short(),
         count(files, "file"),
     );
@@ -161,7 +163,8 @@ fn rotate(home: &Home) -> Result<Output> {
     store.commit(&out.writes)?;
     let (_, identity) = load(home, &store.read_all()?, &Settings::default())?;
     let text = format!(
-        "The aggregator's key is now {}. Open invites are cancelled, and older backups are of no use: make a new one.",
+        "The aggregator's key is now {}. Open invites are cancelled, and older backups are of no \
+         use: make a new one.",
         identity.id().short()
     );
     Ok(Output::new(json!({"key": identity.id()}), text))
@@ -203,7 +206,8 @@ impl Run {
             let stuck = aggregator.replica().fork().is_some() || !aggregator.holds_current_key();
             if stuck && !std::mem::replace(&mut halted, true) {
                 tracing::error!(
-                    "HALTED: members hold records that this aggregator did not sign here; see `evolvenet status`"
+                    "HALTED: members hold records that this aggregator did not sign here; see \
+                     `evolvenet status`"
                 );
             }
         };

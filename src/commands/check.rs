@@ -76,7 +76,8 @@ impl Check {
             .flatten()
         {
             return Err(Failure::input(format!(
-                "the harness fails its own check, so every proposal would too: {complaint}\n  fix: correct the harness, or `check` in harness.toml"
+                "the harness fails its own check, so every proposal would too: {complaint}\n  \
+                 fix: correct the harness, or `check` in harness.toml"
             )));
         }
         let tasks = project.split(&cases, &worker, &installed.variant, false)?;
@@ -154,7 +155,8 @@ impl Check {
             count(steady, "proposal")
         );
         text += &format!(
-            "gain      the smallest that {} can show: {}, or {} if one score in five changes by itself\n",
+            "gain      the smallest that {} can show: {}, or {} if one score in five changes by \
+             itself\n",
             count(reported, "held-out task"),
             points(smallest),
             points(smallest_if_noisy)

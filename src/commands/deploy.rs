@@ -12,9 +12,8 @@ use crate::{
 
 /// Write the current version's files. A person's edit is never overwritten
 #[derive(clap::Args)]
-#[command(
-    after_help = "Examples:\n  evolvenet deploy\n  evolvenet deploy --to ../refunds-bot --tag topic=refunds"
-)]
+#[command(after_help = "Examples:\n  evolvenet deploy\n  evolvenet deploy --to ../refunds-bot \
+                        --tag topic=refunds")]
 pub struct Deploy {
     /// Where to write [default: the harness folder]
     #[arg(long, value_name = "DIR")]

@@ -117,7 +117,8 @@ impl Eval {
             installed.version,
             count(scored, "task")
         );
-        text += "That is all of them, also those that it has learnt from; `evolve` reports on held-out tasks.\n";
+        text += "That is all of them, also those that it has learnt from; `evolve` reports on \
+                 held-out tasks.\n";
         text.extend(noise.map(|noise| {
             format!("The score of {:.0}% of the tasks changed between repeats.\n", noise * 100.0)
         }));

@@ -75,7 +75,8 @@ fn describe(conclusion: &Conclusion) -> String {
     }
     if let Some(net) = objective {
         text += &format!(
-            "cost      {tokens:+.0} tokens and {seconds:+.2} s a task; net of cost, the change is {:+.3} to {:+.3}\n",
+            "cost      {tokens:+.0} tokens and {seconds:+.2} s a task; net of cost, the change is \
+             {:+.3} to {:+.3}\n",
             net.low, net.high
         );
     }
@@ -99,12 +100,14 @@ fn describe(conclusion: &Conclusion) -> String {
             "See the changes with `evolvenet diff`, and write them with `evolvenet deploy`."
         }
         (Verdict::Worse, _) => {
-            "Do not deploy this. `evolvenet log` shows what was adopted, and `evolvenet revert` takes it out."
+            "Do not deploy this. `evolvenet log` shows what was adopted, and `evolvenet revert` \
+             takes it out."
         }
         (Verdict::NoGain, 0) => "Nothing that was proposed helped. `evolvenet log` says why.",
         (Verdict::NoGain, _) => "What was adopted did not carry over to the held-out tasks.",
         (Verdict::Undecided, _) => {
-            "There is too little evidence to tell, which is not the same as no gain. More tasks or a larger budget would help."
+            "There is too little evidence to tell, which is not the same as no gain. More tasks or \
+             a larger budget would help."
         }
     }
 }

@@ -79,7 +79,8 @@ impl Init {
             (!left_out.is_empty())
                 .then(|| format!("Left out, as secret or personal: {}.\n", some_of(&left_out, 20))),
         );
-        text += "The agent and the tasks are samples; evolvenet.toml says how to put in your own.\nNext: `evolvenet check`, then `evolvenet evolve`.";
+        text += "The agent and the tasks are samples; evolvenet.toml says how to put in your \
+                 own.\nNext: `evolvenet check`, then `evolvenet evolve`.";
         Ok(Output::new(
             json!({"written": names, "kept": kept, "left_out": left_out, "hash": installed.hash}),
             text,

@@ -24,9 +24,8 @@ const DEPLOY_RETRY: Duration = Duration::from_secs(60);
 #[derive(clap::Subcommand)]
 pub enum Node {
     /// Evolve in each round, try the other teams' adaptations, and install new versions
-    #[command(
-        after_help = "Examples:\n  evolvenet node run --join INVITE\n  evolvenet node run --once --time-limit 20m"
-    )]
+    #[command(after_help = "Examples:\n  evolvenet node run --join INVITE\n  evolvenet node run \
+                            --once --time-limit 20m")]
     Run {
         /// The line that `aggregator invite` printed; needed once
         #[arg(long, value_name = "INVITE", env = "EVOLVENET_INVITE", hide_env_values = true)]
@@ -55,7 +54,8 @@ pub enum Node {
 fn join(project: &Project, text: Option<&str>) -> Result<()> {
     let damaged = || {
         Failure::input(
-            "the invite is incomplete or damaged; copy the whole line that `evolvenet aggregator invite` printed",
+            "the invite is incomplete or damaged; copy the whole line that `evolvenet aggregator \
+             invite` printed",
         )
     };
     let invited = text.map(|text| invite::decode(text).ok_or_else(damaged)).transpose()?;
@@ -67,13 +67,15 @@ fn join(project: &Project, text: Option<&str>) -> Result<()> {
         Membership::of(&stored)?.filter(|member| invited.is_none() || member.installed.is_some());
     match (invited, member) {
         (None, None) => Err(Failure::input(
-            "this node is in no network; ask the aggregator's operator for an invite, and pass it with --join",
+            "this node is in no network; ask the aggregator's operator for an invite, and pass it \
+             with --join",
         )),
         (Some(invited), Some(member))
             if (invited.network, &invited.team) != (member.network, &member.team) =>
         {
             Err(Failure::input(format!(
-                "this node is team {} in network {}, and the invite is for {} in {}; use another project folder for that",
+                "this node is team {} in network {}, and the invite is for {} in {}; use another \
+                 project folder for that",
                 member.team,
                 member.network.short(),
                 invited.team,
@@ -135,7 +137,8 @@ impl Node {
             .map(|address| address.to_string());
         if address.is_none() && !listen.is_empty() {
             tracing::warn!(
-                "no member can dial the address that this node listens on; name one with --advertise"
+                "no member can dial the address that this node listens on; name one with \
+                 --advertise"
             );
         }
         let running = Running::prepare(&project, Goal::Serve { rounds, once }, address)?;
@@ -152,7 +155,11 @@ impl Node {
             heard |= node.replica().is_some_and(|replica| replica.neighbours().next().is_some());
             let fork = node.replica().and_then(|replica| replica.fork());
             if let Some(fork) = fork.filter(|_| !halted) {
-                tracing::error!(version = fork.rival.number, "HALTED: the aggregator's key has signed two histories, so nothing more is installed");
+                tracing::error!(
+                    version = fork.rival.number,
+                    "HALTED: the aggregator's key has signed two histories, so nothing more is \
+                     installed"
+                );
             }
             halted = fork.is_some();
         })?;

@@ -19,9 +19,8 @@ use crate::{
 
 /// Turn your own edits of the harness folder into adaptations, unless they harm the hidden tasks
 #[derive(clap::Args)]
-#[command(
-    after_help = "Example:\n  evolvenet propose --why \"refunds need an order number\" --scope \"topic in {refunds}\""
-)]
+#[command(after_help = "Example:\n  evolvenet propose --why \"refunds need an order number\" \
+                        --scope \"topic in {refunds}\"")]
 pub struct Propose {
     /// Your reason
     #[arg(long, short = 'm', default_value = "edited by the owner")]
@@ -119,7 +118,12 @@ impl Propose {
             let ruling = records.find(|record| {
                 record.adaptations.iter().any(|adaptation| ids.contains(&adaptation.id()))
             });
-            let ruling = ruling.ok_or_else(|| Failure::running("your edits are not tried yet: the run was interrupted, or the budget is too small"))?;
+            let ruling = ruling.ok_or_else(|| {
+                Failure::running(
+                    "your edits are not tried yet: the run was interrupted, or the budget is too \
+                     small",
+                )
+            })?;
             (ruling.action == Action::Adopted, ruling.text)
         };
         if adopted {
@@ -129,7 +133,8 @@ impl Propose {
         text += &match adopted {
             true => format!("Adopted {named}: {reason}. This is version {version}."),
             false => format!(
-                "Rejected {named}: {reason}.\nYour files are as you left them. `--force` adopts the edits anyway."
+                "Rejected {named}: {reason}.\nYour files are as you left them. `--force` adopts \
+                 the edits anyway."
             ),
         };
         Ok(Output::new(

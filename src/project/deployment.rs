@@ -175,9 +175,9 @@ impl<'a> Deployment<'a> {
         if edited.files().len() > 0 && !force {
             let names: Vec<_> = edited.files().map(|(path, _)| path.as_str()).collect();
             return Err(Failure::input(format!(
-                "nothing was written, because it would replace edits to {} in {}\n  \
-                 fix: run `evolvenet propose` to keep them as an adaptation, \
-                 or `evolvenet deploy --force` to set them aside",
+                "nothing was written, because it would replace edits to {} in {}\n  fix: run \
+                 `evolvenet propose` to keep them as an adaptation, or `evolvenet deploy --force` \
+                 to set them aside",
                 some_of(&names, 5),
                 self.folder.display(),
             )));

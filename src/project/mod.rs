@@ -87,7 +87,12 @@ impl Project {
             .canonicalize()
             .is_ok_and(|tasks| tasks.starts_with(&real))
         {
-            return Err(self.mistake("harness", "the task file is inside the harness, where the agent and the evolver would read the answers", "give the harness a folder of its own"));
+            return Err(self.mistake(
+                "harness",
+                "the task file is inside the harness, where the agent and the evolver would read \
+                 the answers",
+                "give the harness a folder of its own",
+            ));
         }
         Ok(harness::folder::read_base(&folder)?)
     }

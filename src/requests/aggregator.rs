@@ -126,7 +126,8 @@ pub fn answer(
         Request::Rebase(base) => {
             aggregator.order_base(unpack(&base)?, out)?;
             done(&format!(
-                "The base is recorded. {queued} Adaptations that no longer apply are then retired as conflicts; `evolvenet log` shows them."
+                "The base is recorded. {queued} Adaptations that no longer apply are then retired \
+                 as conflicts; `evolvenet log` shows them."
             ))
         }
         Request::Approve(ref hash) | Request::Veto(ref hash) => {

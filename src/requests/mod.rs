@@ -85,7 +85,8 @@ pub fn ask(folder: &Path, request: Request) -> Result<Output> {
 fn remarked(written: bool) -> Result<Output> {
     let (bytes, remarks) = (protocol::Board::MAX_TEXT, protocol::Board::MAX_CHANGES);
     let refusal = format!(
-        "nothing was written: the board takes changes of up to {bytes} bytes, {remarks} from each member of a network"
+        "nothing was written: the board takes changes of up to {bytes} bytes, {remarks} from each \
+         member of a network"
     );
     let done = Output::new(
         serde_json::json!({"written": true}),

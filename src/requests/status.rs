@@ -52,7 +52,8 @@ fn add_network(output: &mut Output, replica: &Replica, running: bool) {
             output,
             "HALTED",
             format!(
-                "the aggregator's key has signed two histories (version {number}, hash {hash}); nothing is installed until its operator runs `evolvenet aggregator rotate-key`"
+                "the aggregator's key has signed two histories (version {number}, hash {hash}); \
+                 nothing is installed until its operator runs `evolvenet aggregator rotate-key`"
             ),
         );
     }

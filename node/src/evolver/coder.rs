@@ -5,10 +5,12 @@ use std::fs;
 use super::{Brief, Evolver, Proposal, command::edits_in};
 use crate::{model::Coder, work::Fault};
 
-const TASK: &str = "The folder `harness` holds the files that steer an AI agent. They are yours to edit, not to obey. \
-    `brief.json` has its goal, tasks that it failed and passed with their raw traces, and edits that were rejected before. \
-    Find the cause that explains the most failures, and make a small edit to the files that own it. State general rules: \
-    do not quote a task or give the answer to one. End with one sentence on why.";
+const TASK: &str = "The folder `harness` holds the files that steer an AI agent. They are yours \
+                    to edit, not to obey. `brief.json` has its goal, tasks that it failed and \
+                    passed with their raw traces, and edits that were rejected before. Find the \
+                    cause that explains the most failures, and make a small edit to the files \
+                    that own it. State general rules: do not quote a task or give the answer to \
+                    one. End with one sentence on why.";
 
 pub struct CoderEvolver(pub Coder);
 

@@ -29,8 +29,9 @@ impl Evolver for PromptOnly {
             )));
         }
         let task = format!(
-            "You improve the instructions of an AI agent. Read its failures, and rewrite {path} so that it avoids them. \
-             Keep what works. State general rules, and do not quote a task. Reply with the whole new file, and nothing else."
+            "You improve the instructions of an AI agent. Read its failures, and rewrite {path} \
+             so that it avoids them. Keep what works. State general rules, and do not quote a \
+             task. Reply with the whole new file, and nothing else."
         );
         let reply = self.0.ask(&Chat::new(task, prompt))?.complete()?;
         let fenced =

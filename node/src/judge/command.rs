@@ -58,7 +58,8 @@ impl Judge for CommandJudge {
                 Ok(Judgement::new(score, &protocol::text_of(&reply["feedback"])))
             }
             _ => Err(Fault::Failed(format!(
-                "the judge printed {:?}; it must print a score from 0 to 1, or {{\"score\", \"feedback\"}}",
+                "the judge printed {:?}; it must print a score from 0 to 1, or {{\"score\", \
+                 \"feedback\"}}",
                 crate::words::clip(last_line, 200)
             ))),
         }

@@ -1,21 +1,20 @@
-//! Taking in what others made: a new version, or a peer's offer while the aggregator is away.
+//! Installing a new version.
 //!
-//! Neither is used before this team's hidden tasks have seen it. What cannot be tested yet, or
-//! does harm, is left out, and the overlay records that.
+//! No other team's entry is used before this team's hidden tasks have seen it. What cannot be
+//! tested yet, or does harm, is left out, and the overlay records that.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
     sync::Arc,
 };
 
-use protocol::{AdaptationId, Counts, Digest, Entry, Harness, Manifest, Message, TEAM, Version};
+use protocol::{AdaptationId, Counts, Digest, Entry, Harness, TEAM, Version};
 
 use super::{
-    Action, LeftOut, Local, Node, Out, Overlay, Record, Sharing,
+    Action, LeftOut, Node, Out, Overlay, Record, Sharing,
     answer::{TRIAL_RUNS, harnesses_digest},
     lab::{Halt, Lab},
     pairs::Pairs,
-    state::Pending,
     variant::{Variant, executable_change},
 };
 use crate::tasks::Case;
@@ -292,79 +291,5 @@ impl Node {
             out,
         );
         self.state.overlay.left_out.extend(ids.into_iter().map(|id| (id, why.clone())));
-    }
-
-    /// While the aggregator is away, gates peers' offers like this node's own proposals.
-    pub(super) fn borrow(&mut self, out: &mut Out) -> Result<(), Halt> {
-        while self.is_aggregator_away()
-            && self.state.evolution.is_none()
-            && let Some((record, pending)) = self.next_overheard()
-        {
-            match self.try_borrowed(&pending) {
-                Err(Halt::Need(work)) => return Err(Halt::Need(work)),
-                Ok(Some(ruling)) => self.adopt(&pending, &ruling, out),
-                _ => {}
-            }
-            let offers = self
-                .link
-                .iter_mut()
-                .flat_map(|link| link.overheard.values_mut())
-                .flat_map(BTreeMap::values_mut);
-            offers
-                .filter(|(offer, _)| offer.digest() == record)
-                .for_each(|(_, tried)| *tried = true);
-        }
-        Ok(())
-    }
-
-    fn try_borrowed(&mut self, pending: &Pending) -> Result<Option<super::gate::Ruling>, Halt> {
-        let (before, after) = (self.current.clone(), self.with_proposal(pending));
-        let cases = Lab::affected(&before, &after, &self.deciders());
-        if cases.is_empty() || self.validate(pending, &after, &cases)?.is_some() {
-            return Ok(None);
-        }
-        let (pairs, needed) = match self.is_noisy()? {
-            true => (self.lab.compare_afresh(&before, &after, &cases, TRIAL_RUNS)?, 2.0),
-            false => (self.lab.compare(&before, &after, &cases, 0)?, 0.0),
-        };
-        let counts = pairs.counts();
-        let passed = counts.z() > needed && !(self.settings.no_regressions && counts.broke > 0);
-        Ok(passed.then(|| {
-            super::gate::Ruling::new(
-                true,
-                format!("{}; on hidden tasks it {counts}", pending.why),
-                pairs,
-            )
-        }))
-    }
-
-    fn next_overheard(&self) -> Option<(Digest, Pending)> {
-        let link = self.link.as_ref()?;
-        let is_open = |digest: Digest| {
-            link.replica.summaries().all(|summary| !summary.offers.contains(&digest))
-        };
-        let (record, _) = link
-            .overheard
-            .values()
-            .flat_map(BTreeMap::values)
-            .find(|(offer, tried)| !tried && is_open(offer.digest()))?;
-        let Message::Offer(offer) = &**record else { return None };
-        let team = link.replica.roster()?.team(record.signer()).unwrap_or_default();
-        let manifest = Manifest::of(&self.current.base).unwrap_or_default();
-        let is_wanted = |adaptation: &&protocol::Adaptation| {
-            let id = adaptation.id();
-            manifest.admits(adaptation).is_ok()
-                && !self.state.overlay.left_out.contains_key(&id)
-                && self.entries().iter().all(|e| e.id() != id)
-        };
-        let sharing =
-            Sharing::Borrowed { offer: record.digest(), round: link.replica.last_round() };
-        let local = |adaptation: &protocol::Adaptation| Local {
-            entry: Entry::new(adaptation.clone(), team, 0),
-            sharing: sharing.clone(),
-        };
-        let locals = offer.adaptations().filter(is_wanted).map(local).collect();
-        let why = format!("offered by {team} while the aggregator was away");
-        Some((record.digest(), Pending { locals, why, by_owner: false, divisible: false }))
     }
 }

@@ -6,6 +6,7 @@
 //! such point, so a restart, or a more urgent request, costs nothing but a lookup in the cache.
 
 mod answer;
+mod borrow;
 mod divide;
 mod evolve;
 mod gate;
@@ -13,6 +14,7 @@ mod history;
 mod install;
 mod lab;
 mod link;
+mod offer;
 mod owner;
 mod pairs;
 mod settings;

@@ -188,7 +188,8 @@ impl Node {
         if self.settings.goal == Goal::Evolve {
             let HeldOut { before, after, low, high, tasks, .. } = held_out;
             let text = format!(
-                "{verdict}: held-out score {before:.3} -> {after:.3} on {tasks} tasks, change {low:+.3} to {high:+.3}"
+                "{verdict}: held-out score {before:.3} -> {after:.3} on {tasks} tasks, change \
+                 {low:+.3} to {high:+.3}"
             );
             self.history.write(
                 self.now,

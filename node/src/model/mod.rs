@@ -185,14 +185,19 @@ impl Model {
                 .ok()
                 .map(|key| key.trim().to_owned())
                 .filter(|key| !key.is_empty());
-            key.ok_or("the variable for the model's key is not set; export the key, and give the variable's name as `key_env`")
+            key.ok_or(
+                "the variable for the model's key is not set; export the key, and give the \
+                 variable's name as `key_env`",
+            )
         };
         let key =
             endpoint.key_env.as_deref().or(usual.map(|(_, name)| name)).map(read).transpose()?;
         if purse.counts_money()
             && (endpoint.input_price.is_none() || endpoint.output_price.is_none())
         {
-            return Err("a budget in money needs prices; give `input_price` and `output_price`, for a million tokens".into());
+            return Err("a budget in money needs prices; give `input_price` and `output_price`, \
+                        for a million tokens"
+                .into());
         }
         let config = ureq::Agent::config_builder()
             .timeout_global(Some(timeout))
@@ -236,7 +241,8 @@ impl Model {
         // Some servers cut a long prompt without a word, so it is never left to them.
         if chat.bytes() > self.room() {
             let problem = format!(
-                "the prompt has {} bytes, and {} fit; raise `context` under [model] if the model has more",
+                "the prompt has {} bytes, and {} fit; raise `context` under [model] if the model \
+                 has more",
                 chat.bytes(),
                 self.room()
             );

@@ -38,7 +38,8 @@ impl Purse {
         ];
         if let Some((key, _)) = over.into_iter().find(|(_, is_over)| *is_over) {
             return Err(Fault::Fatal(format!(
-                "the next request could pass `{key}` under [budget]; finished rollouts are kept, and the same command resumes"
+                "the next request could pass `{key}` under [budget]; finished rollouts are kept, \
+                 and the same command resumes"
             )));
         }
         *committed = after;

@@ -215,7 +215,8 @@ fn table(source: &Source, is_column: impl Fn(&str) -> bool) -> Result<Records, M
                 format!("this row has {} cells, and the header has {}", row.len(), header.len());
             return mistake(
                 problem,
-                "put a cell that holds the separator in double quotes, and double the quotes inside it",
+                "put a cell that holds the separator in double quotes, and double the quotes \
+                 inside it",
             );
         }
         let cells = header

@@ -28,7 +28,8 @@ fn assertion(kind: &str, value: Value, weight: f64) -> Result<Assertion, String>
         "is-json" if value.is_null() => "is-json",
         _ => {
             return Err(format!(
-                "the assertion `{kind}` needs promptfoo's code or a model; remove it, and check that in a command judge"
+                "the assertion `{kind}` needs promptfoo's code or a model; remove it, and check \
+                 that in a command judge"
             ));
         }
     };

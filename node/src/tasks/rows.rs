@@ -109,7 +109,8 @@ impl Fields {
         let missing = |name: &str, usual: &str| {
             let keys = record.keys().map(String::as_str).collect::<Vec<_>>().join(", ");
             format!(
-                "`{name}` is missing (this task has: {keys}); add it, or name another field as `{usual}` under [fields]"
+                "`{name}` is missing (this task has: {keys}); add it, or name another field as \
+                 `{usual}` under [fields]"
             )
         };
         let input = get(&self.input, "input").filter(|input| !text_of(input).trim().is_empty());
@@ -147,7 +148,12 @@ impl Fields {
             };
             let is_url = repo.contains("://") || repo.starts_with("git@");
             let local = || {
-                source.beside(Path::new(&repo)).canonicalize().map_err(|_| format!("there is no repository at `{repo}`; give a URL, or a path relative to this file"))
+                source.beside(Path::new(&repo)).canonicalize().map_err(|_| {
+                    format!(
+                        "there is no repository at `{repo}`; give a URL, or a path relative to \
+                         this file"
+                    )
+                })
             };
             let files = field(record, "test_files")
                 .map(|files| files.as_array().cloned().unwrap_or(vec![files.clone()]));
@@ -178,7 +184,8 @@ impl Fields {
                 serde_json::from_str::<Record>(text)
                     .map_err(|_| {
                         format!(
-                            "the tags `{text}` are not a JSON object; write them like topic=billing"
+                            "the tags `{text}` are not a JSON object; write them like \
+                             topic=billing"
                         )
                     })?
                     .into_iter()
@@ -319,7 +326,10 @@ fn read_into(
     }
     if !unused.is_empty() {
         let names = Vec::from_iter(unused).join(", ");
-        loaded.notes.push(format!("these task fields are not used: {names} (to make one a tag, list it in `tags` under [fields])"));
+        loaded.notes.push(format!(
+            "these task fields are not used: {names} (to make one a tag, list it in `tags` under \
+             [fields])"
+        ));
     }
     Ok(())
 }

@@ -187,8 +187,9 @@ pub fn record(world: &World, frame: &[u8]) -> Option<Verified<Message>> {
     Verified::verify(record_in(frame)?, world.network.identity.id().network()).ok()
 }
 
-/// How many seeds to run: `$EVOLVENET_SEEDS`, or the given few.
+/// The seeds to run: `$EVOLVENET_SEEDS`, which is a count or a range such as `90..91`, or the given few.
 pub fn seeds(few: u64) -> std::ops::Range<u64> {
-    0..std::env::var("EVOLVENET_SEEDS")
-        .map_or(few, |count| count.parse().expect("EVOLVENET_SEEDS is a number"))
+    let text = std::env::var("EVOLVENET_SEEDS").unwrap_or(few.to_string());
+    let (first, end) = text.split_once("..").unwrap_or(("0", &text));
+    first.parse().unwrap()..end.parse().unwrap()
 }

@@ -15,9 +15,8 @@ use crate::{
 
 /// Simulate a whole network from a scenario file
 #[derive(clap::Args)]
-#[command(
-    after_help = "Examples:\n  evolvenet sim\n  evolvenet sim clinc-hwu --mute --seeds 5 --strategy union --strategy scoped --out results"
-)]
+#[command(after_help = "Examples:\n  evolvenet sim\n  evolvenet sim clinc-hwu --mute --seeds 5 \
+                        --strategy union --strategy scoped --out results")]
 pub struct Sim {
     /// A scenario file, or the name of a built-in one
     #[arg(default_value = sim::EMBEDDED[0])]

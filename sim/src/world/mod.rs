@@ -2,6 +2,8 @@
 //!
 //! Member 0 is the aggregator, and member `n` is participant `n - 1`. The same seed replays exactly.
 
+mod links;
+
 use std::{
     collections::{BTreeMap, BTreeSet, VecDeque},
     time::Duration,
@@ -23,7 +25,6 @@ use crate::{
 const EPOCH: u64 = 1_800_000_000_000;
 const LATENCY: u64 = 5;
 const SECOND: u64 = 1000;
-const GOSSIP_REMEMBERED: usize = 256;
 
 enum Happening {
     Start,
@@ -204,10 +205,6 @@ impl World {
         Time((EPOCH + self.clock).saturating_add_signed(self.members[member].skew))
     }
 
-    fn is_linked(&self, a: usize, b: usize) -> bool {
-        self.links.contains(&(a.min(b), a.max(b)))
-    }
-
     /// Lets the next thing happen.
     pub fn step(&mut self) -> Result<Vec<Observation>, Error> {
         let ((time, _), (member, happening)) =
@@ -231,19 +228,6 @@ impl World {
             _ => {}
         }
         Ok(std::mem::take(&mut self.observations))
-    }
-
-    /// Gossipsub delivers a message once.
-    fn is_news(&mut self, member: usize, via: Via, frame: &Bytes) -> bool {
-        let seen = &mut self.members[member].gossiped;
-        if via == Via::Gossip {
-            if seen.contains(frame) {
-                return false;
-            }
-            seen.push_front(frame.clone());
-            seen.truncate(GOSSIP_REMEMBERED);
-        }
-        true
     }
 
     fn round(&self) -> u64 {
@@ -282,43 +266,6 @@ impl World {
             (Some(process), phase, self.random.random_range(-skew..=skew));
         self.deliver(member, Event::Tick)?;
         self.connect()
-    }
-
-    fn weather(&mut self) -> Result<(), Error> {
-        let chance = self.active_faults().partition;
-        if self.clock >= self.healed_at {
-            let split = self.random.random_bool(chance);
-            self.members
-                .iter_mut()
-                .for_each(|member| member.side = split && self.random.random_bool(0.5));
-            self.healed_at =
-                if split { self.clock + self.random.random_range(SECOND..60 * SECOND) } else { 0 };
-        }
-        self.plan(SECOND, 0, Happening::Weather);
-        self.connect()
-    }
-
-    /// Makes the links that members dial and that are possible, and breaks those that no longer are.
-    fn connect(&mut self) -> Result<(), Error> {
-        let can_link = |world: &Self, (a, b): (usize, usize)| {
-            let (a, b) = (&world.members[a], &world.members[b]);
-            a.process.is_some() && b.process.is_some() && a.side == b.side
-        };
-        let wanted = self
-            .members
-            .iter()
-            .enumerate()
-            .flat_map(|(a, member)| member.dials.iter().map(move |&b| (a.min(b), a.max(b))));
-        for link @ (a, b) in wanted.chain(self.links.iter().copied()).collect::<BTreeSet<_>>() {
-            let event = match can_link(self, link) {
-                true if self.links.insert(link) => Event::Connected,
-                false if self.links.remove(&link) => Event::Disconnected,
-                _ => continue,
-            };
-            self.deliver(a, event(self.ids[b]))?;
-            self.deliver(b, event(self.ids[a]))?;
-        }
-        Ok(())
     }
 
     fn deliver(&mut self, member: usize, event: Event<Done>) -> Result<(), Error> {
@@ -450,15 +397,5 @@ impl World {
             member,
             Happening::Done(self.members[member].life, id, done),
         );
-    }
-
-    fn transmit(&mut self, from: usize, to: usize, via: Via, frame: &Bytes) {
-        let faults = self.active_faults();
-        if self.is_linked(from, to) && !self.random.random_bool(faults.loss) {
-            for _ in 0..1 + u8::from(self.random.random_bool(faults.duplication)) {
-                let delay = LATENCY + self.random.random_range(0..=faults.delay.as_millis() as u64);
-                self.plan(delay, to, Happening::Frame { from, via, frame: frame.clone() });
-            }
-        }
     }
 }

@@ -1,0 +1,132 @@
+//! Evolving for a round, and offering what passed the gate.
+
+use std::{collections::BTreeSet, sync::Arc};
+
+use protocol::{Ask, Message, Offer, Offered, codec};
+
+use super::{Node, Out, Share, Sharing, lab::Halt, link::MAX_OUTBOX};
+
+impl Node {
+    /// The round to evolve for, or round 0 to evolve while the aggregator is away.
+    fn due_round(&self) -> Option<u64> {
+        let link = self.link.as_ref().filter(|link| link.outbox.len() < MAX_OUTBOX)?;
+        let settled = self.membership()?.settled;
+        let open = link
+            .replica
+            .call()
+            .filter(|call| call.round > link.replica.last_round().max(self.state.offered_round));
+        let is_ready = |round: u64, version: u64| {
+            settled + 1 >= round && link.replica.version().is_some_and(|v| v.number >= version)
+        };
+        let called = open
+            .filter(|call| matches!(call.ask, Ask::Offers) && is_ready(call.round, call.version));
+        let rested =
+            link.evolved_alone.is_none_or(|last| self.now.since(last) >= self.settings.patience);
+        called.map(|call| call.round).or((self.is_aggregator_away() && rested).then_some(0))
+    }
+
+    pub(super) fn evolve_for_round(&mut self, out: &mut Out) -> Result<(), Halt> {
+        loop {
+            if self.state.evolution.is_none() {
+                let Some(round) = self.due_round() else { return Ok(()) };
+                self.begin_evolution(Some(round));
+            }
+            let (round, spent) = self
+                .state
+                .evolution
+                .as_ref()
+                .map(|e| (e.round.unwrap_or(0), e.spent))
+                .unwrap_or_default();
+            self.lab.time = self.settings.budget.time.map(|time| time.saturating_sub(spent));
+            match self.evolve(out) {
+                Err(Halt::Failed(problem)) => self.troubled(problem),
+                done => {
+                    done?;
+                    self.state.trouble = None;
+                }
+            }
+            self.state.evolution = None;
+            self.lab.tidy();
+            self.offer(round, out);
+        }
+    }
+
+    /// The bundles that the next offer would hold.
+    pub fn outgoing(&self) -> Vec<Offered> {
+        let version = self.history.version();
+        let mut public: BTreeSet<_> = version
+            .entries
+            .iter()
+            .map(protocol::Entry::id)
+            .filter(|_| self.follows_network())
+            .collect();
+        let (mut bundles, mut count, mut size) = (Vec::new(), 0, 0);
+        for bundle in &self.state.overlay.bundles {
+            let mut adaptations = Vec::new();
+            for local in &bundle.locals {
+                let adaptation = &local.entry.adaptation;
+                let is_free = match (&local.sharing, self.settings.share) {
+                    (Sharing::Ready { approved }, Share::Hold) => *approved,
+                    (Sharing::Ready { .. }, Share::Auto) => true,
+                    _ => false,
+                };
+                let bytes = if is_free {
+                    codec::encode(adaptation).len() + codec::encode(&bundle.evidence).len()
+                } else {
+                    0
+                };
+                // One that builds on a private adaptation may quote it, and is of no use without it.
+                let goes = is_free
+                    && adaptation.builds_on().is_subset(&public)
+                    && count < Offer::MAX_ADAPTATIONS
+                    && size + bytes < Offer::MAX_BYTES - 1024;
+                if goes || matches!(local.sharing, Sharing::Offered { .. }) {
+                    public.insert(adaptation.id());
+                }
+                if goes {
+                    (count, size) = (count + 1, size + bytes);
+                    adaptations.push(adaptation.clone());
+                }
+            }
+            bundles.extend(
+                (!adaptations.is_empty())
+                    .then(|| Offered { adaptations, evidence: bundle.evidence.clone() }),
+            );
+        }
+        bundles
+    }
+
+    fn offer(&mut self, round: u64, out: &mut Out) {
+        let (bundles, aggregator) = (self.outgoing(), self.aggregator());
+        let Some(link) = &mut self.link else { return };
+        self.changed = true;
+        if round == 0 {
+            link.evolved_alone = Some(self.now);
+            if bundles.is_empty() {
+                return;
+            }
+        }
+        // The clock keeps the sequence rising even if this store is an old backup.
+        self.state.sequence = (self.state.sequence + 1).max(self.now.0);
+        self.state.offered_round = self.state.offered_round.max(round);
+        let offer = Arc::new(Offer { round, sequence: self.state.sequence, bundles });
+        let record = link.replica.sign(Message::Offer(offer.clone()));
+        let ids: BTreeSet<_> = offer.adaptations().map(protocol::Adaptation::id).collect();
+        for local in self.state.overlay.locals_mut().filter(|local| ids.contains(&local.entry.id()))
+        {
+            local.sharing = Sharing::Offered {
+                offer: record.digest(),
+                round: round.max(link.replica.last_round()),
+            };
+        }
+        tracing::info!(round, adaptations = ids.len(), "offered");
+        out.put(format!("outbox/{:020}", offer.sequence), record.bytes().clone());
+        if let Some(aggregator) = aggregator.filter(|_| link.outbox.is_empty()) {
+            link.replica.send(aggregator, &record, out);
+        }
+        if !ids.is_empty() {
+            link.replica.announce(&record, aggregator, out);
+        }
+        link.outbox.insert(offer.sequence, record);
+    }
+}

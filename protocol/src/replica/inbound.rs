@@ -1,0 +1,186 @@
+//! What a replica does with a frame: charge for it, verify it, and see who may say it.
+
+use bytes::Bytes;
+
+use super::{Arrival, Replica};
+use crate::{
+    Effect, Effects, Hello, MAX_FRAME, MemberId, Message, Offer, Rejection, Time, Verified, Via,
+    codec,
+    courier::{Frame, MAX_WHOLE, Step},
+};
+
+/// A neighbour's allowance, in units of one small frame: what it may save up, and earn a second.
+pub(super) const BURST: u64 = 4000;
+const RATE: u64 = 400;
+/// Dearer, because answering takes more work than asking, or the sender is unknown.
+const HELLO_COST: u64 = 40;
+const STRANGER_COST: u64 = 200;
+
+impl Replica {
+    pub fn receive<J>(
+        &mut self,
+        now: Time,
+        from: MemberId,
+        via: Via,
+        frame: &Bytes,
+        out: &mut Effects<J>,
+    ) -> Option<Arrival> {
+        let outcome = self.open(now, from, via, frame, out);
+        outcome.unwrap_or_else(|why| {
+            self.refused += 1;
+            tracing::debug!(from = from.short(), %why, "refused a frame");
+            None
+        })
+    }
+
+    fn charge(&mut self, now: Time, from: MemberId, cost: u64) -> Result<(), Rejection> {
+        let neighbour = self.neighbours.get_mut(&from).ok_or(Rejection::Unauthorised)?;
+        let earned = now.since(neighbour.refilled).as_millis() as u64 * RATE / 1000;
+        if earned > 0 || now < neighbour.refilled {
+            (neighbour.allowance, neighbour.refilled) =
+                (BURST.min(neighbour.allowance + earned), now);
+        }
+        neighbour.allowance = neighbour.allowance.checked_sub(cost).ok_or(Rejection::Flood)?;
+        Ok(())
+    }
+
+    fn open<J>(
+        &mut self,
+        now: Time,
+        from: MemberId,
+        via: Via,
+        frame: &Bytes,
+        out: &mut Effects<J>,
+    ) -> Result<Option<Arrival>, Rejection> {
+        if frame.len() > MAX_FRAME {
+            return Err(Rejection::IllFormed);
+        }
+        let member = self.is_member(from);
+        let weight = 1 + (frame.len() / MAX_WHOLE) as u64;
+        self.charge(now, from, if member { weight } else { STRANGER_COST })?;
+        let bytes = match codec::decode(frame)? {
+            Frame::Record(bytes) => bytes,
+            _ if via == Via::Gossip => return Err(Rejection::IllFormed),
+            // A stranger may bring a large roster, which proves itself. It is served nothing.
+            Frame::Want { .. } if !member => return Err(Rejection::Unauthorised),
+            Frame::Have { length, .. } if !member && length as usize > 8 * MAX_FRAME => {
+                return Err(Rejection::Unauthorised);
+            }
+            frame => match self.courier.receive(now, from, frame) {
+                Step::Deliver(bytes) => bytes,
+                Step::Nothing => return Ok(None),
+                Step::Reply(reply) => {
+                    out.then.push(Effect::Send(from, reply.encode()));
+                    return Ok(None);
+                }
+            },
+        };
+        if self.records.holds(&bytes) {
+            return Ok(None);
+        }
+        self.charge(now, from, (bytes.len() / MAX_FRAME) as u64 * 16)?;
+        self.dispatch(now, from, via, Verified::verify(bytes, self.network)?, out)
+    }
+
+    fn dispatch<J>(
+        &mut self,
+        now: Time,
+        from: MemberId,
+        via: Via,
+        record: Verified<Message>,
+        out: &mut Effects<J>,
+    ) -> Result<Option<Arrival>, Rejection> {
+        let signer = record.signer();
+        let first_hand = via == Via::Direct && signer == from;
+        let is_node = self.roster().is_some_and(|roster| roster.team(signer).is_some());
+        let allowed = match &*record {
+            Message::Join(_) | Message::Refusal(..) => first_hand,
+            Message::Receipt(_) => first_hand && Some(signer) == self.records.aggregator(),
+            Message::Report(_) => first_hand && is_node,
+            Message::Offer(_) => is_node && record.bytes().len() <= Offer::MAX_BYTES,
+            Message::Board(..) if self.is_member(from) && self.is_member(signer) => {
+                self.charge(now, from, HELLO_COST)?;
+                if self.posts.take(&record, out) && via == Via::Gossip {
+                    out.then.push(Effect::Relay);
+                }
+                return Ok(None);
+            }
+            Message::Board(..) => false,
+            Message::Hello(hello) if first_hand && self.is_member(from) => {
+                self.charge(now, from, HELLO_COST)?;
+                self.answer(from, hello, out);
+                true
+            }
+            Message::Hello(_) => false,
+            Message::Roster(_) => return self.take_news(from, via, &record, out),
+            _ if self.is_member(from) => return self.take_news(from, via, &record, out),
+            _ => false,
+        };
+        allowed.then_some(Some(Arrival::Message(record))).ok_or(Rejection::Unauthorised)
+    }
+
+    fn take_news<J>(
+        &mut self,
+        from: MemberId,
+        via: Via,
+        record: &Verified<Message>,
+        out: &mut Effects<J>,
+    ) -> Result<Option<Arrival>, Rejection> {
+        if !self.records.admit(record, self.network, out)? {
+            return Ok(None);
+        }
+        match via {
+            Via::Gossip => out.then.push(Effect::Relay),
+            Via::Direct if record.bytes().len() > MAX_WHOLE => {
+                self.announce(record, Some(from), out)
+            }
+            Via::Direct => {}
+        }
+        let lacks_base = matches!(&**record, Message::Version(_)) && self.base().is_none();
+        if lacks_base || matches!(&**record, Message::Roster(_)) {
+            self.greet(from, out);
+        }
+        Ok(Some(Arrival::News))
+    }
+
+    /// Sends what a hello shows to be missing.
+    fn answer<J>(&mut self, to: MemberId, theirs: &Hello, out: &mut Effects<J>) {
+        let posts = self.posts.missing(theirs, |member| self.is_member(member));
+        let Self { records, courier, .. } = self;
+        let own = records.hello(0);
+        let mut frames = Vec::new();
+        if theirs.roster < own.roster {
+            frames.extend(records.roster.as_ref().map(|roster| courier.wrap(roster)));
+        }
+        if let Some((_, version)) = &records.version {
+            if theirs.version == own.version {
+                let base = records
+                    .base
+                    .as_ref()
+                    .filter(|(d, _)| *d == version.base && theirs.base != own.base);
+                frames.extend(base.map(|(_, base)| courier.wrap(base)));
+            } else if theirs.version.is_none_or(|(number, _)| number <= version.number) {
+                frames.push(courier.wrap(version));
+            }
+        }
+        if let Some(fork) = &records.fork {
+            frames.push(courier.wrap(&fork.rival));
+            frames.extend(records.version.as_ref().map(|(_, version)| courier.wrap(version)));
+        }
+        let full = theirs.summaries.len() >= Self::SUMMARIES_KEPT;
+        for (round, summary) in &records.summaries {
+            if !(theirs.summaries.contains(round) || full && Some(round) < theirs.summaries.first())
+            {
+                frames.push(courier.wrap(summary));
+            }
+        }
+        if theirs.call < own.call {
+            frames.extend(records.call.as_ref().map(|call| courier.wrap(call)));
+        }
+        frames.extend(posts.iter().map(|post| courier.wrap(post)));
+        out.then.extend(frames.iter().map(|frame| Effect::Send(to, frame.encode())));
+        if let Some(neighbour) = self.neighbours.get_mut(&to) {
+            neighbour.hello = Some(theirs.clone());
+        }
+    }
+}
