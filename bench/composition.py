@@ -1,6 +1,7 @@
 """Runs the routing scenarios on seeds 1 to 5, and prints the table of docs/results.md.
 
-With --check it runs only what the floors need, and fails if one is missed.
+With --check it runs seed 1 on the debug build, which spares CI a release build, and fails if
+`scoped` misses one of its floors.
 """
 
 import itertools
@@ -10,7 +11,9 @@ import sys
 from pathlib import Path
 from typing import Any
 
-BINARY = Path(__file__).parent.parent / "target/release/evolvenet"
+CHECKING = "--check" in sys.argv
+BINARY = Path(__file__).parent.parent / "target" / ("debug" if CHECKING else "release") / "evolvenet"
+SEEDS = "1" if CHECKING else "5"
 SETTINGS = ["clinc-hwu", "clinc-hwu --mute", "clinc", "clinc --mute"]
 
 Strategies = dict[str, dict[str, Any]]
@@ -18,7 +21,7 @@ Strategies = dict[str, dict[str, Any]]
 
 def simulate(setting: str, strategies: list[str]) -> Strategies:
     chosen = [word for name in strategies for word in ("--strategy", name)]
-    command = [str(BINARY), "sim", *setting.split(), "--seed", "1", "--seeds", "5", "--json"]
+    command = [str(BINARY), "sim", *setting.split(), "--seed", "1", "--seeds", SEEDS, "--json"]
     finished = subprocess.run(command + chosen, check=True, stdout=subprocess.PIPE)
     results: Strategies = json.loads(finished.stdout)["strategies"]
     return results
@@ -68,7 +71,7 @@ def table() -> None:
 
 
 if __name__ == "__main__":
-    if "--check" in sys.argv:
+    if CHECKING:
         check()
     else:
         table()
