@@ -6,7 +6,7 @@ use std::{
 use harness::input::duration;
 use net::{Address, Driver};
 use node::{Goal, Membership};
-use protocol::{Digest, Effects};
+use protocol::{Digest, Effects, Identity};
 
 use crate::{
     failure::{Failure, Result},
@@ -51,7 +51,8 @@ pub enum Node {
     },
 }
 
-fn join(project: &Project, text: Option<&str>) -> Result<()> {
+/// Records the invite, if there is one, and returns the node's key.
+fn join(project: &Project, text: Option<&str>) -> Result<Identity> {
     let damaged = || {
         Failure::input(
             "the invite is incomplete or damaged; copy the whole line that `evolvenet aggregator \
@@ -85,7 +86,8 @@ fn join(project: &Project, text: Option<&str>) -> Result<()> {
         (invited, _) => {
             let mut out = Effects::<()>::default();
             invited.into_iter().try_for_each(|invited| invited.join(&stored, &mut out))?;
-            Ok(store.commit(&out.writes)?)
+            store.commit(&out.writes)?;
+            requests::node::identity(&project.home, &stored)
         }
     }
 }
@@ -124,10 +126,8 @@ impl Node {
     pub fn run(self, folder: &Path) -> Result<Output> {
         let Self::Run { join: invite, listen, advertise, rounds, once, time_limit, metrics } = self;
         let project = Project::open(folder)?;
-        join(&project, invite.as_deref().filter(|text| !text.is_empty()))?;
-        let (store, stored) = project.home.take()?;
-        let mut driver = Driver::new(Some(&requests::node::identity(&project.home, &stored)?))?;
-        drop(store);
+        let identity = join(&project, invite.as_deref().filter(|text| !text.is_empty()))?;
+        let mut driver = Driver::new(Some(&identity))?;
         let bound: Vec<_> =
             listen.iter().map(|address| driver.listen(address)).collect::<Result<_, _>>()?;
         let address = advertise

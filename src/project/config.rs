@@ -9,7 +9,7 @@ use std::{
 use harness::input::{Mistake, Source, duration};
 use node::{Objective, Share, model::Endpoint, tasks::Fields};
 use protocol::{Roster, TEAM, Tags, text_of};
-use serde::{Deserialize, Deserializer, Serialize, de::Error};
+use serde::{Deserialize, Deserializer, de::Error};
 
 const MAX_JOBS: usize = 256;
 
@@ -89,7 +89,7 @@ pub struct Agent {
     pub tools: Vec<String>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum JudgeKind {
     Exact,

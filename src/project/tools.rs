@@ -8,7 +8,7 @@ use node::{
     evolver::{
         Brief, Cards, CoderEvolver, CommandEvolver, Keywords, PromptOnly, Proposal, Reflect,
     },
-    judge::{CommandJudge, Judge, LlmJudge, Matcher, PerTask, SqlJudge},
+    judge::{CommandJudge, Judge, LlmJudge, Matcher, Matching, PerTask, SqlJudge},
     model::{Coder, Endpoint, Model, Program},
     work::{Fault, RunLog, Sandbox, Shell},
 };
@@ -18,7 +18,7 @@ use super::{
     Cases, Project,
     config::{AgentKind, EvolverKind, JudgeKind, SandboxKind},
 };
-use crate::failure::{Failure, Result, cannot};
+use crate::failure::{Result, cannot};
 
 const AGENT_TIMEOUT: Duration = Duration::from_secs(300);
 const EVOLVER_TIMEOUT: Duration = Duration::from_secs(1800);
@@ -208,6 +208,11 @@ impl Project {
             JudgeKind::Exact
         });
         let command = self.command("judge", judge.command.as_ref(), kind == JudgeKind::Command)?;
+        let matcher = |kind| {
+            let usual = Matcher::new(kind);
+            let tolerance = judge.tolerance.unwrap_or(usual.tolerance);
+            Arc::new(Matcher { ignore_case: judge.ignore_case, tolerance, ..usual })
+        };
         Ok(match kind {
             JudgeKind::Command => {
                 Arc::new(CommandJudge::new(command, self.judge_timeout(), shell.clone()))
@@ -239,18 +244,14 @@ impl Project {
                 );
                 Arc::new(opened.map_err(|problem| self.mistake("judge.database", problem, fix))?)
             }
-            // The other judges have the same names in both lists.
-            matching => {
-                let usual = Matcher::new(
-                    serde_json::from_value(serde_json::json!(matching))
-                        .map_err(Failure::running)?,
-                );
-                Arc::new(Matcher {
-                    ignore_case: judge.ignore_case,
-                    tolerance: judge.tolerance.unwrap_or(usual.tolerance),
-                    ..usual
-                })
-            }
+            JudgeKind::Exact => matcher(Matching::Exact),
+            JudgeKind::Contains => matcher(Matching::Contains),
+            JudgeKind::ContainsAll => matcher(Matching::ContainsAll),
+            JudgeKind::Prefix => matcher(Matching::Prefix),
+            JudgeKind::Fuzzy => matcher(Matching::Fuzzy),
+            JudgeKind::Regex => matcher(Matching::Regex),
+            JudgeKind::Number => matcher(Matching::Number),
+            JudgeKind::Json => matcher(Matching::Json),
         })
     }
 
