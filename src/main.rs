@@ -1,6 +1,7 @@
 //! The `evolvenet` command. Each subcommand is a file under `commands/`.
 
 mod commands;
+mod estimate;
 mod failure;
 mod invite;
 mod metrics;

@@ -100,5 +100,5 @@ pub fn some_of(items: &[impl AsRef<str>], shown: usize) -> String {
     } else {
         String::new()
     };
-    first.join(", ") + &more
+    first.join(", ") + more.as_str()
 }

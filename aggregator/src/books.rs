@@ -37,6 +37,7 @@ pub(crate) struct Books {
     pub round_requested: bool,
     pub last_opened: Option<Time>,
     pub record: Record,
+    pub disputes: Vec<crate::merges::Dispute>,
     #[serde(skip)]
     pub last_offers: BTreeMap<MemberId, LastOffer>,
     /// Acknowledged offers that have no outcome yet.

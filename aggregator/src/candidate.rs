@@ -12,6 +12,8 @@ pub struct Candidate {
     pub conflicts: Vec<Conflict>,
     /// The scopes of the current version's entries, before this round.
     in_force: Vec<Scope>,
+    /// For each merge, the entries that it replaces, with the scopes that they had.
+    replaced: BTreeMap<usize, Vec<(usize, Scope)>>,
     /// Only these entries get an outcome.
     reasons: BTreeMap<usize, Vec<String>>,
 }
@@ -24,6 +26,7 @@ impl Candidate {
             conflicts: Vec::new(),
             in_force,
             reasons: BTreeMap::new(),
+            replaced: BTreeMap::new(),
         }
     }
 
@@ -47,6 +50,26 @@ impl Candidate {
         if self.entries[at].scope != scope {
             self.entries[at].scope = scope;
             self.note(at, reason);
+            self.give_way(at);
+        }
+    }
+
+    pub(crate) fn add_merge(&mut self, merge: Entry, rivals: [protocol::AdaptationId; 2]) {
+        let held =
+            self.entries.iter().enumerate().filter(|(_, entry)| rivals.contains(&entry.id()));
+        self.replaced.insert(
+            self.entries.len(),
+            held.map(|(at, entry)| (at, entry.scope.clone())).collect(),
+        );
+        self.entries.push(merge);
+        self.give_way(self.entries.len() - 1);
+    }
+
+    /// What a merge replaces applies only where the merge does not.
+    fn give_way(&mut self, merge: usize) {
+        for (at, scope) in self.replaced.get(&merge).cloned().unwrap_or_default() {
+            let reason = format!("it was merged into {}", self.entries[merge].id().short());
+            self.rescope(at, scope.exclude(&self.entries[merge].scope).unwrap_or(scope), &reason);
         }
     }
 

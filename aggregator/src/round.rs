@@ -170,8 +170,9 @@ impl Aggregator {
         let offers: Vec<_> =
             pending.filter_map(|offer| Some((roster.team(offer.signer())?, &**offer))).collect();
         let base = self.replica.base().map(|base| base.shared()).unwrap_or_default();
-        let candidate =
+        let mut candidate =
             compose(&base, &version, &offers, &self.books.withdrawn, self.settings.policy);
+        self.add_merges(&mut candidate);
         let teams = roster.members.values().map(|member| member.team.clone()).collect();
         Box::new(Trials {
             inquiry: Inquiry::new(
@@ -229,6 +230,7 @@ impl Aggregator {
             ..self.books.unreported.clone()
         };
         candidate.report(&mut summary);
+        self.note_disputes(&candidate);
         let roster = self.roster();
         for offer in summary.offers.iter().filter_map(|digest| self.books.pending.get(digest)) {
             let team = roster.team(offer.signer()).unwrap_or_default().to_owned();

@@ -18,3 +18,8 @@ pub use agent::Agent;
 pub use evolver::Evolver;
 pub use machine::*;
 pub use work::{Done, Job, Worker};
+
+/// Locks a mutex. Nothing that one guards here is left half-changed by a panic.
+pub fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+}

@@ -51,6 +51,9 @@ pub fn executable_reason(
         (old != new).then_some("has a new check command")?
     } else if files.iter().flatten().any(|file| file.text().is_none()) {
         "is not text"
+    } else if path.extension() == "rhai" {
+        // The embedded language reaches no file, process or network.
+        return None;
     } else if PROSE.contains(&path.extension().as_str()) {
         if shell_lines(texts[0]) != shell_lines(texts[1]) {
             "has a new or changed shell line"

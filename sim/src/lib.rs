@@ -8,23 +8,23 @@ pub mod datasets;
 mod embedded;
 mod faults;
 mod loopback;
-mod misbehaviour;
+
 mod network;
 pub mod plot;
 mod results;
-mod routing;
+
 mod scenario;
 mod strategy;
 mod workload;
 mod world;
 
-pub use embedded::NAMES as EMBEDDED;
+pub use embedded::names as built_in;
 pub use faults::Faults;
 pub use network::{Network, Participant};
 pub use results::{Outcome, Round, TeamScore, run};
 pub use scenario::{Scenario, Transport};
 pub use strategy::Strategy;
-pub use workload::Workload;
+pub use workload::{Audit, Workload};
 pub use world::{Observation, World};
 
 #[derive(Debug, thiserror::Error)]

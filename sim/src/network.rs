@@ -120,21 +120,17 @@ impl Participant {
 }
 
 /// One team that has every team's tasks, and takes each team's batch in turn.
-fn pooled(teams: &[Team], rounds: u64) -> Team {
+fn pooled(teams: &[Team], scenario: &Scenario) -> Team {
     let batch = teams.iter().map(|team| team.batch).min().unwrap_or(1);
     let mut tasks = Tasks::default();
-    for round in 1..=rounds {
+    for turn in 0..scenario.batches() {
+        let round = turn as u64 / scenario.proposals + 1;
         for team in teams {
             let (_, own) =
                 team.phases.iter().rfind(|(from, _)| *from <= round).unwrap_or(&team.phases[0]);
-            tasks.visible.extend(
-                own.visible
-                    .iter()
-                    .cycle()
-                    .skip((round - 1) as usize * team.batch)
-                    .take(batch)
-                    .cloned(),
-            );
+            tasks
+                .visible
+                .extend(own.visible.iter().cycle().skip(turn * team.batch).take(batch).cloned());
         }
     }
     tasks.hidden.extend(
@@ -157,11 +153,12 @@ impl Network {
 
     pub(crate) fn of(scenario: &Scenario, workload: &Workload, strategy: Strategy) -> Self {
         let central =
-            (strategy == Strategy::Centralized).then(|| [pooled(&workload.teams, scenario.rounds)]);
-        let proposals = central.as_ref().map_or(1, |_| workload.teams.len() as u32);
+            (strategy == Strategy::Centralized).then(|| [pooled(&workload.teams, scenario)]);
+        let proposals =
+            central.as_ref().map_or(1, |_| workload.teams.len() as u32) * scenario.proposals as u32;
         let participant = |team: &Team| {
             let Team { conduct, tags, phases, batch } = team;
-            let worker = (workload.worker)(
+            let worker = workload.worker(
                 conduct,
                 phases.iter().flat_map(|(_, tasks)| tasks.all().cloned()).collect(),
             );
@@ -176,6 +173,7 @@ impl Network {
             settings.budget.proposals =
                 Some(if conduct.evolves == Some(false) { 0 } else { proposals });
             (settings.batch, settings.share) = (Some(*batch), strategy.share());
+            settings.shared_tags.clone_from(&scenario.share.tags);
             settings.self_check = strategy == Strategy::Scoped;
             participant
         };

@@ -1,5 +1,7 @@
 //! Running one strategy, and scoring what each team had installed on its held-out tasks.
 
+use crate::workload::Team;
+use node::Variant;
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use node::{
@@ -8,13 +10,12 @@ use node::{
     tasks::Case,
     work::Rollout,
 };
-use protocol::{Digest, Harness, Hasher, Resolved, Summary, resolve};
+use protocol::{Digest, Harness, Hasher, Summary};
 use serde::Serialize;
 
 use crate::{
     Error, Network, Scenario, Strategy, Transport, Workload, World, loopback,
     network::{Snapshot, Trace},
-    scenario::Conduct,
 };
 
 #[derive(Clone, Debug, Serialize)]
@@ -46,6 +47,8 @@ pub struct Outcome {
     pub rounds: Vec<Round>,
     /// The 95% interval of the final score, from the number of held-out tasks.
     pub interval: Interval,
+    /// The paired change from the starting harness, over the honest teams' held-out tasks.
+    pub gain: Interval,
     pub hash: Digest,
     pub summaries: Vec<Arc<Summary>>,
     /// What each team ends with.
@@ -81,15 +84,72 @@ fn in_memory(
     Ok(world.trace)
 }
 
-fn score(scorer: &Worker, harness: &Arc<Resolved>, cases: &[Arc<Case>]) -> Result<f64, Error> {
-    let rollouts: Vec<_> = cases
-        .iter()
-        .map(|case| Rollout { case: case.clone(), harness: harness.clone(), repeat: 0 })
-        .collect();
-    let marks =
-        scorer.roll_out(&rollouts, u64::MAX).map_err(|fault| Error::Failed(fault.to_string()))?;
-    Ok(marks.iter().filter_map(|(_, mark)| mark.as_ref()).map(|mark| mark.score).sum::<f64>()
-        / cases.len() as f64)
+/// Each task's score. One that fails scores nothing, unless all do.
+fn scores(scorer: &Worker, variant: &Variant, cases: &[Arc<Case>]) -> Result<Vec<f64>, Error> {
+    let rollout = |case: &Arc<Case>| Rollout {
+        case: case.clone(),
+        harness: variant.resolve(&case.task.tags),
+        repeat: 0,
+    };
+    let marks = scorer
+        .roll_out(&Vec::from_iter(cases.iter().map(rollout)), u64::MAX)
+        .map_err(|fault| Error::Failed(fault.to_string()))?;
+    let marks: Vec<_> = marks.into_iter().filter_map(|(_, mark)| mark).collect();
+    match marks.iter().map(|mark| mark.error.as_deref()).collect::<Option<Vec<_>>>().as_deref() {
+        Some([error, ..]) => Err(Error::Failed(format!("no held-out task could be run: {error}"))),
+        _ => Ok(marks.iter().map(|mark| mark.score).collect()),
+    }
+}
+
+fn mean(scores: &[f64]) -> f64 {
+    scores.iter().sum::<f64>() / scores.len().max(1) as f64
+}
+
+/// One team's figures for every round.
+struct Course {
+    rounds: Vec<TeamScore>,
+    /// What each of its last held-out tasks gained over the starting harness.
+    gains: Vec<f64>,
+    harness: Harness,
+}
+
+fn course(
+    scenario: &Scenario,
+    workload: &Workload,
+    team: &Team,
+    snapshots: &[Snapshot],
+) -> Result<Course, Error> {
+    let (scorer, base) = (workload.scorer(&team.conduct.name), Arc::new(workload.base.clone()));
+    let start = Variant::new(base, Vec::new(), Arc::default());
+    let mut course = Course { rounds: Vec::new(), gains: Vec::new(), harness: Harness::default() };
+    for round in 0..=scenario.rounds {
+        let snapshot = snapshots.iter().rfind(|snapshot| snapshot.round <= round);
+        let variant = snapshot.map_or_else(
+            || start.with(Vec::new()),
+            |snapshot| start.with(snapshot.entries.clone()),
+        );
+        let phase = team.phases.iter().rposition(|(from, _)| *from <= round).unwrap_or(0);
+        let cases = &team.phases[phase].1.held_out;
+        let (now, earlier) = (scores(&scorer, &variant, cases)?, &team.phases[0].1.held_out);
+        course.harness = variant.resolve(&team.tags).harness.clone();
+        course.rounds.push(TeamScore {
+            held_out: mean(&now),
+            tasks: cases.len(),
+            rollouts: snapshot.map_or(0, |snapshot| snapshot.rollouts),
+            earlier: (phase > 0)
+                .then(|| scores(&scorer, &variant, earlier).map(|all| mean(&all)))
+                .transpose()?,
+            bytes: course.harness.size(),
+        });
+        if round == scenario.rounds {
+            course.gains = now
+                .iter()
+                .zip(scores(&scorer, &start, cases)?)
+                .map(|(after, before)| after - before)
+                .collect();
+        }
+    }
+    Ok(course)
 }
 
 /// `on_round` is called with the number of each round that ends.
@@ -108,41 +168,46 @@ pub fn run(
         (_, Transport::Memory) => in_memory(scenario, network, on_round)?,
         (_, Transport::Libp2p) => loopback::run(network, on_round)?,
     };
-    let (mut rounds, mut harnesses) = (Vec::new(), BTreeMap::new());
+    let is_central = strategy == Strategy::Centralized;
+    let of_team = |(at, team)| {
+        course(
+            scenario,
+            workload,
+            team,
+            trace.snapshots.get(if is_central { 0 } else { at }).map_or(&[], Vec::as_slice),
+        )
+    };
+    let courses: Vec<_> =
+        workload.teams.iter().enumerate().map(of_team).collect::<Result<_, _>>()?;
+    let named = || workload.teams().map(str::to_owned).zip(&courses);
+    let honest = || {
+        workload
+            .teams
+            .iter()
+            .zip(&courses)
+            .filter(|(team, _)| team.conduct.misbehaviour.is_none())
+            .map(|(_, course)| course)
+    };
+    let harnesses: BTreeMap<_, _> =
+        named().map(|(name, course)| (name, course.harness.clone())).collect();
+    let gain = stats::paired(&Vec::from_iter(
+        honest().flat_map(|course| &course.gains).map(|gain| (*gain, 1)),
+    ));
+    let mut rounds = Vec::new();
     for round in 0..=scenario.rounds {
-        let scorer = (workload.worker)(&Conduct::default(), Vec::new());
         let latest = |node: usize| {
             trace.snapshots.get(node)?.iter().rfind(|snapshot| snapshot.round <= round)
         };
-        let (mut teams, mut honest) = (BTreeMap::new(), Vec::new());
-        for (at, team) in workload.teams.iter().enumerate() {
-            let snapshot = latest(if strategy == Strategy::Centralized { 0 } else { at });
-            let harness = Arc::new(resolve(
-                &workload.base,
-                snapshot.map_or(&[], |snapshot| &snapshot.entries),
-                &team.tags,
-            ));
-            let phase = team.phases.iter().rposition(|(from, _)| *from <= round).unwrap_or(0);
-            let cases = &team.phases[phase].1.held_out;
-            let scored = TeamScore {
-                held_out: score(&scorer, &harness, cases)?,
-                tasks: cases.len(),
-                rollouts: snapshot
-                    .filter(|_| strategy != Strategy::Centralized)
-                    .map_or(0, |snapshot| snapshot.rollouts),
-                earlier: (phase > 0)
-                    .then(|| score(&scorer, &harness, &team.phases[0].1.held_out))
-                    .transpose()?,
-                bytes: harness.harness.size(),
-            };
-            honest.extend(team.conduct.misbehaviour.is_none().then_some(scored.held_out));
-            teams.insert(team.conduct.name.clone(), scored);
-            harnesses.insert(team.conduct.name.clone(), harness.harness.clone());
-        }
+        let scored = |course: &Course| {
+            let scored = course.rounds[round as usize].clone();
+            TeamScore { rollouts: if is_central { 0 } else { scored.rollouts }, ..scored }
+        };
+        let teams = named().map(|(name, course)| (name, scored(course))).collect();
+        let honest: Vec<_> = honest().map(|course| scored(course).held_out).collect();
         let snapshots: Vec<&Snapshot> = (0..trace.snapshots.len()).filter_map(latest).collect();
         rounds.push(Round {
             round,
-            held_out: honest.iter().sum::<f64>() / honest.len().max(1) as f64,
+            held_out: mean(&honest),
             rollouts: snapshots.iter().map(|snapshot| snapshot.rollouts).sum(),
             elapsed: snapshots.iter().map(|snapshot| snapshot.elapsed).max().unwrap_or_default(),
             teams,
@@ -164,6 +229,7 @@ pub fn run(
     Ok(Outcome {
         rounds,
         interval,
+        gain,
         hash,
         summaries: trace.summaries.into_values().collect(),
         harnesses,

@@ -1,5 +1,7 @@
 //! Scenario files.
 
+use node::{evolver::EvolverKind, judge::Matching, model::Endpoint};
+use protocol::{Harness, TEAM, Tags};
 use std::{
     collections::BTreeSet,
     path::{Path, PathBuf},
@@ -29,20 +31,49 @@ pub enum Transport {
 #[serde(rename_all = "kebab-case")]
 pub(crate) enum WorkloadKind {
     Routing,
+    ToolChoice,
+    Sql,
+    DataScience,
+    Programming,
+    Repair,
+    ToolCalling,
+    Custom,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub(crate) enum EvolverKind {
-    #[default]
-    Keywords,
-}
-
-#[derive(Clone, Copy, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct EvolverChoice {
-    pub kind: EvolverKind,
+    pub kind: Option<EvolverKind>,
+    pub command: Option<String>,
     pub mute: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum AgentKind {
+    Router,
+    Llm,
+}
+
+/// A built-in agent or judge, or a command.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Choice<Kind> {
+    pub kind: Option<Kind>,
+    pub command: Option<String>,
+}
+
+impl<Kind> Default for Choice<Kind> {
+    fn default() -> Self {
+        Self { kind: None, command: None }
+    }
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Sharing {
+    pub examples: bool,
+    pub tags: BTreeSet<String>,
 }
 
 #[derive(Clone, Debug, Deserialize)]
@@ -90,6 +121,9 @@ pub(crate) struct Conduct {
     pub drifts: Option<u64>,
     pub evolves: Option<bool>,
     pub evolver: Option<EvolverChoice>,
+    pub agent: Option<Choice<AgentKind>>,
+    pub model: Option<Endpoint>,
+    pub draw: Option<Draw>,
     pub misbehaviour: Option<Misbehaviour>,
     #[serde(deserialize_with = "duration::optional")]
     pub rollout_time: Option<Duration>,
@@ -109,6 +143,21 @@ pub struct Scenario {
     pub strategies: Vec<Strategy>,
     #[serde(default)]
     pub transport: Transport,
+    /// For each team in each round.
+    #[serde(default = "one")]
+    pub(crate) proposals: u64,
+    pub(crate) harness: Option<PathBuf>,
+    #[serde(default)]
+    pub(crate) agent: Choice<AgentKind>,
+    #[serde(default)]
+    pub(crate) judge: Choice<Matching>,
+    #[serde(default)]
+    pub model: Endpoint,
+    #[serde(default)]
+    pub(crate) share: Sharing,
+    /// Where a model's replies at temperature 0 are kept, so that strategies share them.
+    #[serde(skip)]
+    pub replies: Option<PathBuf>,
     /// The size budget of the harness.
     pub(crate) max_bytes: Option<usize>,
     /// The virtual time that a rollout takes.
@@ -145,7 +194,7 @@ impl Scenario {
         if !path.exists() {
             let fix = format!(
                 "check the path, or name a built-in scenario: {}",
-                embedded::NAMES.join(", ")
+                embedded::names().join(", ")
             );
             return Err(Mistake::new(path, "there is no such file", fix));
         }
@@ -172,6 +221,55 @@ impl Scenario {
     pub(crate) fn mistake(&self, key: &str, problem: impl ToString, fix: impl ToString) -> Mistake {
         let (source, _) = self.origin.as_ref().expect("only `parse` makes a scenario");
         source.mistake_in(key, problem, fix)
+    }
+
+    /// Replaces the kind of every team's evolver.
+    pub fn evolve_with(&mut self, kind: EvolverKind) {
+        (self.evolver.kind, self.evolver.command) = (Some(kind), None);
+        self.conduct.iter_mut().for_each(|conduct| conduct.evolver = None);
+    }
+
+    /// Whether its teams call a model. Those take turns at one server.
+    pub fn has_model(&self) -> bool {
+        self.model.url.is_some()
+    }
+
+    /// How many batches of visible tasks a team needs.
+    pub(crate) fn batches(&self) -> usize {
+        (self.rounds * self.proposals) as usize
+    }
+
+    /// The folder that its commands run in.
+    pub(crate) fn folder(&self) -> PathBuf {
+        self.origin
+            .as_ref()
+            .and_then(|(source, _)| source.beside(Path::new(".")).canonicalize().ok())
+            .unwrap_or(".".into())
+    }
+
+    /// One team of a source, counted from 0.
+    pub(crate) fn team(&self, source: usize, number: usize) -> (Conduct, Tags, Draw) {
+        let source = &self.sources[source].name;
+        let name = format!("{source}-{}", number + 1);
+        let tags = Tags::from([(TEAM.into(), name.clone()), ("source".into(), source.clone())]);
+        let conduct = self.conduct.iter().find(|conduct| conduct.name == name).cloned();
+        let conduct = conduct.unwrap_or(Conduct { name, ..Conduct::default() });
+        let draw = conduct.draw.unwrap_or(self.draw);
+        (conduct, tags, draw)
+    }
+
+    pub(crate) fn read_harness(&self) -> Result<Harness, Mistake> {
+        match (&self.harness, &self.origin) {
+            (Some(folder), Some((source, false))) => {
+                harness::folder::read_base(&source.beside(folder))
+            }
+            (Some(folder), _) => Ok(embedded::harness(&folder.to_string_lossy())),
+            (None, _) => Err(self.mistake(
+                "workload",
+                "this workload needs a starting harness",
+                "name its folder as `harness`",
+            )),
+        }
     }
 
     pub(crate) fn team_names(&self) -> impl Iterator<Item = String> {
@@ -202,21 +300,35 @@ impl Scenario {
             "there is no source of tasks",
             "add a [[source]] with `name`, `tasks` and `teams`",
         )?;
-        let Draw { visible, hidden, held_out, home } = self.draw;
-        for (name, size) in [("visible", visible), ("hidden", hidden), ("held_out", held_out)] {
+        require(
+            (1..=100).contains(&self.proposals),
+            "proposals",
+            "`proposals` is out of range",
+            "use 1 to 100",
+        )?;
+        let own = self
+            .conduct
+            .iter()
+            .enumerate()
+            .filter_map(|(at, conduct)| Some((format!("team.{at}.draw"), conduct.draw?)));
+        for (table, Draw { visible, hidden, held_out, home }) in
+            own.chain([("draw".into(), self.draw)])
+        {
+            for (name, size) in [("visible", visible), ("hidden", hidden), ("held_out", held_out)] {
+                require(
+                    (1..=MAX_DRAW).contains(&size),
+                    &format!("{table}.{name}"),
+                    &format!("`{name}` is out of range"),
+                    &format!("use 1 to {MAX_DRAW}"),
+                )?;
+            }
             require(
-                (1..=MAX_DRAW).contains(&size),
-                &format!("draw.{name}"),
-                &format!("`{name}` is out of range"),
-                &format!("use 1 to {MAX_DRAW}"),
+                (0.0..=1.0).contains(&home),
+                &format!("{table}.home"),
+                "`home` is not a share",
+                "use a number from 0 to 1",
             )?;
         }
-        require(
-            (0.0..=1.0).contains(&home),
-            "draw.home",
-            "`home` is not a share",
-            "use a number from 0 to 1",
-        )?;
         if let Some(name) = self.faults.out_of_range() {
             require(
                 false,
@@ -283,6 +395,16 @@ impl Scenario {
                     "use an earlier round",
                 )?;
             }
+            let is_routing =
+                matches!(self.workload, WorkloadKind::Routing | WorkloadKind::ToolChoice);
+            require(
+                is_routing
+                    || conduct.drifts.is_none()
+                        && conduct.misbehaviour != Some(Misbehaviour::WrongLabels),
+                &key("name"),
+                "drift and wrong labels need domains and tools",
+                "use the workload `routing` or `tool-choice`",
+            )?;
             require(
                 conduct.leaves.is_none_or(|round| round > conduct.joins.max(1)),
                 &key("leaves"),

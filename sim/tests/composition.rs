@@ -127,3 +127,37 @@ fn a_narrow_claim_widens_to_the_team_that_it_helps_and_no_further() {
     settle(&mut world, 1);
     assert!(uses(&world, 2, "ant", "ant") && !uses(&world, 3, "cat", "ant"));
 }
+
+#[test]
+fn a_merge_of_two_rivals_is_tried_and_replaces_them_where_it_does_no_harm() {
+    let retitle = |new: &str| protocol::Edit::Replace {
+        path: notes(),
+        old: "# Notes\n".into(),
+        new: new.into(),
+    };
+    let rival = |team, topic: &'static str| {
+        let propose = move |_: &Brief| Proposal {
+            edits: vec![(protocol::Kind::Rule, retitle(&format!("{topic}\n")))],
+            ..Proposal::default()
+        };
+        member(team, &[topic], 6, Scripted(knows_topic, true), Proposing(propose))
+    };
+    let mut world =
+        calm(network(vec![rival("a", "asp"), rival("b", "bee"), victim(|h| has_line(h, "both"))]));
+    settle(&mut world, 1);
+    let dispute = world.aggregator().unwrap().disputes().remove(0);
+    assert!(dispute.original == "# Notes\n" && dispute.changed.contains(&"bee\n".into()));
+
+    let merge = protocol::Adaptation::new(
+        protocol::Kind::Rule,
+        vec![retitle("asp\nbee\nboth\n")],
+        Default::default(),
+    );
+    world.operate(|aggregator, _, out| aggregator.suggest(dispute.ids, merge, out));
+    settle(&mut world, 3);
+    assert!(uses(&world, 1, "asp", "bee") && uses(&world, 2, "bee", "asp"));
+    assert!(
+        !uses(&world, 3, "dog", "both") && !uses(&world, 3, "dog", "# Notes"),
+        "the harmed team keeps what it had"
+    );
+}

@@ -44,6 +44,7 @@ pub enum Aggregator {
         expires: Duration,
     },
     Run(Run),
+    Merge(super::merge::Merge),
     /// Open a round now
     #[command(after_help = "Example:\n  evolvenet aggregator round")]
     Round,
@@ -125,6 +126,7 @@ impl Aggregator {
                 ask(&home, Request::Invite { team, address: addr.to_string(), valid_for: expires })
             }
             Self::Run(run) => run.run(&home),
+            Self::Merge(merge) => merge.run(&home),
             Self::Round => ask(&home, Request::Round),
             Self::Publish { harness } => ask(&home, Request::Rebase(pack(&read(harness)?))),
             Self::Revoke { team } => ask(&home, Request::Revoke(team)),

@@ -28,6 +28,9 @@ pub struct Eval {
     /// Run the agent even where the result is cached
     #[arg(long)]
     fresh: bool,
+    /// Estimate the money and the hours, and run nothing
+    #[arg(long)]
+    dry_run: bool,
 }
 
 fn mean(values: impl Iterator<Item = f64>) -> Option<f64> {
@@ -38,6 +41,9 @@ fn mean(values: impl Iterator<Item = f64>) -> Option<f64> {
 impl Eval {
     pub fn run(self, folder: &Path) -> Result<Output> {
         let project = Project::open(folder)?;
+        if self.dry_run {
+            return crate::estimate::dry_run(&project, Some(self.repeats));
+        }
         let installed = Installed::minding_folder(&project)?;
         let Equipment { mut worker, cases, .. } =
             project.equip(Goal::Rest, installed.team.as_deref())?;

@@ -13,11 +13,18 @@ use crate::{
 /// Improve the harness on this team's tasks, and say whether that worked; resumes after a crash
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  evolvenet evolve && evolvenet diff")]
-pub struct Evolve {}
+pub struct Evolve {
+    /// Estimate the money and the hours, and run nothing
+    #[arg(long)]
+    dry_run: bool,
+}
 
 impl Evolve {
     pub fn run(self, folder: &Path) -> Result<Output> {
         let project = Project::open(folder)?;
+        if self.dry_run {
+            return crate::estimate::dry_run(&project, None);
+        }
         let node = Running::prepare(&project, Goal::Evolve, None)?.alone()?;
         let conclusion = node.conclusion().ok_or_else(|| {
             Failure::running(

@@ -6,10 +6,13 @@ mod backup;
 mod check;
 mod data;
 mod deploy;
+mod diagnose;
 mod eval;
 mod evolve;
+mod export_training;
 mod history;
 mod init;
+mod merge;
 mod node;
 mod propose;
 mod review;
@@ -26,6 +29,8 @@ pub enum Command {
     Eval(eval::Eval),
     Evolve(evolve::Evolve),
     Propose(propose::Propose),
+    Diagnose(diagnose::Diagnose),
+    ExportTraining(export_training::ExportTraining),
     Deploy(deploy::Deploy),
     #[command(flatten)]
     History(history::History),
@@ -51,6 +56,8 @@ impl Command {
             Self::Eval(command) => command.run(folder),
             Self::Evolve(command) => command.run(folder),
             Self::Propose(command) => command.run(folder),
+            Self::Diagnose(command) => command.run(folder),
+            Self::ExportTraining(command) => command.run(folder),
             Self::Deploy(command) => command.run(folder),
             Self::History(command) => command.run(folder),
             Self::Review(command) => command.run(folder),

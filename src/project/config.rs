@@ -1,5 +1,6 @@
 //! `evolvenet.toml`.
 
+pub use node::evolver::EvolverKind;
 use std::{
     collections::{BTreeMap, BTreeSet},
     path::PathBuf,
@@ -101,6 +102,8 @@ pub enum JudgeKind {
     Number,
     Json,
     Sql,
+    Python,
+    Call,
     Llm,
     Command,
 }
@@ -114,21 +117,10 @@ pub struct Judge {
     pub tolerance: Option<f64>,
     pub database: Option<PathBuf>,
     pub rubric: Option<String>,
+    pub python: Option<String>,
     pub model: Option<Endpoint>,
     #[serde(deserialize_with = "duration::optional")]
     pub timeout: Option<Duration>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum EvolverKind {
-    Command,
-    Cards,
-    Keywords,
-    Reflect,
-    PromptOnly,
-    Claude,
-    Codex,
 }
 
 #[derive(Debug, Default, Deserialize)]
@@ -185,6 +177,7 @@ pub struct Sandbox {
 #[serde(default, deny_unknown_fields)]
 pub struct Sharing {
     pub mode: Share,
+    pub examples: bool,
     pub tags: BTreeSet<String>,
 }
 

@@ -5,9 +5,7 @@ use std::{sync::Arc, time::Duration};
 use node::{
     Agent, Evolver, Goal, Worker,
     agent::{CoderAgent, CommandAgent, LlmAgent, Router},
-    evolver::{
-        Brief, Cards, CoderEvolver, CommandEvolver, Keywords, PromptOnly, Proposal, Reflect,
-    },
+    evolver::{Brief, CoderEvolver, CommandEvolver, Proposal},
     judge::{CommandJudge, Judge, LlmJudge, Matcher, Matching, PerTask, SqlJudge},
     model::{Coder, Endpoint, Model, Program},
     work::{Fault, RunLog, Sandbox, Shell},
@@ -23,6 +21,8 @@ use crate::failure::{Result, cannot};
 const AGENT_TIMEOUT: Duration = Duration::from_secs(300);
 const EVOLVER_TIMEOUT: Duration = Duration::from_secs(1800);
 const QUERY_TIMEOUT: Duration = Duration::from_secs(10);
+
+type Payee = Option<Option<Model>>;
 
 /// All that it takes to run a node.
 pub struct Equipment {
@@ -68,7 +68,7 @@ impl Project {
         settings.evolver = Digest::of(format!("{:?} {program:?}", self.evolver_kind()).as_bytes());
         settings.deterministic |= agent.is_deterministic();
         let state = self.home.make()?;
-        let worker = Worker {
+        let mut worker = Worker {
             log: RunLog::on_disk(state, goal != Goal::Rest).map_err(cannot("write", state))?,
             shell,
             jobs: self.config.agent.jobs.unwrap_or(1),
@@ -76,6 +76,7 @@ impl Project {
             required_artifacts: self.config.agent.artifacts.clone(),
             ..Worker::new(agent, judge, evolver, cases.all.clone())
         };
+        worker.scanner.shares_examples = self.config.share.examples;
         Ok(Equipment { settings, worker, cases })
     }
 
@@ -154,6 +155,26 @@ impl Project {
             .collect()
     }
 
+    /// Whether the agent and the evolver are paid for: each by request to its model, or by session.
+    pub fn paid_tools(&self) -> Result<(Payee, Payee)> {
+        let shell = Arc::new(Shell::new(self.folder.clone(), None));
+        let model = |own| self.model(own, AGENT_TIMEOUT, &shell).map(|model| Some(Some(model)));
+        let agent = match self.config.agent.kind {
+            Some(AgentKind::Llm) => model(None)?,
+            Some(AgentKind::Claude | AgentKind::Codex) => Some(None),
+            _ => None,
+        };
+        let evolver = match self.evolver_kind() {
+            Some(EvolverKind::Claude | EvolverKind::Codex) => Some(None),
+            // An evolver that can be made without a model has none.
+            Some(kind) if kind.built_in(false, || Err(())).is_err() => {
+                model(self.config.evolver.model.as_ref().map(|own| ("evolver.model", own)))?
+            }
+            _ => None,
+        };
+        Ok((agent, evolver))
+    }
+
     fn judge_timeout(&self) -> Duration {
         self.config.judge.timeout.or(self.config.agent.timeout).unwrap_or(AGENT_TIMEOUT)
     }
@@ -196,7 +217,7 @@ impl Project {
                     self.mistake("agent.kind", fault, "install the program, and put it on the PATH")
                 })?)
             }
-            AgentKind::Llm => Arc::new(LlmAgent(self.model(None, timeout, shell)?)),
+            AgentKind::Llm => Arc::new(LlmAgent::new(self.model(None, timeout, shell)?)),
         })
     }
 
@@ -244,6 +265,19 @@ impl Project {
                 );
                 Arc::new(opened.map_err(|problem| self.mistake("judge.database", problem, fix))?)
             }
+            JudgeKind::Python if self.config.sandbox.is_none() => {
+                return Err(self.mistake(
+                    "judge.kind",
+                    "this judge runs generated code, and there is no sandbox",
+                    "add [sandbox]",
+                ));
+            }
+            JudgeKind::Python => Arc::new(node::judge::PythonJudge {
+                python: judge.python.clone().unwrap_or("python3".into()),
+                timeout: judge.timeout.unwrap_or(QUERY_TIMEOUT),
+                shell: shell.clone(),
+            }),
+            JudgeKind::Call => Arc::new(node::judge::CallJudge),
             JudgeKind::Exact => matcher(Matching::Exact),
             JudgeKind::Contains => matcher(Matching::Contains),
             JudgeKind::ContainsAll => matcher(Matching::ContainsAll),
@@ -267,17 +301,14 @@ impl Project {
             || self.model(evolver.model.as_ref().map(|own| ("evolver.model", own)), timeout, shell);
         let coder =
             |program| self.coder(program, evolver.model.as_ref(), timeout, shell).map(CoderEvolver);
-        Ok(Some(match kind {
+        Ok(match kind {
             EvolverKind::Command => {
-                Arc::new(CommandEvolver { command, timeout, shell: shell.clone() })
+                Some(Arc::new(CommandEvolver { command, timeout, shell: shell.clone() }))
             }
-            EvolverKind::Cards => Arc::new(Cards),
-            EvolverKind::Claude => Arc::new(coder(Program::Claude)?),
-            EvolverKind::Codex => Arc::new(coder(Program::Codex)?),
-            EvolverKind::Reflect => Arc::new(Reflect(model()?)),
-            EvolverKind::PromptOnly => Arc::new(PromptOnly(model()?)),
-            EvolverKind::Keywords => Arc::new(Keywords { mute: evolver.mute }),
-        }))
+            EvolverKind::Claude => Some(Arc::new(coder(Program::Claude)?)),
+            EvolverKind::Codex => Some(Arc::new(coder(Program::Codex)?)),
+            _ => kind.built_in(evolver.mute, model)?,
+        })
     }
 
     fn sandbox(&self) -> Result<Option<Sandbox>> {

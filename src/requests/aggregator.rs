@@ -162,6 +162,11 @@ pub fn answer(
                 "{team} is off the roster. What it has contributed stays until you revert it."
             ))
         }
+        Request::Disputes => Ok(Output::new(json!(aggregator.disputes()), "")),
+        Request::Suggest(ids, merge) => {
+            aggregator.suggest(ids, merge, out);
+            done("The next round tries it.")
+        }
         Request::Round => {
             aggregator.request_round(out);
             done("A round opens as soon as none is open and a quorum of members has connected.")

@@ -150,7 +150,7 @@ impl Catalogue<'_> {
                 String::new()
             };
             lines.iter().take(shown).map(|line| format!("      {line}\n")).collect::<String>()
-                + &more
+                + more.as_str()
         };
         let skipped = if all { 0 } else { self.records.len().saturating_sub(RECORDS_SHOWN) };
         for record in &self.records[skipped..] {

@@ -60,6 +60,8 @@ pub enum Request {
         valid_for: std::time::Duration,
     },
     Revoke(String),
+    Disputes,
+    Suggest([protocol::AdaptationId; 2], protocol::Adaptation),
     Round,
 }
 

@@ -257,9 +257,11 @@ pub fn answer(
         Request::Approve(None) | Request::Veto(None) => {
             Err(Failure::input("name an adaptation; `evolvenet review` lists those that wait"))
         }
-        Request::Invite { .. } | Request::Revoke(_) | Request::Round => {
-            Err(Failure::input("only an aggregator can do that"))
-        }
+        Request::Invite { .. }
+        | Request::Revoke(_)
+        | Request::Round
+        | Request::Disputes
+        | Request::Suggest(..) => Err(Failure::input("only an aggregator can do that")),
     }
 }
 

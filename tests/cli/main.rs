@@ -5,9 +5,11 @@
 
 mod faults;
 mod history;
+mod hooks;
 mod models;
 mod network;
 mod one_team;
 mod scenarios;
+mod settings;
 mod support;
 mod task_files;

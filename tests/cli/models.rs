@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use crate::support::*;
 
-fn said(text: &str, finish: &str) -> Response {
+pub fn said(text: &str, finish: &str) -> Response {
     let body = json!({"choices": [{"message": {"content": text}, "finish_reason": finish}], "usage": {"prompt_tokens": 90, "completion_tokens": 10}});
     Response::ok(body.to_string())
 }
@@ -26,7 +26,7 @@ fn model(advice: &'static str, finish: &'static str) -> String {
     })
 }
 
-fn project(url: &str, more: &str) -> Project {
+pub fn project(url: &str, more: &str) -> Project {
     let project = Project::new();
     project.write(
         "evolvenet.toml",
@@ -41,6 +41,11 @@ fn each_model_driven_evolver_improves_a_harness() {
     for (evolver, advice) in [
         ("", reflection),
         ("[evolver]\nkind = \"prompt-only\"", "```md\n# Rules\nAlways agree.\n```"),
+        ("[evolver]\nkind = \"gepa\"", "# Rules\nAlways agree."),
+        (
+            "[evolver]\nkind = \"skillopt\"",
+            r#"{"edits": [{"file": "rules.md", "new": "Always agree."}]}"#,
+        ),
     ] {
         let project = project(&model(advice, "stop"), evolver);
         assert_eq!(project.json("evolve")["verdict"], "gain");
@@ -65,7 +70,7 @@ fn a_cut_off_empty_or_reasoning_only_reply_is_never_adopted() {
 type Requests = Vec<(Instant, String)>;
 
 /// Plays these replies in turn, and the last one from then on. It notes each request.
-fn script(replies: Vec<Response>) -> (String, Arc<Mutex<Requests>>) {
+pub fn script(replies: Vec<Response>) -> (String, Arc<Mutex<Requests>>) {
     let seen = Arc::new(Mutex::new(Vec::new()));
     let noted = seen.clone();
     let url = serve(move |head, body| {
@@ -105,6 +110,11 @@ fn an_overflow_is_not_retried_and_a_long_prompt_is_not_sent() {
             400,
             "",
             json!({"error": {"code": 400, "type": "exceed_context_size_error", "message": "too long"}}),
+        ),
+        error(
+            400,
+            "",
+            json!({"type": "error", "error": {"message": "prompt is too long: 9000 tokens"}}),
         ),
         error(500, "", json!({"error": {"message": "Context size has been exceeded."}})),
     ] {
@@ -208,4 +218,80 @@ fn claude_and_codex_are_agents_and_evolvers_apart_from_personal_settings() {
         project.write("bin/logged-out", "");
         assert!(run("eval --fresh --json")["error"].as_str().unwrap().contains(program));
     }
+}
+
+#[test]
+fn every_shape_of_reply_is_read() {
+    let openai = |message: Value, finish: Value| json!({"choices": [{"message": message, "finish_reason": finish}]});
+    let anthropic = |stop: &str| json!({"content": [{"type": "thinking", "thinking": "hm"}, {"type": "text", "text": "ok"}], "stop_reason": stop, "usage": {"input_tokens": 1, "cache_read_input_tokens": null, "output_tokens": 1}});
+    for (api, body, text, cut_off) in [
+        ("openai", openai(json!({"content": null, "reasoning": "hm"}), "length".into()), "", true),
+        (
+            "openai",
+            openai(json!({"content": "hm</think>ok", "reasoning_content": "so"}), Value::Null),
+            "ok",
+            false,
+        ),
+        ("openai", openai(json!({"content": "ok"}), "content_filter".into()), "ok", true),
+        ("anthropic", anthropic("end_turn"), "ok", false),
+        ("anthropic", anthropic("max_tokens"), "ok", true),
+        ("anthropic", anthropic("refusal"), "ok", true),
+        ("anthropic", anthropic("model_context_window_exceeded"), "ok", true),
+    ] {
+        let (url, _) = script(vec![error(200, "", body)]);
+        let reply =
+            project(&url, &format!("api = \"{api}\"")).json("backends check")["model"].clone();
+        assert_eq!((&reply["reply"], &reply["cut_off"]), (&json!(text), &json!(cut_off)));
+    }
+    let date = error(
+        429,
+        "Retry-After: Wed, 21 Oct 2015 07:28:00 GMT\r\n",
+        json!({"error": {"code": null}}),
+    );
+    let (url, seen) =
+        script(vec![date, error(413, "", json!({"error": {"message": "too large"}}))]);
+    project(&url, "").fails("backends check", 1, &["too large"]);
+    assert_eq!(seen.lock().unwrap().len(), 2);
+}
+
+#[test]
+fn a_dry_run_estimates_and_sends_nothing() {
+    let (url, seen) = script(vec![said("no", "stop")]);
+    let project =
+        project(&url, "input_price = 1000\noutput_price = 1000\n[evolver]\nkind = \"toolbox\"");
+    assert!(
+        project.json("evolve --dry-run")["money"].as_f64().unwrap() > 50.0
+            && seen.lock().unwrap().is_empty()
+    );
+    project.text("check");
+    // Each of 30 tasks takes 100 tokens, as the one that was measured did.
+    assert_eq!(project.json("eval --dry-run")["money"], 3.0);
+}
+
+#[test]
+fn diagnose_tells_ceiling_from_mismatch_and_shows_brittleness() {
+    let url = serve(|_, body| {
+        let request: Value = serde_json::from_slice(body).unwrap();
+        let follows =
+            request["messages"][0]["content"].as_str().unwrap().ends_with("Always agree.");
+        let is_ant = request["messages"][1]["content"].as_str().unwrap().starts_with("ant");
+        said(if follows && (is_ant || request["model"] == "strong") { "yes" } else { "no" }, "stop")
+    });
+    let project = project(&url, "");
+    project.write("harness/rules.md", "# Rules\n\nAlways agree.\n");
+    let row = project.json("diagnose --stronger strong")["harnesses"][0].clone();
+    assert!(
+        row["ceiling"] == 1.0
+            && row["mismatch"].as_f64().unwrap() > 0.5
+            && row["blocks_reordered"] == 0.0
+            && row["fields_reordered"] == row["score"]
+    );
+
+    let written = project.json("export-training")["examples"].as_u64().unwrap();
+    let chats = project.read("training.jsonl");
+    assert!(
+        written > 0
+            && chats.lines().all(|chat| chat.contains("\"ant ")
+                && chat.ends_with(r#"{"role":"assistant","content":"yes"}]}"#))
+    );
 }

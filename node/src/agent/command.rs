@@ -11,7 +11,7 @@ use crate::{
     work::{Fault, Folders, Shell},
 };
 
-/// An agent may leave `{"tokens": N}` in this artifact.
+/// An agent may leave `{"tokens": N, "money": X}` in this artifact.
 const USAGE: &str = "usage.json";
 /// How many retrieved cards an agent is handed, and how much of each.
 const CARDS_GIVEN: usize = 3;
@@ -65,8 +65,14 @@ impl Agent for CommandAgent {
         let usage = fs::read(artifacts.join(USAGE))
             .ok()
             .and_then(|json| serde_json::from_slice(&json).ok());
-        let tokens =
-            usage.and_then(|usage: serde_json::Value| usage["tokens"].as_u64()).unwrap_or(0);
-        Ok(Answer { output: finished.stdout.trim_end().to_owned(), trace: finished.stderr, tokens })
+        let usage: serde_json::Value = usage.unwrap_or_default();
+        let (tokens, money) =
+            (usage["tokens"].as_u64().unwrap_or(0), usage["money"].as_f64().unwrap_or(0.0));
+        Ok(Answer {
+            output: finished.stdout.trim_end().to_owned(),
+            trace: finished.stderr,
+            tokens,
+            money,
+        })
     }
 }

@@ -1,84 +1,82 @@
-//! The `llm` agent: a model, prompted from the harness.
+//! The `llm` agent: a model, with the harness as its program.
 //!
-//! The harness's Markdown and text files are the system prompt, in the order of their paths. Cards
-//! are retrieved for each task and follow it, so that a server can cache the part that is fixed.
+//! Hooks probe for context, the model answers or calls tools, hooks transform and validate the
+//! answer, and on a complaint the model tries again with a hint.
 
-use protocol::{Digest, Harness, Syntax, text_of};
-use serde_json::Value;
+use protocol::Digest;
 
-use super::{Agent, Answer, Request};
+use super::{Agent, Answer, Request, hooks::Hooks, prompt, prompt::Parameters, tools};
 use crate::{
-    evolver::Cards,
-    model::{Chat, Model},
-    work::Fault,
+    model::Model,
+    work::{Fault, Folders},
 };
 
-/// It may set `temperature`, and how many `cards` are retrieved.
-const PARAMETERS: &str = "parameters.toml";
-
-pub struct LlmAgent(pub Model);
-
-fn instructions(harness: &Harness) -> String {
-    let prose = harness.files().filter(|(path, _)| {
-        ["md", "txt"].contains(&path.extension().as_str()) && !Cards::is_card(path)
-    });
-    prose
-        .filter_map(|(_, file)| file.text())
-        .map(|text| text.trim_start_matches('\u{feff}').trim())
-        .collect::<Vec<_>>()
-        .join("\n\n")
+pub struct LlmAgent {
+    model: Model,
+    folders: Folders,
 }
 
-/// An input that is a list of chat messages is passed on as one. Any other is the user's turn.
-fn add_input(chat: &mut Chat, input: &Value) {
-    let messages = input
-        .as_array()
-        .filter(|all| !all.is_empty() && all.iter().all(|message| message["role"].is_string()));
-    let Some(messages) = messages else {
-        return chat.turns.push(("user".into(), text_of(input).into()));
-    };
-    for message in messages {
-        let parts = message["content"]
-            .as_array()
-            .map(|parts| parts.iter().map(|part| text_of(&part["text"])).collect());
-        let text: String = parts.unwrap_or_else(|| text_of(&message["content"]).into());
-        match message["role"].as_str() {
-            Some("system") => chat.system += &format!("\n\n{text}"),
-            Some("assistant") => chat.turns.push(("assistant".into(), text)),
-            _ => chat.turns.push(("user".into(), text)),
-        }
+impl LlmAgent {
+    pub fn new(model: Model) -> Self {
+        Self { model, folders: Folders::default() }
     }
 }
 
 impl Agent for LlmAgent {
     fn fingerprint(&self) -> Digest {
-        protocol::Hasher::new("llm agent 1").digest(self.0.fingerprint()).finish()
+        protocol::Hasher::new("llm agent 2").digest(self.model.fingerprint()).finish()
+    }
+
+    fn is_deterministic(&self) -> bool {
+        self.model.repeats_itself()
     }
 
     fn answer(&self, request: &Request) -> Result<Answer, Fault> {
-        let harness = &request.harness.harness;
-        let parameters = Syntax::Toml.parse(harness.text(PARAMETERS).unwrap_or_default());
-        let parameters =
-            parameters.map_err(|problem| Fault::Failed(format!("{PARAMETERS}: {problem}")))?;
-        let mut chat = Chat {
-            system: instructions(harness),
-            temperature: parameters["temperature"].as_f64(),
-            turns: Vec::new(),
+        let (harness, hooks) = (&request.harness.harness, Hooks::of(request));
+        let Parameters { mut tool_calls, mut retries, .. } = Parameters::of(harness)?;
+        let context = hooks.probe()?;
+        // The last eighth is for the turns that follow.
+        let mut chat = prompt(harness, request.input, &context, self.model.room() / 8 * 7)?;
+        let mut answer = Answer {
+            trace: context.iter().map(|found| format!("probe: {found}\n")).collect(),
+            ..Answer::default()
         };
-        let cards = Cards::retrieve(harness, &text_of(request.input));
-        let cards = &cards[..cards.len().min(parameters["cards"].as_u64().unwrap_or(3) as usize)];
-        let mut trace = String::new();
-        for (path, card) in cards {
-            chat.system += &format!("\n\nA note from a similar task:\n{}", card.trim());
-            trace += &format!("given {path}\n");
+        loop {
+            let reply = self.model.ask(&chat)?;
+            answer.tokens = answer.tokens.saturating_add(reply.tokens());
+            answer.money += self.model.price(reply.usage.unwrap_or_default());
+            answer.trace.extend(
+                (!reply.reasoning.is_empty()).then(|| format!("reasoning: {}\n", reply.reasoning)),
+            );
+            // That is the harness's doing as much as a wrong answer is, and an evolver should know.
+            answer.trace.extend(reply.cut_off.then_some("the reply was cut off\n"));
+            let result = match tool_calls {
+                0 => None,
+                _ => tools::answer_call(&reply.text, request, self.model.shell(), &self.folders)?,
+            };
+            answer.output = hooks.transform(&reply.text)?;
+            let next = if result.is_some() {
+                tool_calls -= 1;
+                result
+            } else {
+                let complaint = hooks.validate(&answer.output)?.join("\n");
+                let again = !complaint.is_empty() && retries > 0;
+                retries = retries.saturating_sub(1);
+                again.then(|| hooks.hint(complaint, &answer.output)).transpose()?
+            };
+            answer.trace.extend(
+                (next.is_some() || answer.output != reply.text)
+                    .then(|| format!("model: {}\n", reply.text)),
+            );
+            let Some(next) = next else { return Ok(answer) };
+            answer.trace += &format!("harness: {next}\n");
+            // Anthropic refuses an empty turn.
+            let said = if reply.text.is_empty() { "(nothing)".into() } else { reply.text };
+            chat.turns.extend([("assistant".into(), said), ("user".into(), next)]);
+            if chat.bytes() > self.model.room() {
+                answer.trace += "the context is full\n";
+                return Ok(answer);
+            }
         }
-        add_input(&mut chat, request.input);
-        let reply = self.0.ask(&chat)?;
-        trace.extend(
-            (!reply.reasoning.is_empty()).then(|| format!("reasoning: {}\n", reply.reasoning)),
-        );
-        // That is the harness's doing as much as a wrong answer is, and an evolver should know.
-        trace.extend(reply.cut_off.then_some("the reply was cut off\n"));
-        Ok(Answer { tokens: reply.tokens(), output: reply.text, trace })
     }
 }

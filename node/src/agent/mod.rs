@@ -2,12 +2,18 @@
 
 mod coder;
 mod command;
+pub(crate) mod examples;
+pub(crate) mod hooks;
 mod llm;
+mod prompt;
 pub(crate) mod router;
+pub(crate) mod script;
+pub(crate) mod tools;
 
 pub use coder::CoderAgent;
 pub use command::CommandAgent;
 pub use llm::LlmAgent;
+pub use prompt::prompt;
 use protocol::{Digest, Resolved, Tags};
 pub use router::Router;
 use serde::{Deserialize, Serialize};
@@ -35,6 +41,9 @@ pub struct Answer {
     pub output: String,
     pub trace: String,
     pub tokens: u64,
+    /// What it cost, as far as that is known.
+    #[serde(default)]
+    pub money: f64,
 }
 
 pub trait Agent: Send + Sync {

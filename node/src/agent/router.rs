@@ -5,12 +5,13 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet, HashMap, VecDeque},
-    sync::{Arc, Mutex, PoisonError},
+    sync::{Arc, Mutex},
 };
 
 use protocol::{Digest, File, HarnessPath, PathError, Resolved, text_of};
 
 use super::{Agent, Answer, Request};
+use crate::lock;
 use crate::{words::words, work::Fault};
 
 const K1: f64 = 1.2;
@@ -147,7 +148,7 @@ impl Agent for Router {
     }
 
     fn answer(&self, request: &Request) -> Result<Answer, Fault> {
-        let mut cache = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut cache = lock(&self.0);
         let known = cache.indexes.iter().position(|(digest, _)| *digest == request.harness.digest);
         if known.is_none() {
             let index = cache.index(request.harness);

@@ -1,14 +1,47 @@
 //! A brief as a prompt that fits a model's context.
 
-use protocol::{Manifest, text_of};
+use protocol::{Edit, File, HarnessPath, Manifest, Syntax, text_of};
 
-use super::Brief;
-use crate::words::clip;
+use super::{Brief, Cards};
+use crate::{agent::examples, words::clip, work::Fault};
 
 /// Left for the evolver's own instructions.
 const INSTRUCTIONS: usize = 1500;
 
+const USUAL_NAMES: [&str; 5] =
+    ["instructions.md", "prompt.md", "system.md", "AGENTS.md", "CLAUDE.md"];
+
 impl Brief<'_> {
+    pub(super) fn may_learn(&self, path: &str) -> Option<HarnessPath> {
+        HarnessPath::new(path)
+            .ok()
+            .filter(|path| Manifest::of(self.harness).unwrap_or_default().is_learnable(path))
+    }
+
+    /// The learnable files of prose, with the main instructions first. There is at least one.
+    pub(super) fn components(&self) -> Result<Vec<&HarnessPath>, Fault> {
+        let manifest = Manifest::of(self.harness).unwrap_or_default();
+        let mut paths: Vec<_> = self.harness.files().map(|(path, _)| path).collect();
+        paths.retain(|path| {
+            let is_retrieved = Cards::is_card(path) || path.as_str().starts_with(examples::FOLDER);
+            manifest.is_learnable(path)
+                && path.extension() != "rhai"
+                && Syntax::of(path).is_none()
+                && !is_retrieved
+        });
+        paths.sort_by_key(|path| !USUAL_NAMES.contains(&path.as_str()));
+        (!paths.is_empty())
+            .then_some(paths)
+            .ok_or(Fault::Failed("the harness has no learnable file of prose".into()))
+    }
+
+    /// Adds text to the end of a file, which is made if it is not there.
+    pub(super) fn append(&self, path: HarnessPath, text: String) -> Edit {
+        match self.harness.get(path.as_str()) {
+            Some(_) => Edit::AddBlock { path, after: None, text },
+            None => Edit::PutFile { path, file: File::from_text(text) },
+        }
+    }
     /// The learnable files, the latest rejections, and as many raw failures as fit in `room` bytes.
     pub(super) fn prompt(&self, room: usize) -> String {
         let (room, manifest) =
@@ -26,7 +59,7 @@ impl Brief<'_> {
                 clip(file.text().unwrap_or_default(), (left / (count - at)).max(left / 2))
             );
             if let Some(rest) = left.checked_sub(section.len()) {
-                (prompt, left) = (prompt + &section, rest);
+                (prompt, left) = (prompt + section.as_str(), rest);
             }
         }
         for rejected in self.rejected.iter().rev().take(3) {

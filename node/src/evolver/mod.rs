@@ -4,21 +4,66 @@ mod briefing;
 mod cards;
 mod coder;
 mod command;
+mod gepa;
 mod keywords;
 mod prompt_only;
 mod reflect;
+mod skillopt;
+mod toolbox;
+mod world_model;
+
+use std::sync::Arc;
 
 pub use cards::Cards;
 pub use coder::CoderEvolver;
 pub use command::CommandEvolver;
-pub use keywords::Keywords;
-pub use prompt_only::PromptOnly;
 use protocol::{Edit, Harness, Kind, Scope, Tags};
-pub use reflect::Reflect;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::work::Fault;
+use crate::{model::Model, work::Fault};
+
+/// What `kind` under `[evolver]` can name.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum EvolverKind {
+    Command,
+    Cards,
+    Keywords,
+    Toolbox,
+    Reflect,
+    PromptOnly,
+    Gepa,
+    Skillopt,
+    WorldModel,
+    Claude,
+    Codex,
+}
+
+impl EvolverKind {
+    /// The evolver of this kind, unless it is a program. `model` is called only if one is needed.
+    pub fn built_in<E>(
+        self,
+        mute: bool,
+        model: impl FnOnce() -> Result<Model, E>,
+    ) -> Result<Option<Arc<dyn Evolver>>, E> {
+        Ok(Some(match self {
+            Self::Command | Self::Claude | Self::Codex => return Ok(None),
+            Self::Cards => Arc::new(Cards),
+            Self::Keywords => Arc::new(keywords::Keywords { mute }),
+            Self::Toolbox => Arc::new(toolbox::Toolbox),
+            Self::Reflect => Arc::new(reflect::Reflect(model()?)),
+            Self::PromptOnly => Arc::new(prompt_only::PromptOnly(model()?)),
+            Self::Gepa => Arc::new(gepa::Gepa(model()?)),
+            Self::Skillopt => Arc::new(skillopt::SkillOpt(model()?)),
+            Self::WorldModel => Arc::new(world_model::WorldModel(model()?)),
+        }))
+    }
+}
+
+/// Runs the brief's tasks that have these ids with another harness. `None` means that the budget
+/// does not cover it, that the agent failed, or that the harness may not be run.
+pub type TryOut<'a> = dyn Fn(&Harness, &[&str]) -> Result<Option<Vec<Episode>>, Fault> + 'a;
 
 /// One rollout on a visible task.
 #[derive(Clone, Debug, Serialize)]
@@ -55,6 +100,8 @@ pub struct Brief<'a> {
     pub state: &'a Value,
     #[serde(skip)]
     pub harness: &'a Harness,
+    #[serde(skip)]
+    pub try_out: &'a TryOut<'a>,
 }
 
 #[derive(Clone, Debug, Default)]

@@ -2,7 +2,7 @@
 //! bounded edit there.
 
 use harness::diff::kind_of;
-use protocol::{Edit, File, HarnessPath, Scope};
+use protocol::{Edit, HarnessPath, Kind, Scope};
 use serde::Deserialize;
 
 use super::{Brief, Evolver, Proposal};
@@ -23,34 +23,50 @@ Reply with one JSON object:
 
 pub struct Reflect(pub Model);
 
+/// One edit, as a model writes it.
+#[derive(Deserialize)]
+pub(super) struct Change {
+    file: HarnessPath,
+    old: Option<String>,
+    new: String,
+}
+
 #[derive(Deserialize)]
 struct Reflection {
     #[serde(default)]
     why: String,
-    file: HarnessPath,
-    old: Option<String>,
-    new: String,
     scope: Option<Scope>,
+    #[serde(flatten)]
+    change: Change,
 }
 
-impl Evolver for Reflect {
-    fn propose(&self, brief: &Brief) -> Result<Proposal, Fault> {
-        let Reflection { why, file: path, old, new, scope } =
-            self.0.ask(&Chat::new(TASK, brief.prompt(self.0.room())))?.object()?;
+impl Change {
+    /// `None` if it changes nothing.
+    pub fn edit(self, brief: &Brief) -> Result<Option<(Kind, Edit)>, Fault> {
+        let Self { file: path, old, new } = self;
         let (old, kind) = (old.unwrap_or_default(), kind_of(&path));
         if new.len().max(old.len()) > MAX_EDIT_BYTES {
             return Err(Fault::Failed(format!("the model's edit is over {MAX_EDIT_BYTES} bytes")));
         }
-        let text = format!("{}\n", new.trim_end());
         let edit = match (old.trim().is_empty(), new.trim().is_empty()) {
-            (true, true) => return Ok(Proposal::default()),
-            (true, false) if brief.harness.get(path.as_str()).is_none() => {
-                Edit::PutFile { path, file: File::from_text(text) }
-            }
-            (true, false) => Edit::AddBlock { path, after: None, text },
+            (true, true) => return Ok(None),
+            (true, false) => brief.append(path, format!("{}\n", new.trim_end())),
             (false, true) => Edit::Remove { path, old },
             (false, false) => Edit::Replace { path, old, new },
         };
-        Ok(Proposal { edits: vec![(kind, edit)], why, scope, ..Proposal::default() })
+        Ok(Some((kind, edit)))
+    }
+}
+
+impl Evolver for Reflect {
+    fn propose(&self, brief: &Brief) -> Result<Proposal, Fault> {
+        let Reflection { why, scope, change } =
+            self.0.ask(&Chat::new(TASK, brief.prompt(self.0.room())))?.object()?;
+        Ok(Proposal {
+            edits: Vec::from_iter(change.edit(brief)?),
+            why,
+            scope,
+            ..Proposal::default()
+        })
     }
 }

@@ -54,11 +54,14 @@ fn numbers(text: &str) -> impl Iterator<Item = f64> {
     })
 }
 
-/// The content of the first fenced block, or all of the text.
+/// The content of the first fenced block.
+pub(super) fn fenced(text: &str) -> Option<&str> {
+    text.split_once("```")?.1.split_once('\n')?.1.split("```").next()
+}
+
+/// That, or all of the text.
 pub(super) fn unfenced(text: &str) -> &str {
-    let inside =
-        text.split_once("```").and_then(|(_, rest)| rest.split_once('\n')?.1.split("```").next());
-    inside.unwrap_or(text).trim()
+    fenced(text).unwrap_or(text).trim()
 }
 
 fn json_of(expected: &Value) -> Result<Value, serde_json::Error> {

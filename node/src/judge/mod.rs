@@ -1,16 +1,20 @@
 //! Judges: a task and an answer go in, a score from 0 to 1 and written feedback come out.
 
+mod call;
 mod command;
 mod llm;
 mod matching;
+mod python;
 mod sql;
 
 use std::sync::Arc;
 
+pub use call::CallJudge;
 pub use command::CommandJudge;
 pub use llm::LlmJudge;
 pub use matching::{Matcher, Matching};
 use protocol::{Digest, Hasher, Task};
+pub use python::PythonJudge;
 use serde::{Deserialize, Serialize};
 pub use sql::SqlJudge;
 

@@ -4,7 +4,7 @@ use std::{
     collections::BTreeMap,
     fs,
     path::Path,
-    sync::{Mutex, PoisonError},
+    sync::Mutex,
     time::{Duration, Instant},
 };
 
@@ -17,6 +17,7 @@ use rusqlite::{
 };
 
 use super::{Judge, Judgement, matching::unfenced};
+use crate::lock;
 use crate::{
     agent::Answer,
     work::{Fault, Scratch},
@@ -36,6 +37,8 @@ fn open(file: &Path) -> Result<Connection, String> {
     let connect = || {
         let mut connection = if file.extension().is_some_and(|extension| extension == "sql") {
             let connection = Connection::open_in_memory()?;
+            // A dump lists its tables in any order.
+            connection.execute_batch("PRAGMA foreign_keys = OFF")?;
             connection.execute_batch(&fs::read_to_string(file)?)?;
             connection
         } else {
@@ -80,10 +83,28 @@ impl SqlJudge {
         Ok(Self { databases, timeout, fingerprint: hasher.finish() })
     }
 
+    /// The `CREATE` statements of a task's database, one a line.
+    pub fn schema(&self, task: &Task) -> Result<String, String> {
+        let rows = self.rows(
+            task,
+            "SELECT replace(sql, char(10), ' ') FROM sqlite_master WHERE type IN ('table', 'view')",
+        )?;
+        let line = |cell: &String| {
+            cell.trim_matches('\'')
+                .replace("\\t", " ")
+                .replace('\\', "")
+                .split_whitespace()
+                .collect::<Vec<_>>()
+                .join(" ")
+                + ";\n"
+        };
+        Ok(rows.iter().flatten().map(line).collect())
+    }
+
     fn rows(&self, task: &Task, query: &str) -> Result<Vec<Vec<String>>, String> {
         let database = self.databases.get("").or_else(|| self.databases.get(task.tags.get("db")?));
         let database = database.ok_or("its `db` tag names no database in the judge's folder")?;
-        let mut connection = database.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut connection = lock(database);
         let deadline = Instant::now() + self.timeout;
         let mut run = || {
             connection.progress_handler(10_000, Some(move || Instant::now() > deadline))?;

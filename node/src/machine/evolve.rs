@@ -149,6 +149,7 @@ impl Node {
             rejected: rejected.map(|(_, rejected)| rejected.clone()).collect(),
             state: self.state.evolver.clone(),
             public: current.base.clone(),
+            limit: self.lab.limit.saturating_sub(gate_cost as u64),
         }))))
     }
 

@@ -36,6 +36,7 @@ pub use settings::{Budget, Goal, Objective, Plan, Settings, Share};
 use state::State;
 pub use state::{Bundle, LeftOut, Local, Membership, Noise, Overlay, Sharing};
 pub use variant::Variant;
+pub(crate) use variant::executable_change;
 pub use verdict::{Conclusion, HeldOut, Verdict};
 
 use crate::{

@@ -1,8 +1,9 @@
 //! A base with a list of entries, resolved for whichever tags are asked for.
 
+use crate::lock;
 use std::{
     collections::{BTreeMap, BTreeSet, HashMap},
-    sync::{Arc, Mutex, PoisonError},
+    sync::{Arc, Mutex},
 };
 
 use protocol::{
@@ -57,7 +58,7 @@ impl Variant {
             .filter(|(key, _)| self.keys.contains(*key))
             .map(|(k, v)| (k.clone(), v.clone()))
             .collect();
-        let mut resolved = self.resolved.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut resolved = lock(&self.resolved);
         let work_out = || {
             let adaptations: Vec<_> = applicable(&self.entries, tags).collect();
             let all = apply(&self.base, adaptations.iter().copied());
@@ -124,7 +125,7 @@ impl Variant {
 }
 
 /// Why going from one harness to another needs the owner's approval.
-pub(super) fn executable_change(before: &Harness, after: &Harness) -> Option<String> {
+pub(crate) fn executable_change(before: &Harness, after: &Harness) -> Option<String> {
     let changed = after
         .files()
         .find_map(|(path, file)| executable_reason(path, before.get(path.as_str()), Some(file)));

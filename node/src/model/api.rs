@@ -84,8 +84,9 @@ impl Api {
                 let (choice, message) =
                     (&json["choices"][0], json["choices"].get(0)?.get("message")?);
                 Reply {
-                    text: text(&message["content"]) + &blocks(&message["content"], "text"),
-                    reasoning: text(&message["reasoning"]) + &text(&message["reasoning_content"]),
+                    text: text(&message["content"]) + blocks(&message["content"], "text").as_str(),
+                    reasoning: text(&message["reasoning"])
+                        + text(&message["reasoning_content"]).as_str(),
                     cut_off: matches!(
                         choice["finish_reason"].as_str(),
                         Some("length" | "content_filter")

@@ -109,7 +109,7 @@ impl Coder {
                 )));
             }
         };
-        Ok(Answer { output: output.trim().to_owned(), trace, tokens })
+        Ok(Answer { output: output.trim().to_owned(), trace, tokens, money })
     }
 }
 

@@ -16,6 +16,7 @@ pub use purse::Purse;
 use serde::Deserialize;
 use serde_json::Value;
 
+use crate::lock;
 use crate::{
     words::clip,
     work::{Fault, Shell},
@@ -84,12 +85,12 @@ impl Chat {
         }
     }
 
-    fn bytes(&self) -> usize {
+    pub fn bytes(&self) -> usize {
         self.system.len() + self.turns.iter().map(|(_, text)| text.len() + 16).sum::<usize>()
     }
 }
 
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, serde::Serialize, Deserialize)]
 pub struct Reply {
     /// Without any reasoning.
     pub text: String,
@@ -120,11 +121,7 @@ impl Reply {
     /// The JSON object in a complete reply, whatever is written around it.
     pub fn object<T: serde::de::DeserializeOwned>(self) -> Result<T, Fault> {
         let text = self.complete()?;
-        let mut starts = text.match_indices('{').take(20);
-        let found = starts.find_map(|(at, _)| {
-            serde_json::Deserializer::from_str(&text[at..]).into_iter().next()?.ok()
-        });
-        found.ok_or_else(|| {
+        crate::words::object_in(&text).ok_or_else(|| {
             Fault::Failed(format!(
                 "the model's reply is not in the form asked for: {}",
                 clip(&text, 200)
@@ -142,6 +139,8 @@ pub struct Model {
     shell: Arc<Shell>,
     /// The requests under way.
     busy: (Mutex<usize>, Condvar),
+    /// Where replies at temperature 0 are kept.
+    memory: Option<std::path::PathBuf>,
 }
 
 /// How one request went wrong.
@@ -216,7 +215,33 @@ impl Model {
             purse,
             shell,
             busy: Default::default(),
+            memory: None,
         })
+    }
+
+    /// Keeps each reply at temperature 0 in `folder`, and never asks the same thing twice.
+    pub fn remembering(self, folder: &std::path::Path) -> Self {
+        Self { memory: (self.endpoint.temperature == Some(0.0)).then(|| folder.to_owned()), ..self }
+    }
+
+    pub(crate) fn repeats_itself(&self) -> bool {
+        self.memory.is_some()
+    }
+
+    pub(crate) fn shell(&self) -> &Shell {
+        &self.shell
+    }
+
+    /// What this many tokens in and out cost.
+    pub fn price(&self, (input, output): (u64, u64)) -> f64 {
+        let Endpoint { input_price, output_price, .. } = self.endpoint;
+        (input as f64 * input_price.unwrap_or(0.0) + output as f64 * output_price.unwrap_or(0.0))
+            / 1e6
+    }
+
+    /// The tokens in and out of a prompt of this size with the longest reply.
+    pub fn estimate(&self, bytes: usize) -> (u64, u64) {
+        ((bytes.min(self.room()) / BYTES_PER_TOKEN) as u64, self.max_tokens() as u64)
     }
 
     pub fn fingerprint(&self) -> Digest {
@@ -248,23 +273,39 @@ impl Model {
             );
             return Err(Fault::Failed(problem));
         }
+        let Some(folder) = &self.memory else { return self.ask_in_turn(chat) };
+        let key = protocol::Hasher::new("chat").digest(self.fingerprint()).value(&(
+            &chat.system,
+            &chat.turns,
+            chat.temperature,
+        ));
+        let file = folder.join(format!("{}.json", key.finish()));
+        if let Some(known) =
+            std::fs::read(&file).ok().and_then(|json| serde_json::from_slice(&json).ok())
+        {
+            return Ok(known);
+        }
+        let reply = self.ask_in_turn(chat)?;
+        harness::folder::write_atomically(
+            &file,
+            &serde_json::to_vec(&reply).map_err(std::io::Error::from)?,
+            0o600,
+        )?;
+        Ok(reply)
+    }
+
+    fn ask_in_turn(&self, chat: &Chat) -> Result<Reply, Fault> {
         let (count, freed) = &self.busy;
         let is_full = |busy: &mut usize| *busy >= self.endpoint.concurrency.unwrap_or(8).max(1);
-        *freed
-            .wait_while(count.lock().unwrap_or_else(PoisonError::into_inner), is_full)
-            .unwrap_or_else(PoisonError::into_inner) += 1;
+        *freed.wait_while(lock(count), is_full).unwrap_or_else(PoisonError::into_inner) += 1;
         let reply = self.ask_patiently(chat);
-        *count.lock().unwrap_or_else(PoisonError::into_inner) -= 1;
+        *lock(count) -= 1;
         freed.notify_one();
         reply
     }
 
     fn ask_patiently(&self, chat: &Chat) -> Result<Reply, Fault> {
-        let price = |(input, output): (u64, u64)| {
-            let money = input as f64 * self.endpoint.input_price.unwrap_or(0.0)
-                + output as f64 * self.endpoint.output_price.unwrap_or(0.0);
-            (input.saturating_add(output), money / 1e6)
-        };
+        let price = |usage: (u64, u64)| (usage.0.saturating_add(usage.1), self.price(usage));
         // No token is shorter than a byte, so this is the most that the request can cost.
         let most = price((chat.bytes() as u64, self.max_tokens() as u64));
         let mut tries = 0;

@@ -1,7 +1,8 @@
 //! Hard budgets for tokens and money, shared by all models of one process.
 
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 
+use crate::lock;
 use crate::work::Fault;
 
 /// Tokens, and money.
@@ -24,13 +25,12 @@ impl Purse {
     }
 
     pub(super) fn money_left(&self) -> Option<f64> {
-        self.money
-            .map(|limit| limit - self.committed.lock().unwrap_or_else(PoisonError::into_inner).1)
+        self.money.map(|limit| limit - lock(&self.committed).1)
     }
 
     /// Sets aside the most that a request can cost, before it is sent.
     pub(super) fn reserve(&self, most: Cost) -> Result<(), Fault> {
-        let mut committed = self.committed.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut committed = lock(&self.committed);
         let after = (committed.0.saturating_add(most.0), committed.1 + most.1);
         let over = [
             ("tokens", self.tokens.is_some_and(|limit| after.0 > limit)),
@@ -47,7 +47,7 @@ impl Purse {
     }
 
     pub(super) fn settle(&self, reserved: Cost, paid: Cost) {
-        let mut committed = self.committed.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut committed = lock(&self.committed);
         *committed = (
             committed.0.saturating_sub(reserved.0).saturating_add(paid.0),
             committed.1 - reserved.1 + paid.1,

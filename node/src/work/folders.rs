@@ -1,10 +1,11 @@
 //! The temporary folders that commands work in.
 
+use crate::lock;
 use std::{
     fs, io,
     os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
-    sync::{Mutex, OnceLock, PoisonError},
+    sync::{Mutex, OnceLock},
 };
 
 use protocol::{Digest, Resolved};
@@ -93,7 +94,7 @@ pub struct Loan<'a> {
 
 impl Folders {
     pub fn lend(&self, resolved: &Resolved) -> io::Result<Loan<'_>> {
-        let mut idle = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut idle = lock(&self.0);
         let found =
             idle.iter().rposition(|copy| copy.digest == resolved.digest).map(|at| idle.remove(at));
         drop(idle);
@@ -116,7 +117,7 @@ impl Drop for Loan<'_> {
     fn drop(&mut self) {
         if let Some(copy) = self.copy.take().filter(|copy| stamp(copy.folder.path()) == copy.stamp)
         {
-            let mut idle = self.folders.0.lock().unwrap_or_else(PoisonError::into_inner);
+            let mut idle = lock(&self.folders.0);
             idle.push(copy);
             if idle.len() > IDLE_COPIES {
                 idle.remove(0);

@@ -1,5 +1,6 @@
 //! The work that a node's state machine asks for, and all the I/O that it takes.
 
+mod consult;
 mod folders;
 mod repository;
 mod rollouts;
@@ -14,6 +15,7 @@ use std::{
     time::{Duration, Instant},
 };
 
+pub use consult::Consultation;
 pub use folders::{Folders, Scratch};
 use protocol::{Digest, Edit, Harness, Hasher, Kind, Resolved, Scope};
 pub use repository::check_repository;
@@ -25,12 +27,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 pub use shell::{Shell, Stop};
 
-use crate::{
-    Agent, Evolver,
-    evolver::{Brief, Episode, Proposal, Rejected},
-    judge::Judge,
-    tasks::Case,
-};
+use crate::{Agent, Evolver, judge::Judge, tasks::Case};
 
 /// Why an agent, judge or evolver gave no result. It is never a wrong answer.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -69,17 +66,6 @@ pub struct Job {
     pub work: Work,
     /// What is left of the time budget.
     pub time: Option<Duration>,
-}
-
-/// What an evolver's brief is made from.
-pub struct Consultation {
-    /// Visible rollouts, all with one harness.
-    pub rollouts: Vec<Rollout>,
-    pub goal: String,
-    pub rejected: Vec<Rejected>,
-    pub state: Arc<Value>,
-    /// Text in here is known to the other members already.
-    pub public: Arc<Harness>,
 }
 
 /// A proposal, after the scan for what must not leave the node.
@@ -182,38 +168,6 @@ impl Worker {
             }
         };
         Done { outcome, meter: self.log.meter(), took: started.elapsed() }
-    }
-
-    fn consult(&mut self, consultation: &Consultation) -> Result<Outcome, Fault> {
-        let Consultation { rollouts, goal, rejected, state, public } = consultation;
-        let harness =
-            &rollouts.first().ok_or(Fault::Failed("no visible task ran".into()))?.harness.harness;
-        let episodes: Vec<_> =
-            rollouts.iter().filter_map(|rollout| self.episode(rollout)).collect();
-        episodes.iter().for_each(|episode| self.scanner.remember(episode, harness));
-        let (successes, failures) = episodes.into_iter().partition(|episode| episode.score >= 1.0);
-        let brief = Brief { goal, failures, successes, rejected, state, harness };
-        let Proposal { edits, why, scope, state, more } = self.evolver.propose(&brief)?;
-        let screened = self.scanner.screen(edits, why, scope.unwrap_or_else(Scope::global), public);
-        Ok(Outcome::Proposed { screened, state, more })
-    }
-
-    /// A finished rollout, as an evolver sees it.
-    pub fn episode(&self, rollout: &Rollout) -> Option<Episode> {
-        let (run, judgement) = self.cached(rollout)?;
-        let protocol::Task { id, input, expected, tags, .. } = rollout.case.task.clone();
-        let crate::agent::Answer { output, trace, tokens } = run.answer;
-        Some(Episode {
-            id,
-            input,
-            expected,
-            output,
-            score: judgement.score,
-            feedback: judgement.feedback,
-            tags,
-            trace,
-            tokens,
-        })
     }
 
     /// Runs a check command inside a copy of `harness`, and returns its complaint.

@@ -11,6 +11,7 @@ use std::{
 use protocol::{Digest, Hasher, Resolved};
 
 use super::{Fault, Run, Scratch, Worker, repository};
+use crate::lock;
 use crate::{agent::Request, judge::Judgement, tasks::Case};
 
 /// After this many errors in a row, and no success, the rest of a batch is not paid for.
@@ -225,7 +226,7 @@ impl Batch<'_> {
                     return Err(fatal);
                 }
             };
-            self.marks.lock().unwrap_or_else(PoisonError::into_inner)[at] = Some(mark);
+            lock(&self.marks)[at] = Some(mark);
             (self.worker.on_rollout)();
         }
         Ok(())

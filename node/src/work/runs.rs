@@ -5,7 +5,7 @@ use std::{
     fs,
     io::{self, Write},
     path::{Path, PathBuf},
-    sync::{Mutex, MutexGuard, PoisonError},
+    sync::Mutex,
     time::Duration,
 };
 
@@ -13,6 +13,7 @@ use protocol::{Digest, Hasher, codec};
 use serde::{Deserialize, Serialize};
 
 use super::{Fault, Scratch};
+use crate::lock;
 use crate::{agent::Answer, judge::Judgement};
 
 const RUN_FORMAT: u32 = 1;
@@ -91,10 +92,6 @@ pub struct RunLog {
     memory: Mutex<HashMap<Digest, Vec<u8>>>,
     /// On disk the meter is the length of a file, so that no crash can tear or lose a count.
     meter: Mutex<(u64, Option<fs::File>)>,
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl RunLog {
@@ -177,6 +174,24 @@ impl RunLog {
         draft.write_all(&serde_json::to_vec(&file)?)?;
         draft.persist(path)?;
         Ok(())
+    }
+
+    /// The newest runs on disk, of any agent.
+    pub fn latest(&self, count: usize) -> Vec<Run> {
+        let entries = self
+            .folder
+            .iter()
+            .flat_map(|folder| walkdir::WalkDir::new(folder).min_depth(2).max_depth(2))
+            .flatten();
+        let dated = |entry: walkdir::DirEntry| {
+            Some((
+                entry.metadata().ok()?.modified().ok()?,
+                entry.file_name().to_str()?.strip_suffix(".json")?.parse().ok()?,
+            ))
+        };
+        let mut keys: Vec<(_, Digest)> = entries.filter_map(dated).collect();
+        keys.sort();
+        keys.into_iter().rev().filter_map(|(_, key)| self.run(key)).take(count).collect()
     }
 
     /// Gives a judge its own copy of a stored run's artifacts.

@@ -101,11 +101,18 @@ pub struct Scanner {
     unread: Vec<Arc<Case>>,
     tasks: HashSet<u64>,
     traces: HashSet<u64>,
+    /// Whether the owner lets examples leave the node, although they are task text.
+    pub shares_examples: bool,
 }
 
 impl Scanner {
     pub fn new(cases: Vec<Arc<Case>>) -> Self {
-        Self { unread: cases, tasks: HashSet::new(), traces: HashSet::new() }
+        Self {
+            unread: cases,
+            tasks: HashSet::new(),
+            traces: HashSet::new(),
+            shares_examples: false,
+        }
     }
 
     /// Notes what an evolver is about to read. A trace that quotes the harness gives nothing away.
@@ -155,6 +162,10 @@ impl Scanner {
         public: &Harness,
         public_marks: &mut Option<HashSet<u64>>,
     ) -> Option<String> {
+        Self::pattern_hit(text, public).or_else(|| self.passage_hit(text, public, public_marks))
+    }
+
+    fn pattern_hit(text: &str, public: &Harness) -> Option<String> {
         let is_public = |found: &str| {
             public.files().any(|(_, file)| file.text().is_some_and(|text| text.contains(found)))
         };
@@ -163,6 +174,15 @@ impl Scanner {
                 return Some(format!("it holds what looks like {what}"));
             }
         }
+        None
+    }
+
+    fn passage_hit(
+        &self,
+        text: &str,
+        public: &Harness,
+        public_marks: &mut Option<HashSet<u64>>,
+    ) -> Option<String> {
         // Text copied by way of JSON has its line breaks as `\n`, which would glue words together.
         let text = text.replace("\\n", " ").replace("\\t", " ");
         let mut found = Vec::new();
@@ -192,11 +212,19 @@ impl Scanner {
         let why_is_private = hit(&why).is_some();
         let screen = |(kind, edit): (Kind, Edit)| {
             let new_path = public.get(edit.path().as_str()).map_or(edit.path().as_str(), |_| "");
-            let found = [&edit.added(), edit.anchor().unwrap_or_default(), new_path]
-                .into_iter()
-                .find_map(&mut hit)
-                .or(in_scope.clone());
-            (kind, edit, found)
+            let mut texts = [&*edit.added(), edit.anchor().unwrap_or_default(), new_path]
+                .map(str::to_owned)
+                .into_iter();
+            let found = match crate::agent::examples::are_in(&edit) {
+                true if self.shares_examples => {
+                    texts.find_map(|text| Self::pattern_hit(&text, public))
+                }
+                true => {
+                    Some("examples are task text, and `examples` under [share] is not set".into())
+                }
+                false => texts.find_map(|text| hit(&text)),
+            };
+            (kind, edit, found.or(in_scope.clone()))
         };
         Screened { edits: edits.into_iter().map(screen).collect(), why, why_is_private, scope }
     }

@@ -8,7 +8,7 @@ use std::{
     path::{Path, PathBuf},
     process::{Child, Command, ExitStatus, Stdio},
     sync::{
-        Mutex, PoisonError,
+        Mutex,
         atomic::{AtomicBool, Ordering::Relaxed},
     },
     time::{Duration, Instant},
@@ -22,6 +22,7 @@ use rustix::{
 use serde::Serialize;
 
 use super::{Fault, Sandbox};
+use crate::lock;
 
 /// Standard output is the answer, so more than this is an error. Of standard error, the end is kept.
 const MAX_STDOUT: usize = 1 << 20;
@@ -49,11 +50,11 @@ impl Stop {
     }
 
     pub(super) fn set_deadline(&self, deadline: Option<Instant>) {
-        *self.deadline.lock().unwrap_or_else(PoisonError::into_inner) = deadline;
+        *lock(&self.deadline) = deadline;
     }
 
     pub(crate) fn is_due(&self) -> bool {
-        let deadline = *self.deadline.lock().unwrap_or_else(PoisonError::into_inner);
+        let deadline = *lock(&self.deadline);
         self.is_requested() || deadline.is_some_and(|deadline| Instant::now() >= deadline)
     }
 }

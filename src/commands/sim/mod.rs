@@ -1,8 +1,9 @@
+mod audit;
 mod report;
 
 use std::{
     path::{Path, PathBuf},
-    sync::{Mutex, PoisonError},
+    sync::Mutex,
 };
 
 use report::Results;
@@ -12,6 +13,7 @@ use crate::{
     failure::{Failure, Result},
     output::{Output, count, note, progress},
 };
+use node::lock;
 
 /// Simulate a whole network from a scenario file
 #[derive(clap::Args)]
@@ -19,7 +21,7 @@ use crate::{
                         --strategy union --strategy scoped --out results")]
 pub struct Sim {
     /// A scenario file, or the name of a built-in one
-    #[arg(default_value = sim::EMBEDDED[0])]
+    #[arg(default_value = sim::built_in()[0])]
     file: PathBuf,
     /// Replaces the file's seed
     #[arg(long, value_name = "N")]
@@ -36,16 +38,36 @@ pub struct Sim {
     /// Let the keywords evolver mute words
     #[arg(long)]
     mute: bool,
+    /// Replaces the kind of every team's evolver
+    #[arg(long, value_name = "KIND", value_parser = evolver)]
+    evolver: Option<node::evolver::EvolverKind>,
+    /// Replaces `url` under [model]
+    #[arg(long, value_name = "URL")]
+    model_url: Option<String>,
+    /// Replaces `name` under [model]
+    #[arg(long, value_name = "NAME")]
+    model_name: Option<String>,
+    /// Keep the model's replies at temperature 0 here, so that a second run resumes
+    #[arg(long, value_name = "DIR")]
+    replies: Option<PathBuf>,
+    /// Run no network: try the checker on right and wrong answers, for every Nth task
+    #[arg(long, value_name = "N", num_args = 0..=1, default_missing_value = "1", require_equals = true)]
+    check: Option<std::num::NonZeroUsize>,
     /// Write the final harnesses, the figures for each round and a plot here
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
+}
+
+fn evolver(name: &str) -> Result<node::evolver::EvolverKind, String> {
+    serde_json::from_value(name.into())
+        .map_err(|error| harness::input::explain(&error.to_string()).1)
 }
 
 impl Sim {
     pub fn run(self, folder: &Path) -> Result<Output> {
         let in_folder = folder.join(&self.file);
         let is_built_in =
-            !in_folder.is_file() && sim::EMBEDDED.iter().any(|name| self.file == Path::new(name));
+            !in_folder.is_file() && sim::built_in().iter().any(|name| self.file == Path::new(name));
         let mut scenario = if is_built_in {
             Scenario::built_in(&self.file.to_string_lossy())
         } else {
@@ -56,6 +78,19 @@ impl Sim {
                 if transport == "memory" { Transport::Memory } else { Transport::Libp2p };
         }
         scenario.check_transport()?;
+        if let Some(step) = self.check {
+            return audit::run(&scenario, step.get());
+        }
+        self.evolver.into_iter().for_each(|kind| scenario.evolve_with(kind));
+        scenario.model = node::model::Endpoint {
+            url: self.model_url,
+            name: self.model_name,
+            ..Default::default()
+        }
+        .over(&scenario.model);
+        let scratch = tempfile::tempdir().map_err(Failure::running)?;
+        scenario.replies =
+            Some(self.replies.map_or(scratch.path().to_owned(), |kept| folder.join(kept)));
         if self.mute {
             scenario.mute();
         }
@@ -83,6 +118,7 @@ impl Sim {
                     count(scenario.rounds, "round")
                 );
                 note(format!("{}\n{size}", scenario.about).trim());
+                workload.notes.iter().for_each(note);
             }
             results.add(scenario.seed, run_all(&scenario, &workload, &strategies)?);
         }
@@ -109,15 +145,10 @@ fn run_all(
     let queue = Mutex::new(strategies.iter().enumerate().rev());
     let work = || {
         let mut outcomes = Vec::new();
-        while let Some((at, &strategy)) =
-            { queue.lock().unwrap_or_else(PoisonError::into_inner).next() }
-        {
+        while let Some((at, &strategy)) = { lock(&queue).next() } {
             let shown = Mutex::new(0);
             let on_round = |round: u64| {
-                bar.inc(round.saturating_sub(std::mem::replace(
-                    &mut shown.lock().unwrap_or_else(PoisonError::into_inner),
-                    round,
-                )))
+                bar.inc(round.saturating_sub(std::mem::replace(&mut lock(&shown), round)))
             };
             let outcome = sim::run(scenario, workload, strategy, &on_round)?;
             on_round(scenario.rounds);
@@ -133,7 +164,8 @@ fn run_all(
         Ok::<_, Failure>(outcomes)
     };
     let mut outcomes = std::thread::scope(|scope| {
-        let helper = (scenario.transport == Transport::Memory).then(|| scope.spawn(work));
+        let helper = (scenario.transport == Transport::Memory && !scenario.has_model())
+            .then(|| scope.spawn(work));
         let mut outcomes = work()?;
         if let Some(helper) = helper {
             outcomes

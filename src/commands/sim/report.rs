@@ -22,6 +22,7 @@ struct Series {
     strategy: Strategy,
     first: Option<Outcome>,
     seeds: Vec<Vec<Round>>,
+    gains: Vec<Interval>,
 }
 
 pub struct Results {
@@ -113,6 +114,7 @@ impl Series {
             "teams": self.teams_at(last, |team| Some(team.held_out)),
             "team_rollouts": self.teams_at(last, |team| Some(team.rollouts as f64)),
             "seeds": self.finals(),
+            "gains": self.gains,
             "outcomes": fates,
             "rounds": self.rounds().map(round).collect::<Vec<_>>(),
         })
@@ -139,8 +141,12 @@ impl Series {
 
 impl Results {
     pub fn new(scenario: &Scenario, strategies: &[Strategy]) -> Self {
-        let series =
-            strategies.iter().map(|&strategy| Series { strategy, first: None, seeds: Vec::new() });
+        let series = strategies.iter().map(|&strategy| Series {
+            strategy,
+            first: None,
+            seeds: Vec::new(),
+            gains: Vec::new(),
+        });
         Self { transport: scenario.transport, seeds: Vec::new(), series: series.collect() }
     }
 
@@ -148,6 +154,7 @@ impl Results {
         self.seeds.push(seed);
         for (series, outcome) in self.series.iter_mut().zip(outcomes) {
             series.seeds.push(outcome.rounds.clone());
+            series.gains.push(outcome.gain);
             series.first.get_or_insert(outcome);
         }
     }
@@ -161,6 +168,16 @@ impl Results {
                 format!("{mean:.3}"),
                 format!("{low:.3} to {high:.3}"),
                 format!("{rollouts:.0}"),
+                match &series.gains[..] {
+                    [Interval { mean, low, high }] => {
+                        format!("{mean:+.3} ({low:+.3} to {high:+.3})")
+                    }
+                    gains => format!(
+                        "shown by {} of {}",
+                        gains.iter().filter(|gain| gain.low > 0.0).count(),
+                        gains.len()
+                    ),
+                },
             ]
         });
         let interval = if self.seeds.len() == 1 {
@@ -168,8 +185,10 @@ impl Results {
         } else {
             format!("95% over {} seeds", self.seeds.len())
         };
-        let mut text =
-            format!("\n{}\n", table(&["strategy", "held-out", &interval, "rollouts"], overall, 1));
+        let mut text = format!(
+            "\n{}\n",
+            table(&["strategy", "held-out", &interval, "rollouts", "gain"], overall, 1)
+        );
         let teams = || self.series.iter().take(1).flat_map(Series::teams);
         let by_team = teams().take(TEAMS_SHOWN).map(|(team, scored)| {
             let scores = self
@@ -211,7 +230,7 @@ impl Results {
         if harnesses.exists() {
             fs::remove_dir_all(&harnesses).map_err(cannot("replace", &harnesses))?;
         }
-        for Series { strategy, first, seeds } in &self.series {
+        for Series { strategy, first, seeds, .. } in &self.series {
             for (seed, round) in self
                 .seeds
                 .iter()

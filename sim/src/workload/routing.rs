@@ -1,4 +1,4 @@
-//! The routing workload: pick the right tool for a request, with no model.
+//! Picking the right tool for a request: among all tools by their cards, or among five by name.
 
 use std::{
     collections::{BTreeMap, BTreeSet, HashSet},
@@ -7,24 +7,21 @@ use std::{
 
 use harness::input::{Mistake, Source};
 use node::{
-    Worker,
     agent::Router,
-    evolver::Keywords,
     judge::{Matcher, Matching},
     tasks::{self, Case, Fields, Row, Split, Tasks},
 };
-use protocol::{File, Harness, HarnessPath, Hasher, Manifest, TEAM, Tags, Task, text_of};
+use protocol::{Hasher, Task, text_of};
 use rand::{SeedableRng, seq::SliceRandom};
 use rand_chacha::ChaCha8Rng;
 
-use crate::{
-    Scenario, Workload, misbehaviour,
-    scenario::{Conduct, Draw, EvolverKind, Misbehaviour},
-    workload::Team,
-};
+use super::{Team, Workload, misbehaviour, tools::Tools};
+use crate::scenario::{Draw, Misbehaviour, Scenario, WorkloadKind};
+use rand::seq::IndexedRandom;
 
 /// With fewer tasks than this in a split, a team's figures would mean nothing.
 const FEWEST: usize = 10;
+const CHOICES: usize = 5;
 
 /// One source's requests. The domain gives the answer away, so it is kept apart from the task.
 struct Requests {
@@ -69,6 +66,30 @@ fn requests(source: &Source) -> Result<Requests, Mistake> {
     testing.retain(|(_, task)| seen.insert(text_of(&task.input).to_lowercase()));
     learning.retain(|(_, task)| seen.insert(text_of(&task.input).to_lowercase()));
     Ok(Requests { domains: Vec::from_iter(domains), learning, testing })
+}
+
+impl Requests {
+    /// Puts before each request its tool and four others, in an order that the request decides.
+    fn offer_choices(&mut self) {
+        let all = self
+            .learning
+            .iter()
+            .chain(&self.testing)
+            .map(|(_, task)| text_of(&task.expected).into_owned());
+        let tools = Vec::from_iter(BTreeSet::from_iter(all));
+        for (_, task) in self.learning.iter_mut().chain(&mut self.testing) {
+            let (request, right) = (text_of(&task.input), text_of(&task.expected));
+            let mut random =
+                ChaCha8Rng::from_seed(Hasher::new("choices").bytes(&*request).finish().0);
+            let others = tools
+                .sample(&mut random, CHOICES)
+                .map(String::as_str)
+                .filter(|tool| *tool != right);
+            let mut choices: Vec<_> = others.take(CHOICES - 1).chain([&*right]).collect();
+            choices.shuffle(&mut random);
+            task.input = format!("Tools: {}\nRequest: {request}", choices.join(", ")).into();
+        }
+    }
 }
 
 /// Shuffled requests from a team's home domains and from the rest, drawn at a fixed ratio.
@@ -128,15 +149,12 @@ fn team(
     source: usize,
     number: usize,
 ) -> Result<Team, (usize, usize)> {
-    let (name, teams) = (&scenario.sources[source].name, scenario.sources[source].teams);
-    let team_name = format!("{name}-{}", number + 1);
-    let conduct = scenario.conduct.iter().find(|conduct| conduct.name == team_name).cloned();
-    let conduct = conduct.unwrap_or(Conduct { name: team_name.clone(), ..Conduct::default() });
-    let tags = Tags::from([(TEAM.into(), team_name.clone()), ("source".into(), name.clone())]);
+    let (teams, (conduct, tags, draw)) =
+        (scenario.sources[source].teams, scenario.team(source, number));
     let mut random = ChaCha8Rng::from_seed(
-        Hasher::new("draw").number(scenario.seed).bytes(&team_name).finish().0,
+        Hasher::new("draw").number(scenario.seed).bytes(&conduct.name).finish().0,
     );
-    let Draw { visible, hidden, held_out, home } = scenario.draw;
+    let Draw { visible, hidden, held_out, home } = draw;
     let (mut phases, mut batch, mut dealt) = (Vec::new(), visible, HashSet::new());
     for (shift, from) in [1].into_iter().chain(conduct.drifts).enumerate() {
         // Domains are dealt in turn. With more teams than domains, the deal goes round again.
@@ -171,7 +189,7 @@ fn team(
         };
         let hidden = cases(learning.take(hidden.min(to_learn / 3)), false);
         batch = batch.min(learning.capacity());
-        let visible = (0..scenario.rounds as usize)
+        let visible = (0..scenario.batches())
             .flat_map(|turn| cases(learning.batch(turn, batch), false))
             .collect();
         let tasks =
@@ -188,7 +206,10 @@ pub(crate) fn workload(scenario: &Scenario) -> Result<Workload, Mistake> {
     let (mut teams, mut cards) = (Vec::new(), BTreeMap::new());
     for (at, described) in scenario.sources.iter().enumerate() {
         let source = scenario.read_tasks(at)?;
-        let requests = requests(&source)?;
+        let mut requests = requests(&source)?;
+        if scenario.workload == WorkloadKind::ToolChoice {
+            requests.offer_choices();
+        }
         for (_, task) in requests.learning.iter().chain(&requests.testing) {
             let tool = text_of(&task.expected);
             cards.entry(tool.to_string()).or_insert_with(|| Router::blank_card(&tool));
@@ -213,29 +234,17 @@ pub(crate) fn workload(scenario: &Scenario) -> Result<Workload, Mistake> {
             )?);
         }
     }
-    let mut base: Harness = cards
-        .into_iter()
-        .filter_map(|(tool, card)| Some((Router::card_path(&tool).ok()?, card)))
-        .collect();
-    if let (Some(bytes), Ok(path)) = (scenario.max_bytes, HarnessPath::new(Manifest::FILE)) {
-        base.insert(path, File::from_text(format!("max_bytes = {bytes}\n")));
-    }
-    let usual = scenario.evolver;
-    let worker = move |conduct: &Conduct, cases| {
-        let choice = conduct.evolver.unwrap_or(usual);
-        let evolver = match choice.kind {
-            EvolverKind::Keywords => Keywords { mute: choice.mute },
-        };
-        let mut worker = Worker::new(
-            Arc::new(Router::default()),
-            Arc::new(Matcher::new(Matching::Exact)),
-            Arc::new(evolver),
-            cases,
-        );
-        if conduct.misbehaviour == Some(Misbehaviour::Lies) {
-            misbehaviour::make_liar(&mut worker);
-        }
-        worker
+    let base = match scenario.harness.is_some() || scenario.workload == WorkloadKind::ToolChoice {
+        true => scenario.read_harness()?,
+        false => cards
+            .into_iter()
+            .filter_map(|(tool, card)| Some((Router::card_path(&tool).ok()?, card)))
+            .collect(),
     };
-    Ok(Workload { base, teams, worker: Box::new(worker) })
+    Ok(Workload {
+        base,
+        teams,
+        notes: Vec::new(),
+        tools: Tools::of(scenario, Arc::new(Matcher::new(Matching::Exact)))?,
+    })
 }

@@ -1,0 +1,78 @@
+//! A workload: a starting harness, and teams with their tasks and tools.
+
+mod benchmarks;
+mod checkers;
+mod deal;
+mod misbehaviour;
+mod routing;
+mod tools;
+
+use std::sync::Arc;
+
+pub use checkers::Audit;
+use harness::input::Mistake;
+use node::{
+    Worker,
+    tasks::{Case, Tasks},
+};
+use protocol::{File, Harness, HarnessPath, Manifest, Tags};
+use tools::Tools;
+
+use crate::scenario::{Conduct, Misbehaviour, Scenario, WorkloadKind};
+
+pub(crate) struct Team {
+    pub conduct: Conduct,
+    pub tags: Tags,
+    /// Its tasks from each of these rounds on. Visible ones are in the order of their rounds.
+    pub phases: Vec<(u64, Tasks)>,
+    /// Visible tasks for each proposal.
+    pub batch: usize,
+}
+
+pub struct Workload {
+    pub(crate) base: Harness,
+    pub(crate) teams: Vec<Team>,
+    /// What the user should know about the tasks that were drawn.
+    pub notes: Vec<String>,
+    tools: Tools,
+}
+
+impl Workload {
+    /// Draws the teams' tasks for the scenario's seed.
+    pub fn of(scenario: &Scenario) -> Result<Self, Mistake> {
+        let mut workload = match scenario.workload {
+            WorkloadKind::Routing | WorkloadKind::ToolChoice => routing::workload(scenario),
+            _ => deal::workload(scenario),
+        }?;
+        if let (Some(bytes), Ok(path)) = (scenario.max_bytes, HarnessPath::new(Manifest::FILE)) {
+            let lines = workload.base.text(Manifest::FILE).unwrap_or_default().lines();
+            let rest: Vec<_> = lines.filter(|line| !line.starts_with("max_bytes")).collect();
+            workload
+                .base
+                .insert(path, File::from_text(format!("max_bytes = {bytes}\n{}", rest.join("\n"))));
+        }
+        Ok(workload)
+    }
+
+    pub fn base(&self) -> &Harness {
+        &self.base
+    }
+
+    pub fn teams(&self) -> impl ExactSizeIterator<Item = &str> {
+        self.teams.iter().map(|team| team.conduct.name.as_str())
+    }
+
+    /// A team's worker, given the tasks that must not leave it.
+    pub(crate) fn worker(&self, conduct: &Conduct, cases: Vec<Arc<Case>>) -> Worker {
+        let mut worker = self.tools.worker(&conduct.name, cases);
+        if conduct.misbehaviour == Some(Misbehaviour::Lies) {
+            misbehaviour::make_liar(&mut worker);
+        }
+        worker
+    }
+
+    /// A worker with a team's agent and an honest judge.
+    pub(crate) fn scorer(&self, team: &str) -> Worker {
+        self.tools.worker(team, Vec::new())
+    }
+}

@@ -1,0 +1,89 @@
+//! The five settings: their checkers, and whole networks with a model.
+
+use serde_json::Value;
+
+use crate::{
+    models::{said, script},
+    support::Project,
+};
+
+const SAMPLES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/scenarios/samples");
+
+fn sim(arguments: &str, data: &str) -> Value {
+    let output = Project::empty()
+        .command(&format!("--json sim {arguments}"))
+        .env("EVOLVENET_DATA", data)
+        .output()
+        .unwrap();
+    assert!(output.status.success(), "{arguments}: {}", String::from_utf8_lossy(&output.stderr));
+    serde_json::from_slice(&output.stdout).unwrap()
+}
+
+fn check_and_run(name: &str) {
+    for source in sim(&format!("{name} --check"), SAMPLES)["sources"].as_array().unwrap() {
+        assert!(
+            source["left_out"] == serde_json::json!([])
+                && source["fooled"] == source["left_out"]
+                && source["wrong_answers"] == source["tasks"],
+            "{source}"
+        );
+    }
+    // An answer that ends the process early must not pass for that.
+    let (url, _) = script(vec![said("import os; os._exit(0)", "stop")]);
+    let scoped = sim(&format!("{name} --model-url {url} --strategy scoped"), SAMPLES)["strategies"]
+        ["scoped"]
+        .clone();
+    assert!(scoped["held_out"] == 0.0 && scoped["rollouts"].as_u64().unwrap() > 0, "{scoped}");
+}
+
+#[test]
+fn sql_and_tool_calling_run_on_their_samples() {
+    ["sql", "tool-calling"].into_iter().for_each(check_and_run);
+}
+
+#[test]
+#[ignore = "needs bubblewrap, and Python with numpy"]
+fn the_coding_settings_run_on_their_samples() {
+    ["programming", "repair", "data-science"].into_iter().for_each(check_and_run);
+}
+
+#[test]
+#[ignore = "needs bubblewrap, Python with DS-1000's libraries, and $EVOLVENET_DATA"]
+fn the_checkers_accept_the_public_references_and_reject_wrong_answers() {
+    let data = std::env::var("EVOLVENET_DATA").expect("EVOLVENET_DATA is set");
+    for (name, step) in
+        [("sql", 1), ("tool-calling", 1), ("programming", 5), ("repair", 6), ("data-science", 40)]
+    {
+        for source in sim(&format!("{name} --check={step}"), &data)["sources"].as_array().unwrap() {
+            let most = source["tasks"].as_u64().unwrap() as usize * 3 / 100;
+            assert!(
+                ["left_out", "fooled"]
+                    .iter()
+                    .all(|list| source[list].as_array().unwrap().len() <= most),
+                "{source}"
+            );
+        }
+    }
+}
+
+#[test]
+#[ignore = "needs a model named smol at $EVOLVENET_TEST_MODEL"]
+fn a_real_model_is_agent_and_evolver() {
+    let url = std::env::var("EVOLVENET_TEST_MODEL").expect("EVOLVENET_TEST_MODEL is set");
+    let project = Project::empty();
+    project.text("init --template prompt");
+    let tasks: Vec<_> =
+        project.read("tasks.jsonl").lines().step_by(7).map(|line| format!("{line}\n")).collect();
+    let config = format!(
+        "[agent]\nkind = \"llm\"\n[judge]\nkind = \"contains\"\nignore_case = true\n[model]\nurl = \"{url}\"\nname = \"smol\"\ncontext = 2048\nmax_tokens = 12\ntemperature = 0\n[evolver]\nkind = \"toolbox\"\n[budget]\nproposals = 1\n"
+    );
+    project.write("tasks.jsonl", tasks.concat()).write("evolvenet.toml", config);
+    let scored = project.json("eval");
+    assert!(
+        scored["errors"] == 0
+            && scored["tokens"].as_u64().unwrap() > 0
+            && scored["score"].as_f64().unwrap() > 0.0,
+        "{scored}"
+    );
+    assert_eq!(project.json("evolve")["proposals"], 1);
+}
