@@ -6,28 +6,32 @@ The runs are tiny, so that two cores finish them: they show that the parts work 
 """
 
 import json
-import os
 import re
 import subprocess
 import sys
 import tempfile
 from pathlib import Path
+from typing import Any
 
-ROOT = Path(__file__).resolve().parent.parent
-BINARY = os.environ.get("EVOLVENET", str(ROOT / "target/release/evolvenet"))
+from binary import BINARY, ROOT
+
 SETTINGS = ["tool-calling", "programming", "repair", "sql", "data-science"]
 EVOLVERS = ["reflect", "prompt-only", "gepa", "skillopt", "world-model"]
 
 
-def run(folder: Path, *arguments: str) -> dict:  # type: ignore[type-arg]
-    done = subprocess.run([BINARY, "-C", str(folder), "--json", *arguments], capture_output=True, text=True, check=False)
+def run(folder: Path, *arguments: str) -> Any:
+    done = subprocess.run(
+        [BINARY, "-C", str(folder), "--json", *arguments], capture_output=True, text=True, check=False
+    )
     if done.returncode not in (0, 1):
         sys.exit(done.stderr)
-    return dict(json.loads(done.stdout))
+    return json.loads(done.stdout)
 
 
 def settings(folder: Path, url: str, name: str) -> None:
-    print("| Setting | Teams | Held-out tasks | Right before | Right after | Rollouts | Adaptations adopted |")
+    print(
+        "| Setting | Teams | Held-out tasks | Right before | Right after | Rollouts | Adaptations adopted |"
+    )
     for setting in SETTINGS:
         text = (ROOT / "scenarios" / f"{setting}.toml").read_text()
         text = text.replace('"harnesses/', f'"{ROOT}/scenarios/harnesses/')
@@ -36,12 +40,17 @@ def settings(folder: Path, url: str, name: str) -> None:
         for key, value in small.items():
             text = re.sub(rf"(?m)^{key} = .*", f"{key} = {value}", text)
         (folder / "small.toml").write_text(text)
-        result = run(folder, "sim", "small.toml", "--strategy", "scoped", "--model-url", url, "--model-name", name)
+        result = run(
+            folder, "sim", "small.toml", "--strategy", "scoped", "--model-url", url, "--model-name", name
+        )
         scoped = result["strategies"]["scoped"]
         tasks = len(scoped["teams"]) * small["held_out"]
         before, after = (round(scoped["rounds"][at]["held_out"] * tasks) for at in (0, -1))
         adopted = sum(count for fate, count in scoped["outcomes"].items() if fate != "dropped")
-        print(f"| {setting} | {len(scoped['teams'])} | {tasks} | {before} | {after} | {scoped['rollouts']} | {adopted} |", flush=True)
+        print(
+            f"| {setting} | {len(scoped['teams'])} | {tasks} | {before} | {after} | {scoped['rollouts']} | {adopted} |",
+            flush=True,
+        )
 
 
 def evolvers(folder: Path, url: str, name: str) -> None:

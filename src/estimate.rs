@@ -48,7 +48,7 @@ pub fn dry_run(project: &Project, repeats: Option<u64>) -> Result<Output> {
     let (agent, evolver) = project.paid_tools()?;
     let (rollout, basis) = if runs.is_empty() {
         let bytes = |case: &std::sync::Arc<node::tasks::Case>| {
-            let harness = installed.variant.resolve(&case.task.tags);
+            let harness = installed.variant.for_task(&case.task);
             prompt(&harness.harness, &case.task.input, &[], usize::MAX)
                 .map_or(0, |chat| chat.bytes())
         };

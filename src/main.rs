@@ -3,15 +3,18 @@
 mod commands;
 mod estimate;
 mod failure;
+mod git;
 mod invite;
 mod metrics;
 mod output;
+mod page;
 mod project;
 mod requests;
 mod running;
 mod signals;
 mod state;
 mod templates;
+mod unit;
 
 use std::{path::PathBuf, process::ExitCode};
 
@@ -24,8 +27,7 @@ use tracing_subscriber::EnvFilter;
 #[derive(Parser)]
 #[command(
     version,
-    after_help = "Start with `evolvenet sim` to see a network, or `evolvenet init` to improve \
-                  your own harness."
+    after_help = "Examples:\n  evolvenet sim     see a network at work\n  evolvenet init    improve your own harness"
 )]
 struct Arguments {
     /// The project folder
@@ -97,8 +99,28 @@ fn main() -> ExitCode {
         Err(error) => error.exit(),
     };
     start_log(arguments.log_format, arguments.command.log_level());
-    match arguments.command.run(&arguments.folder) {
+    match arguments.command.run(&arguments.folder, arguments.json) {
         Ok(output) => output.print(arguments.json),
         Err(failure) => failure.report(arguments.json),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::CommandFactory;
+
+    #[test]
+    fn every_help_has_an_example() {
+        let mut open = vec![super::Arguments::command()];
+        while let Some(command) = open.pop() {
+            assert!(
+                command
+                    .get_after_help()
+                    .is_some_and(|help| help.to_string().contains("  evolvenet ")
+                        || help.to_string().contains("-- evolvenet ")),
+                "{command}"
+            );
+            open.extend(command.get_subcommands().cloned());
+        }
     }
 }

@@ -23,7 +23,15 @@ impl Output {
         Self { json, text: text.into() }
     }
 
+    /// For a command that has used standard output itself.
+    pub fn none() -> Self {
+        Self::new(Value::Null, "")
+    }
+
     pub fn print(&self, json: bool) -> ExitCode {
+        if self.json.is_null() {
+            return ExitCode::SUCCESS;
+        }
         let text = if json {
             format!("{:#}", self.json)
         } else {
@@ -41,7 +49,7 @@ impl Output {
 
 /// Text by other members and by agents is shown, never obeyed: no escape sequence reaches the
 /// terminal, and none can hide or reorder a line of a diff under review.
-fn printable(text: &str) -> String {
+pub fn printable(text: &str) -> String {
     let is_hidden = |c: char| {
         c.is_control() && c != '\n' && c != '\t'
             || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{e0000}'..='\u{e007f}')

@@ -3,7 +3,7 @@
 use protocol::{File, Harness, HarnessPath};
 
 /// The first is the default.
-pub const NAMES: [&str; 2] = ["starter", "prompt"];
+pub const NAMES: [&str; 4] = ["starter", "prompt", "skills", "world-model"];
 
 macro_rules! files {
     ($($name:literal),* $(,)?) => { [$(($name, include_str!(concat!("../templates/", $name)))),*] };
@@ -15,8 +15,18 @@ const FILES: &[(&str, &str)] = &files![
     "prompt/evolvenet.toml",
     "prompt/harness/harness.toml",
     "prompt/harness/instructions.md",
+    "skills/evolvenet.toml",
+    "skills/harness/harness.toml",
+    "skills/harness/instructions.md",
+    "skills/harness/roles/reviewer.md",
+    "skills/harness/skills/triage/SKILL.md",
+    "world-model/evolvenet.toml",
+    "world-model/harness/briefing.md",
+    "world-model/harness/harness.toml",
+    "world-model/harness/memory.md",
+    "world-model/harness/tools/order_number.rhai",
     "starter/evolvenet.toml",
-    "starter/agent.sh",
+    "shared/agent.sh",
     "starter/harness/harness.toml",
     "starter/harness/instructions.md",
 ];
@@ -25,7 +35,8 @@ const FILES: &[(&str, &str)] = &files![
 pub fn files(template: &str) -> (Vec<(&'static str, &'static str)>, Harness) {
     let own = FILES.iter().filter_map(|(path, text)| {
         let (folder, name) = path.split_once('/')?;
-        [template, "shared"].contains(&folder).then_some((name, *text))
+        ([template, "shared"].contains(&folder) && !(template == "prompt" && name == "agent.sh"))
+            .then_some((name, *text))
     });
     let (harness, project): (Vec<_>, Vec<_>) =
         own.partition(|(name, _)| name.starts_with("harness/"));

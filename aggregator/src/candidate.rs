@@ -10,6 +10,12 @@ use protocol::{Arm, Conflict, Entry, Fate, Outcome, Scope, Summary, TEAM, Trial}
 pub struct Candidate {
     pub entries: Vec<Entry>,
     pub conflicts: Vec<Conflict>,
+    /// Groups of offered entries that have to show a gain, the most promising first.
+    pub(crate) unproven: Vec<Vec<usize>>,
+    /// Offered entries that their own authors do not use.
+    pub(crate) tentative: std::collections::BTreeSet<usize>,
+    /// Whether the harness is so near its size limit that offers may not fit.
+    pub(crate) crowded: bool,
     /// The scopes of the current version's entries, before this round.
     in_force: Vec<Scope>,
     /// For each merge, the entries that it replaces, with the scopes that they had.
@@ -27,6 +33,9 @@ impl Candidate {
             in_force,
             reasons: BTreeMap::new(),
             replaced: BTreeMap::new(),
+            unproven: Vec::new(),
+            tentative: Default::default(),
+            crowded: false,
         }
     }
 
@@ -101,14 +110,17 @@ impl Candidate {
 
     /// The entries that would apply to a team, and that it did not write.
     pub(crate) fn foreign_to<'a>(&'a self, team: &'a str) -> impl Iterator<Item = usize> + 'a {
-        let foreign =
-            |entry: &Entry| entry.scope.reaches(TEAM, team) && !entry.authors.contains(team);
-        (0..self.entries.len()).filter(move |&at| foreign(&self.entries[at]))
+        (0..self.entries.len())
+            .filter(move |&at| self.entries[at].scope.reaches(TEAM, team) && !self.is_own(at, team))
+    }
+
+    fn is_own(&self, at: usize, team: &str) -> bool {
+        self.entries[at].authors.contains(team) && !self.tentative.contains(&at)
     }
 
     /// What a team would have without the others' offers, plus `extra`.
     pub(crate) fn own_arm(&self, team: &str, extra: &[usize]) -> Arm {
-        let own = self.added().filter(|&at| self.entries[at].authors.contains(team));
+        let own = self.added().filter(|&at| self.is_own(at, team));
         Arm::Current { with: own.chain(extra.iter().copied()).collect() }
     }
 
@@ -155,6 +167,7 @@ impl Candidate {
             let entry = &self.entries[at];
             let was = self.in_force.get(at).unwrap_or(&entry.adaptation.claim);
             let fate = match self.is_added(at) {
+                true if entry.scope.is_nowhere() && self.tentative.contains(&at) => Fate::Unproven,
                 true if entry.scope.is_nowhere() => Fate::Dropped,
                 false if entry.scope.is_nowhere() => Fate::Retired,
                 _ if !entry.scope.contains(was) => Fate::Narrowed,

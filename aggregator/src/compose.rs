@@ -2,6 +2,7 @@
 //!
 //! Edits are never rewritten, and the result depends on the set of offers alone.
 
+use crate::Record;
 use std::{
     cmp::Reverse,
     collections::{BTreeMap, BTreeSet, HashMap},
@@ -25,26 +26,42 @@ pub fn compose(
     offers: &[(&str, &Offer)],
     withdrawn: &BTreeSet<AdaptationId>,
     policy: Policy,
+    record: &Record,
 ) -> Candidate {
-    let support = gather(offers);
+    let mut support = gather(offers, false);
+    let mut tentative = gather(offers, true);
+    tentative.retain(|id, _| !support.contains_key(id));
+    current.entries.iter().for_each(|entry| drop(tentative.remove(&entry.id())));
+    support.extend(tentative.clone());
     let mut candidate = merge(current, &support, policy);
+    candidate.tentative = candidate
+        .added()
+        .filter(|&at| tentative.contains_key(&candidate.entries[at].id()))
+        .collect();
     let manifest = Manifest::of(base).unwrap_or_default();
     for at in candidate.added() {
         let adaptation = &candidate.entries[at].adaptation;
         if withdrawn.contains(&adaptation.id()) {
-            candidate.remove(at, "the operator has reverted it");
+            candidate.remove(at, "the operator has reverted it, or merged it into the base");
         } else if let Err(violation) = manifest.admits(adaptation) {
             candidate.remove(at, &violation.to_string());
         } else if adaptation.claim.is_nowhere() {
             candidate.note(at, "it claims no scope");
         }
     }
-    // Best evidence first: more authors, then more gain.
+    // Best evidence first: an author's own use, a record of true claims, more authors, more gain.
     let mut ranked: Vec<_> = candidate.added().collect();
     ranked.sort_by_cached_key(|&at| {
         let id = candidate.entries[at].id();
         let gain: i64 = support[&id].values().map(|(gain, _)| gain).sum();
-        (Reverse(support[&id].len()), Reverse(gain), id)
+        let standing = support[&id].keys().map(|author| record.standing(author)).max();
+        (
+            tentative.contains_key(&id),
+            Reverse(standing),
+            Reverse(support[&id].len()),
+            Reverse(gain),
+            id,
+        )
     });
     if policy != Policy::SelectBest {
         let harness = resolve(base, &current.entries, &Tags::new()).harness;
@@ -52,14 +69,51 @@ pub fn compose(
     }
     let teams: BTreeSet<_> = offers.iter().map(|(team, _)| *team).collect();
     keep_what_fits(&mut candidate, &ranked, base, &manifest, &teams, policy);
+    candidate.unproven = unproven(&candidate, &ranked, offers, record);
+    let adopted = apply(base, current.entries.iter().map(|entry| &entry.adaptation)).harness;
+    candidate.crowded |= manifest.learnable_size(&adopted) > manifest.max_bytes / 5 * 4;
     candidate
 }
 
-fn gather<'a>(offers: &[(&'a str, &'a Offer)]) -> Support<'a> {
+/// The bundles that are tentative, or whose every author has been refuted twice more than borne out.
+fn unproven(
+    candidate: &Candidate,
+    ranked: &[usize],
+    offers: &[(&str, &Offer)],
+    record: &Record,
+) -> Vec<Vec<usize>> {
+    let mut bundle_of = HashMap::new();
+    for (team, bundle) in offers
+        .iter()
+        .flat_map(|(team, offer)| offer.bundles.iter().map(move |bundle| (*team, bundle)))
+    {
+        let name = (team, bundle.adaptations.iter().map(Adaptation::id).min());
+        for adaptation in &bundle.adaptations {
+            bundle_of
+                .entry(adaptation.id())
+                .and_modify(|first| *first = name.min(*first))
+                .or_insert(name);
+        }
+    }
+    let (mut groups, mut places) = (Vec::<Vec<usize>>::new(), HashMap::new());
+    for &at in ranked {
+        let entry = &candidate.entries[at];
+        let is_doubted = candidate.tentative.contains(&at)
+            || entry.authors.iter().all(|author| record.standing(author) <= -2);
+        if is_doubted && !entry.scope.is_nowhere() {
+            let place = *places.entry(bundle_of[&entry.id()]).or_insert(groups.len());
+            groups.resize(groups.len().max(place + 1), Vec::new());
+            groups[place].push(at);
+        }
+    }
+    groups
+}
+
+fn gather<'a>(offers: &[(&'a str, &'a Offer)], tentative: bool) -> Support<'a> {
     let mut support = Support::new();
     let order = |(gain, a): (i64, &'a Adaptation)| (gain, &a.claim, &a.reason, a.base);
     for (team, offer) in offers {
-        for bundle in &offer.bundles {
+        for bundle in offer.bundles.iter().filter(|bundle| bundle.tentative == tentative) {
             let gain = bundle.evidence.total().net();
             for adaptation in &bundle.adaptations {
                 let copy = (gain, adaptation);
@@ -91,7 +145,9 @@ fn merge(current: &Version, support: &Support, policy: Policy) -> Candidate {
             candidate.note(at, "it is in the version already, and was offered again");
             continue;
         }
+        let is_router = adaptation.paths().any(|path| path.as_str() == protocol::capability::FILE);
         let scope = match policy {
+            Policy::Scoped if is_router => Scope::global(),
             Policy::Scoped => adaptation.claim.clone(),
             Policy::Route => for_authors,
             _ => Scope::global(),
@@ -163,8 +219,9 @@ fn settle(
         let kept = a.scope.exclude(&theirs)?;
         Ok::<_, protocol::ScopeError>((b.scope.exclude(&kept)?, kept))
     };
+    let may_split = !candidate.tentative.contains(&second);
     let settlement = match split() {
-        Ok((second, first)) if policy.has_scopes() && !second.is_nowhere() => {
+        Ok((second, first)) if policy.has_scopes() && may_split && !second.is_nowhere() => {
             Settlement::Split { first, second }
         }
         _ => Settlement::Evidence,
@@ -213,15 +270,28 @@ fn keep_what_fits(
         let applied = |candidate: &Candidate, some: &BTreeSet<usize>| -> Resolved {
             apply(base, some.iter().map(|&at| &candidate.entries[at].adaptation))
         };
-        let mut kept: BTreeSet<_> = reaching.range(..candidate.added().start).copied().collect();
+        let kept = reaching.range(..candidate.added().start).copied().collect();
         let (before, after) = (applied(candidate, &kept).harness, applied(candidate, &reaching));
         if manifest.allows(&before, &after.harness).is_err() {
+            // Offers do not conflict any more, so each can go on top of those before it.
+            let mut so_far = before;
             for &at in ranked.iter().filter(|at| reaching.contains(at)) {
-                kept.insert(at);
-                if let Err(violation) = manifest.allows(&before, &applied(candidate, &kept).harness)
-                {
-                    kept.remove(&at);
-                    candidate.remove(at, &violation.to_string());
+                let adaptation = &candidate.entries[at].adaptation;
+                let next = apply(
+                    &so_far,
+                    [&Adaptation::new(
+                        adaptation.kind(),
+                        adaptation.edits().to_vec(),
+                        BTreeSet::new(),
+                    )],
+                )
+                .harness;
+                match manifest.allows(&so_far, &next) {
+                    Ok(()) => so_far = next,
+                    Err(violation) => {
+                        candidate.crowded |= matches!(violation, protocol::Violation::Size(..));
+                        candidate.remove(at, &violation.to_string());
+                    }
                 }
             }
         }

@@ -22,4 +22,4 @@ pub use machine::Aggregator;
 pub use merges::Versions;
 pub use operator::{Amendment, OrderError, Overview};
 pub use pool::Record;
-pub use settings::{Policy, Schedule, Settings};
+pub use settings::{Part, Policy, Schedule, Settings};

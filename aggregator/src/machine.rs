@@ -26,6 +26,8 @@ pub struct Aggregator {
     pub(crate) books: Books,
     pub(crate) archive: Archive,
     pub(crate) round: Option<Round>,
+    /// The teams that the open round asks, if it does not ask all.
+    pub(crate) panel: BTreeSet<String>,
     /// When the last round closed, and how many rounds in a row brought nothing.
     pub(crate) rest: (Time, u32),
     started: Option<Time>,
@@ -78,6 +80,7 @@ impl Aggregator {
             books: Books::load(stored, network)?,
             archive: Archive::load(stored, network)?,
             round: None,
+            panel: BTreeSet::new(),
             rest: (Time::default(), 0),
             started: None,
             left: BTreeMap::new(),

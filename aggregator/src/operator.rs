@@ -28,6 +28,8 @@ pub enum Amendment {
     RevertTo(u64),
     /// The base with this digest, which the archive holds.
     Base(Digest),
+    /// What has changed in the repository that the harness is kept in: its base, and some entries.
+    Follow(Option<Digest>, Vec<Entry>),
     /// The same content under a new number, so that a new key has signed the newest version.
     Resign,
 }
@@ -211,14 +213,52 @@ impl Aggregator {
     }
 
     pub fn order_base(&mut self, base: Harness, out: &mut Out) -> Result<(), OrderError> {
+        self.order(Amendment::Base(base.digest()), out)?;
+        self.keep_base(base, out);
+        Ok(())
+    }
+
+    fn keep_base(&mut self, base: Harness, out: &mut Out) -> Digest {
         let (digest, base) = (base.digest(), Arc::new(base));
-        self.order(Amendment::Base(digest), out)?;
         out.put(
             format!("archive/base/{digest}"),
             self.replica.sign(Message::Base(base.clone())).bytes().clone(),
         );
         self.archive.bases.insert(digest, base);
-        Ok(())
+        digest
+    }
+
+    /// Takes what has changed in the repository that the harness is kept in. If the waiting release
+    /// is among those `merged`, its round ends with that. Returns whether the change has to wait.
+    pub fn follow(
+        &mut self,
+        now: Time,
+        base: Option<Harness>,
+        changes: Vec<Entry>,
+        merged: &[Digest],
+        out: &mut Out,
+    ) -> Result<bool, OrderError> {
+        let (current, base) = (self.version(), base.map(|base| self.keep_base(base, out)));
+        let room = MAX_WITHDRAWN.saturating_sub(self.books.withdrawn.len());
+        self.books.withdrawn.extend(
+            changes.iter().filter(|entry| entry.scope.is_nowhere()).map(Entry::id).take(room),
+        );
+        let is_merged =
+            self.waiting_release().is_some_and(|(version, _)| merged.contains(&version.hash()));
+        let next = current.next(base.unwrap_or(current.base), current.amended(&changes));
+        if let Some(Phase::Review(release)) =
+            self.round.take_if(|_| is_merged).map(|round| round.phase)
+        {
+            let base = self.archive.bases.get(&next.base).cloned();
+            self.close(now, Release { version: Some(next), summary: release.summary }, out);
+            base.into_iter().for_each(|base| self.replica.publish(Message::Base(base), out));
+            return Ok(false);
+        }
+        let is_news = next.hash() != current.hash() || !self.books.amendments.is_empty();
+        if is_news {
+            self.order(Amendment::Follow(base, changes), out)?;
+        }
+        Ok(is_news)
     }
 
     /// Hands the network to a new key, which the old one vouches for. Open invites name the old
@@ -242,6 +282,9 @@ impl Aggregator {
         for amendment in std::mem::take(&mut self.books.amendments) {
             let current = self.version();
             let (base, entries) = match amendment {
+                Amendment::Follow(base, ref changes) => {
+                    (base.unwrap_or(current.base), current.amended(changes))
+                }
                 Amendment::Revert(id) => (
                     current.base,
                     current.entries.iter().filter(|e| e.id() != id).cloned().collect(),
@@ -262,12 +305,19 @@ impl Aggregator {
                 if self.books.withdrawn.len() < MAX_WITHDRAWN {
                     self.books.withdrawn.insert(gone.id());
                 }
-                self.retire(gone, "the operator reverted it");
+                self.retire(
+                    gone,
+                    if matches!(amendment, Amendment::Follow(..)) {
+                        "it was merged into the base, or reverted, in Git"
+                    } else {
+                        "the operator reverted it"
+                    },
+                );
             }
-            if matches!(amendment, Amendment::Base(_)) {
+            if next.base != current.base {
                 self.retire_misfits(&harness, &mut next.entries);
             }
-            tracing::info!(version = next.number, ?amendment, "amended");
+            tracing::info!(version = next.number, "amended");
             self.replica.publish(Message::Version(Arc::new(next)), out);
             self.replica.publish(Message::Base(harness), out);
             self.archive.keep(&self.replica, out);

@@ -19,15 +19,51 @@ pub(crate) fn trimmed(by_team: &ByTeam) -> Counts {
 
 /// What earlier trials showed about each kind, and each author's adaptations of a kind.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Record(BTreeMap<String, ByTeam>);
+#[serde(default)]
+pub struct Record {
+    subjects: BTreeMap<String, ByTeam>,
+    /// For each author: the rounds in which trials bore out its claims, less those in which they
+    /// did not, from -3 to 3.
+    standing: BTreeMap<String, i8>,
+    /// For each group of adopted entries, the version under which it was last tried again.
+    pub(crate) retried: BTreeMap<String, u64>,
+}
 
 impl Record {
+    pub(crate) fn standing(&self, author: &str) -> i8 {
+        self.standing.get(author).copied().unwrap_or(0)
+    }
+
+    /// The reports of the teams whose own claims have not been refuted.
+    pub(crate) fn counted(&self, by_team: &ByTeam) -> ByTeam {
+        by_team
+            .iter()
+            .filter(|(team, _)| self.standing(team) >= 0)
+            .map(|(team, counts)| (team.clone(), *counts))
+            .collect()
+    }
+
+    /// Those reports, trimmed. All count if that would leave too few.
+    pub(crate) fn pool(&self, by_team: &ByTeam) -> Counts {
+        let counted = self.counted(by_team);
+        trimmed(if counted.len() < 3 { by_team } else { &counted })
+    }
+
+    pub(crate) fn credit(&mut self, author: &str, step: i8) {
+        self.standing.insert(author.to_owned(), (self.standing(author) + step).clamp(-3, 3));
+    }
+
+    /// Whether a subject has, so far, broken more than it has fixed.
+    pub(crate) fn is_losing(&self, subject: &str) -> bool {
+        self.subjects.get(subject).is_some_and(|by_team| self.pool(by_team).net() < 0)
+    }
+
     /// This round's counts on top of the earlier ones.
     pub(crate) fn with(&self, subject: &str, now: &ByTeam) -> ByTeam {
         let mut all = now.clone();
         for (team, counts) in &mut all {
             *counts += self
-                .0
+                .subjects
                 .get(subject)
                 .and_then(|earlier| earlier.get(team))
                 .copied()
@@ -38,14 +74,14 @@ impl Record {
 
     pub(crate) fn add(&mut self, subject: &str, now: &ByTeam) {
         let all = self.with(subject, now);
-        self.0.entry(subject.to_owned()).or_default().extend(all);
+        self.subjects.entry(subject.to_owned()).or_default().extend(all);
     }
 
     /// Fades every count by a quarter, so that an author can live down a bad round and the record
     /// stays bounded.
     pub(crate) fn fade(&mut self) {
         let less = |count: u32| count - count.div_ceil(4);
-        for by_team in self.0.values_mut() {
+        for by_team in self.subjects.values_mut() {
             for counts in by_team.values_mut() {
                 let (tasks, fixed, broke) =
                     (less(counts.tasks), less(counts.fixed), less(counts.broke));
@@ -53,7 +89,7 @@ impl Record {
             }
             by_team.retain(|_, counts| counts.fixed > 0 || counts.broke > 0);
         }
-        self.0.retain(|_, by_team| !by_team.is_empty());
+        self.subjects.retain(|_, by_team| !by_team.is_empty());
     }
 }
 

@@ -16,6 +16,12 @@ use crate::{Aggregator, Answers, Inquiry, Schedule, compose, machine::Out};
 /// The longest pause between rounds of a quiet network.
 const MAX_REST: Duration = Duration::from_secs(600);
 
+/// A round asks at most this many teams, so that a node's work and traffic do not grow with the
+/// network. The others evolve for themselves until their turn, and check each version.
+const PANEL: usize = 32;
+/// The bundles of one offer whose evidence the summary repeats.
+const MAX_CLAIMS: usize = 16;
+
 pub(crate) struct Round {
     pub number: u64,
     ends: Time,
@@ -114,28 +120,54 @@ impl Aggregator {
         (self.books.round_requested, self.books.last_opened) = (false, Some(now));
         self.books.invites.retain(|_, invite| invite.expires > now);
         self.books.save(out);
+        self.panel = self.draw_panel(number);
         self.call(number, Ask::Offers, out);
         let phase = Phase::Offers { deadline: now + self.settings.deadline / 2 };
         self.round = Some(Round { number, ends: now + self.settings.deadline, phase });
     }
 
+    /// The connected teams take turns, in an order that their names do not decide.
+    fn draw_panel(&self, round: u64) -> BTreeSet<String> {
+        let roster = self.roster();
+        if roster.members.len() <= PANEL {
+            return BTreeSet::new();
+        }
+        let mut teams: Vec<_> =
+            self.replica.neighbours().filter_map(|(id, _)| roster.team(id)).collect();
+        teams.sort_by_cached_key(|team| Digest::of(team.as_bytes()));
+        let first = (round as usize - 1) * PANEL % teams.len().max(1);
+        teams.iter().cycle().skip(first).take(PANEL).map(|team| team.to_string()).collect()
+    }
+
+    fn is_called(&self, team: &str) -> bool {
+        self.panel.is_empty() || self.panel.contains(team)
+    }
+
     fn call(&mut self, round: u64, ask: Ask, out: &mut Out) -> Digest {
         // The round is in the serial, so that it still rises after a new key has dropped the last call.
         let serial = self.replica.call().map_or(0, |call| call.serial).max(round << 16) + 1;
-        let call = Call { round, serial, version: self.version().number, ask };
+        let call =
+            Call { round, serial, version: self.version().number, ask, panel: self.panel.clone() };
         self.replica.publish(Message::Call(Arc::new(call)), out);
         self.replica.call().map(|call| call.digest()).unwrap_or_default()
     }
 
     fn step(&mut self, now: Time, round: Round, out: &mut Out) {
         let roster = self.roster();
-        let quorum = self.quorum(now);
+        let called: Vec<_> = roster
+            .members
+            .iter()
+            .filter(|(_, member)| self.is_called(&member.team))
+            .map(|(id, _)| id)
+            .collect();
+        // The same share of the panel as of all members.
+        let quorum = (self.quorum(now) * called.len()).div_ceil(roster.members.len().max(1));
         let missing: Vec<MemberId> = match &round.phase {
             Phase::Offers { .. } => {
                 let offered = |id: &MemberId| {
                     self.books.last_offers.get(id).is_some_and(|o| o.round >= round.number)
                 };
-                roster.members.keys().filter(|id| !offered(id)).copied().collect()
+                called.iter().copied().filter(|id| !offered(id)).copied().collect()
             }
             Phase::Trial(t) => {
                 t.asked.iter().filter(|id| !t.reports.contains_key(id)).copied().collect()
@@ -143,7 +175,7 @@ impl Aggregator {
             Phase::Review(_) => return self.round = Some(round),
         };
         let needs_quorum = !matches!(&round.phase, Phase::Trial(trials) if !trials.first);
-        let present = roster.members.len().saturating_sub(missing.len());
+        let present = called.len().saturating_sub(missing.len());
         let quorate = !needs_quorum || present >= quorum;
         let complete = quorate && !missing.iter().any(|member| self.is_expected(now, *member));
         if !complete && round.deadline().is_some_and(|deadline| now < deadline) {
@@ -170,15 +202,27 @@ impl Aggregator {
         let offers: Vec<_> =
             pending.filter_map(|offer| Some((roster.team(offer.signer())?, &**offer))).collect();
         let base = self.replica.base().map(|base| base.shared()).unwrap_or_default();
-        let mut candidate =
-            compose(&base, &version, &offers, &self.books.withdrawn, self.settings.policy);
+        let mut candidate = compose(
+            &base,
+            &version,
+            &offers,
+            &self.books.withdrawn,
+            self.settings.policy,
+            &self.books.record,
+        );
         self.add_merges(&mut candidate);
-        let teams = roster.members.values().map(|member| member.team.clone()).collect();
+        let teams = roster
+            .members
+            .values()
+            .map(|member| member.team.clone())
+            .filter(|team| self.is_called(team))
+            .collect();
         Box::new(Trials {
             inquiry: Inquiry::new(
                 candidate,
                 teams,
-                self.settings.policy,
+                &self.settings,
+                version.number,
                 self.books.record.clone(),
             ),
             offers: self.books.pending.keys().copied().collect(),
@@ -234,20 +278,16 @@ impl Aggregator {
         let roster = self.roster();
         for offer in summary.offers.iter().filter_map(|digest| self.books.pending.get(digest)) {
             let team = roster.team(offer.signer()).unwrap_or_default().to_owned();
-            let counts = offer.bundles.iter().map(|bundle| bundle.evidence.total()).sum();
-            summary.claims.push(protocol::Finding {
-                team,
-                subject: "its own offer".into(),
-                counts,
-            });
+            let claim = |bundle: &protocol::Offered| protocol::Finding { team: team.clone(), subject: "its own offer".into(), authors: Vec::new(), counts: bundle.evidence.total() };
+summary.claims.extend(offer.bundles.iter().filter(|bundle| !bundle.tentative).take(MAX_CLAIMS).map(claim));
         }
         let current = self.version();
         let next = current.next(current.base, candidate.entries);
         let release = Release { version: (next.hash() != current.hash()).then_some(next), summary };
         if !release.summary.offers.is_empty() {
             record.fade();
-            self.books.record = record;
         }
+        self.books.record = record;
         if self.settings.approve_releases && release.version.is_some() {
             tracing::info!(round = number, "a release waits for approval");
             self.round = Some(Round { number, ends: now, phase: Phase::Review(Box::new(release)) });

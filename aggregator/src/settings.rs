@@ -33,8 +33,16 @@ pub enum Schedule {
     OnDemand,
 }
 
+/// A part of the composer that a scenario can switch off, to see what it adds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Part {
+    Narrowing,
+    Retirement,
+}
+
 #[derive(Clone, Debug)]
 pub struct Settings {
+    pub without: Vec<Part>,
     pub policy: Policy,
     /// The default is a majority of the teams that have joined or are invited.
     pub quorum: Option<usize>,
@@ -52,6 +60,7 @@ pub struct Settings {
 impl Default for Settings {
     fn default() -> Self {
         Self {
+            without: Vec::new(),
             policy: Policy::default(),
             quorum: None,
             deadline: Duration::from_secs(3600),

@@ -52,7 +52,14 @@ fn offers() -> impl Strategy<Value = Vec<(String, Offer)>> {
 
 fn composed(offers: &[(String, Offer)], policy: Policy) -> Candidate {
     let offers: Vec<_> = offers.iter().map(|(team, offer)| (team.as_str(), offer)).collect();
-    compose(&base(), &Version::first(base().digest()), &offers, &BTreeSet::new(), policy)
+    compose(
+        &base(),
+        &Version::first(base().digest()),
+        &offers,
+        &BTreeSet::new(),
+        policy,
+        &Default::default(),
+    )
 }
 
 proptest! {

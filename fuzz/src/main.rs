@@ -61,6 +61,7 @@ fn bundle(bytes: &[u8]) {
         &offers,
         &BTreeSet::new(),
         aggregator::Policy::Scoped,
+        &Default::default(),
     );
     candidate.report(&mut Summary::default());
     for (path, file) in resolve(&base, &candidate.entries, &Tags::new()).harness.files() {

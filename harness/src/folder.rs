@@ -19,13 +19,23 @@ const LITTER: [&str; 4] = [".git", ".evolvenet", "__pycache__", ".DS_Store"];
 
 /// Reads a folder. A link is followed only to a file inside it.
 pub fn read(root: &Path) -> Result<Harness, Mistake> {
+    read_some(root, |_| true)
+}
+
+/// The same, without the files and folders that `wanted` turns down. It gets relative paths.
+pub(crate) fn read_some(
+    root: &Path,
+    mut wanted: impl FnMut(&Path) -> bool,
+) -> Result<Harness, Mistake> {
     let real_root = root.canonicalize().ok().filter(|root| root.is_dir()).ok_or_else(|| {
         Mistake::new(root, "there is no such folder", "name the folder that holds the harness")
     })?;
     let is_litter = |name: &std::ffi::OsStr| LITTER.iter().any(|litter| name == *litter);
     let walk = walkdir::WalkDir::new(root).min_depth(1).into_iter();
     let (mut harness, mut total) = (Harness::default(), 0);
-    for entry in walk.filter_entry(|entry| !is_litter(entry.file_name())) {
+    for entry in walk.filter_entry(|entry| {
+        !is_litter(entry.file_name()) && entry.path().strip_prefix(root).is_ok_and(&mut wanted)
+    }) {
         let entry = entry.map_err(|error| Mistake::new(root, error, "make the folder readable"))?;
         let path = entry.path();
         if entry.file_type().is_dir() {
@@ -55,7 +65,10 @@ pub fn read(root: &Path) -> Result<Harness, Mistake> {
 
 /// Reads a folder that is to be a base, and checks its manifest.
 pub fn read_base(root: &Path) -> Result<Harness, Mistake> {
-    let harness = read(root)?;
+    checked(read(root)?, root)
+}
+
+pub(crate) fn checked(harness: Harness, root: &Path) -> Result<Harness, Mistake> {
     Manifest::of(&harness).map_err(|error| {
         let text = harness.text(Manifest::FILE).unwrap_or_default().to_owned();
         Source { file: root.join(Manifest::FILE), text }.toml_mistake(&error)

@@ -5,5 +5,7 @@
 
 pub mod diff;
 pub mod folder;
+pub mod hosts;
 pub mod import;
 pub mod input;
+pub mod secrets;

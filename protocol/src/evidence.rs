@@ -28,6 +28,13 @@ impl Counts {
         i64::from(self.fixed) - i64::from(self.broke)
     }
 
+    /// The same comparison, from the other side.
+    pub fn reversed(self) -> Self {
+        let [score, tokens, millis] =
+            [self.score, self.tokens, self.millis].map(i64::saturating_neg);
+        Self { fixed: self.broke, broke: self.fixed, score, tokens, millis, ..self }
+    }
+
     /// `fixed - broke` in standard deviations of a change that does nothing.
     pub fn z(&self) -> f64 {
         let moved = f64::from(self.fixed) + f64::from(self.broke);

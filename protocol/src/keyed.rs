@@ -32,7 +32,7 @@ impl Syntax {
     }
 
     /// Sets a key, or removes it. TOML keeps its layout and comments; JSON and YAML keep key order.
-    pub(crate) fn set(self, text: &str, key: &[String], value: Option<Value>) -> Option<String> {
+    pub fn set(self, text: &str, key: &[String], value: Option<Value>) -> Option<String> {
         let (last, parents) = key.split_last()?;
         if self == Self::Toml {
             return set_toml(text, parents, last, value);

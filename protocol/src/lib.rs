@@ -10,6 +10,7 @@
 
 mod adaptation;
 mod board;
+pub mod capability;
 pub mod codec;
 mod conflict;
 mod courier;

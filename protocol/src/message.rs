@@ -44,6 +44,8 @@ pub struct Call {
     /// The number of the version that the round is open on.
     pub version: u64,
     pub ask: Ask,
+    /// In a large network, the teams that offer and try in this round. None means all.
+    pub panel: BTreeSet<String>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -60,16 +62,18 @@ pub struct Join {
     pub address: Option<String>,
 }
 
-/// Adaptations that passed their author's gate together.
+/// Adaptations that went through their author's gate together.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Offered {
     pub adaptations: Vec<Adaptation>,
     pub evidence: Evidence,
+    /// The author's few tasks could not tell, so it does not use them, and asks the others to.
+    pub tentative: bool,
 }
 
 impl Offered {
     pub fn new(adaptations: Vec<Adaptation>, evidence: Evidence) -> Self {
-        Self { adaptations, evidence }
+        Self { adaptations, evidence, tentative: false }
     }
 }
 
@@ -110,8 +114,7 @@ pub struct Hello {
     pub base: Option<Digest>,
     pub call: u64,
     pub summaries: BTreeSet<u64>,
-    /// The last round whose result is installed.
-    pub settled: u64,
+
     /// How many of each member's changes to the review board it has.
     pub board: BTreeMap<MemberId, u32>,
 }

@@ -15,6 +15,8 @@ pub enum Fate {
     Dropped,
     /// It was in the version, and is no longer.
     Retired,
+    /// It had to show a gain over all teams, and did not. It may be offered again.
+    Unproven,
 }
 
 impl fmt::Display for Fate {
@@ -25,6 +27,7 @@ impl fmt::Display for Fate {
             Self::Widened => "widened",
             Self::Dropped => "dropped",
             Self::Retired => "retired",
+            Self::Unproven => "unproven",
         })
     }
 }
@@ -58,6 +61,13 @@ pub struct Finding {
     /// What was compared, in words.
     pub subject: String,
     pub counts: Counts,
+    /// Whose adaptations were compared, in a trial of the whole or of one author.
+    pub authors: Vec<String>,
+}
+
+impl Finding {
+    /// The subject of a trial of the whole candidate.
+    pub const WHOLE: &str = "the other teams' offers";
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -103,3 +103,19 @@ impl Version {
         self.entries.iter().find(|entry| entry.id() == id)
     }
 }
+
+impl Version {
+    /// The entries, with `changes` in place of those that have their ids. The others are added.
+    pub fn amended(&self, changes: &[Entry]) -> Vec<Entry> {
+        let changed: std::collections::HashSet<_> = changes.iter().map(Entry::id).collect();
+        let capped = changes
+            .iter()
+            .map(|entry| Entry { since: entry.since.min(self.number + 1), ..entry.clone() });
+        self.entries
+            .iter()
+            .filter(|entry| !changed.contains(&entry.id()))
+            .cloned()
+            .chain(capped)
+            .collect()
+    }
+}

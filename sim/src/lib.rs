@@ -22,7 +22,7 @@ pub use embedded::names as built_in;
 pub use faults::Faults;
 pub use network::{Network, Participant};
 pub use results::{Outcome, Round, TeamScore, run};
-pub use scenario::{Scenario, Transport};
+pub use scenario::{Scenario, Transport, Without};
 pub use strategy::Strategy;
 pub use workload::{Audit, Workload};
 pub use world::{Observation, World};

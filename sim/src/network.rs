@@ -1,5 +1,7 @@
 //! The members of a simulated network, ready for either driver, and what is recorded of their run.
 
+use crate::Without;
+use aggregator::Part;
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use aggregator::Aggregator;
@@ -36,6 +38,7 @@ pub struct Network {
 /// What a node had installed at the end of a round.
 pub(crate) struct Snapshot {
     pub round: u64,
+    pub hash: Digest,
     pub entries: Vec<Entry>,
     pub rollouts: u64,
     /// The time since the start, on the driver's clock.
@@ -46,6 +49,8 @@ pub(crate) struct Snapshot {
 pub(crate) struct Trace {
     pub hash: Digest,
     pub summaries: BTreeMap<u64, Arc<Summary>>,
+    /// The bytes of the frames that each member sent and received, in memory. The aggregator is first.
+    pub traffic: Vec<u64>,
     /// For each participant.
     pub snapshots: Vec<Vec<Snapshot>>,
 }
@@ -66,6 +71,7 @@ pub(crate) fn watch_node(node: &Node, snapshots: &mut Vec<Snapshot>, elapsed: Du
     if round > snapshots.last().map_or(0, |last| last.round) {
         snapshots.push(Snapshot {
             round,
+            hash: node.history().version().hash(),
             entries: node.entries().to_vec(),
             rollouts: node.meter(),
             elapsed,
@@ -174,7 +180,10 @@ impl Network {
                 Some(if conduct.evolves == Some(false) { 0 } else { proposals });
             (settings.batch, settings.share) = (Some(*batch), strategy.share());
             settings.shared_tags.clone_from(&scenario.share.tags);
-            settings.self_check = strategy == Strategy::Scoped;
+            settings.self_check =
+                strategy == Strategy::Scoped && !scenario.without.contains(&Without::Narrowing);
+            settings.pools = matches!(strategy, Strategy::Scoped | Strategy::GlobalOnly)
+                && !scenario.without.contains(&Without::Pooling);
             participant
         };
         let participants: Vec<_> = central
@@ -196,6 +205,13 @@ impl Network {
         let mut network = Self::new(scenario.seed, workload.base.clone(), participants);
         network.settings = aggregator::Settings {
             policy: strategy.policy(),
+            without: [
+                (Without::Narrowing, Part::Narrowing),
+                (Without::Retirement, Part::Retirement),
+            ]
+            .into_iter()
+            .filter_map(|(name, part)| scenario.without.contains(&name).then_some(part))
+            .collect(),
             quorum: Some(staying / 2 + 1),
             deadline,
             rounds: Some(scenario.rounds),

@@ -26,7 +26,7 @@ pub struct TeamScore {
     /// For a team whose work has drifted: its score on the held-out tasks of its earlier work.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub earlier: Option<f64>,
-    /// The size of its resolved harness.
+    /// The size of the learnable files of its resolved harness.
     pub bytes: usize,
 }
 
@@ -49,8 +49,17 @@ pub struct Outcome {
     pub interval: Interval,
     /// The paired change from the starting harness, over the honest teams' held-out tasks.
     pub gain: Interval,
+    /// For each edit of a `coins` scenario, whether each team ends up using it.
+    pub uses: BTreeMap<String, BTreeMap<String, bool>>,
     pub hash: Digest,
     pub summaries: Vec<Arc<Summary>>,
+    /// The bytes that the aggregator, and then each node, sent and received. Only counted in memory.
+    pub traffic: Vec<u64>,
+    /// Whether every node ends on the aggregator's version.
+    pub converged: bool,
+    pub base: Arc<Harness>,
+    /// Every entry that some team ends with.
+    pub entries: Vec<protocol::Entry>,
     /// What each team ends with.
     pub harnesses: BTreeMap<String, Harness>,
 }
@@ -88,7 +97,7 @@ fn in_memory(
 fn scores(scorer: &Worker, variant: &Variant, cases: &[Arc<Case>]) -> Result<Vec<f64>, Error> {
     let rollout = |case: &Arc<Case>| Rollout {
         case: case.clone(),
-        harness: variant.resolve(&case.task.tags),
+        harness: variant.for_task(&case.task),
         repeat: 0,
     };
     let marks = scorer
@@ -111,6 +120,8 @@ struct Course {
     /// What each of its last held-out tasks gained over the starting harness.
     gains: Vec<f64>,
     harness: Harness,
+    /// What each of those tasks was run with.
+    used: Vec<Arc<protocol::Resolved>>,
 }
 
 fn course(
@@ -121,7 +132,12 @@ fn course(
 ) -> Result<Course, Error> {
     let (scorer, base) = (workload.scorer(&team.conduct.name), Arc::new(workload.base.clone()));
     let start = Variant::new(base, Vec::new(), Arc::default());
-    let mut course = Course { rounds: Vec::new(), gains: Vec::new(), harness: Harness::default() };
+    let mut course = Course {
+        rounds: Vec::new(),
+        gains: Vec::new(),
+        harness: Harness::default(),
+        used: Vec::new(),
+    };
     for round in 0..=scenario.rounds {
         let snapshot = snapshots.iter().rfind(|snapshot| snapshot.round <= round);
         let variant = snapshot.map_or_else(
@@ -139,9 +155,12 @@ fn course(
             earlier: (phase > 0)
                 .then(|| scores(&scorer, &variant, earlier).map(|all| mean(&all)))
                 .transpose()?,
-            bytes: course.harness.size(),
+            bytes: protocol::Manifest::of(&course.harness)
+                .unwrap_or_default()
+                .learnable_size(&course.harness),
         });
         if round == scenario.rounds {
+            course.used = cases.iter().map(|case| variant.for_task(&case.task)).collect();
             course.gains = now
                 .iter()
                 .zip(scores(&scorer, &start, cases)?)
@@ -190,6 +209,21 @@ pub fn run(
     };
     let harnesses: BTreeMap<_, _> =
         named().map(|(name, course)| (name, course.harness.clone())).collect();
+    let users = |edit: &str| {
+        named()
+            .map(|(name, course)| {
+                (
+                    name,
+                    course
+                        .used
+                        .iter()
+                        .any(|harness| crate::workload::coins::uses(&harness.harness, edit)),
+                )
+            })
+            .collect()
+    };
+    let uses =
+        scenario.coins.edits.iter().map(|edit| (edit.name.clone(), users(&edit.name))).collect();
     let gain = stats::paired(&Vec::from_iter(
         honest().flat_map(|course| &course.gains).map(|gain| (*gain, 1)),
     ));
@@ -221,6 +255,19 @@ pub fn run(
             .finish(),
         _ => trace.hash,
     };
+    let held = trace
+        .snapshots
+        .iter()
+        .filter_map(|snapshots| snapshots.last())
+        .flat_map(|snapshot| &snapshot.entries);
+    let mut entries = Vec::from_iter(
+        BTreeMap::from_iter(held.map(|entry| (entry.id(), entry))).into_values().cloned(),
+    );
+    protocol::Entry::sort(&mut entries);
+    let converged = trace
+        .snapshots
+        .iter()
+        .all(|snapshots| snapshots.last().is_some_and(|last| last.hash == trace.hash));
     let last = &rounds[rounds.len() - 1];
     // A mean over teams is as precise as one sample of this size.
     let sample = (last.teams.len() as f64).powi(2)
@@ -230,6 +277,11 @@ pub fn run(
         rounds,
         interval,
         gain,
+        uses,
+        entries,
+        converged,
+        traffic: trace.traffic,
+        base: Arc::new(workload.base.clone()),
         hash,
         summaries: trace.summaries.into_values().collect(),
         harnesses,

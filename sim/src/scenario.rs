@@ -38,6 +38,18 @@ pub(crate) enum WorkloadKind {
     Repair,
     ToolCalling,
     Custom,
+    Coins,
+}
+
+/// What a run can leave out, to show what it adds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Without {
+    Narrowing,
+    Retirement,
+    Pooling,
+    Capabilities,
+    Misbehaving,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -80,6 +92,7 @@ pub(crate) struct Sharing {
 #[serde(deny_unknown_fields)]
 pub(crate) struct TaskSource {
     pub name: String,
+    #[serde(default)]
     pub tasks: PathBuf,
     pub teams: usize,
 }
@@ -148,6 +161,10 @@ pub struct Scenario {
     pub(crate) proposals: u64,
     pub(crate) harness: Option<PathBuf>,
     #[serde(default)]
+    pub without: Vec<Without>,
+    #[serde(default)]
+    pub(crate) coins: crate::workload::coins::Coins,
+    #[serde(default)]
     pub(crate) agent: Choice<AgentKind>,
     #[serde(default)]
     pub(crate) judge: Choice<Matching>,
@@ -155,6 +172,9 @@ pub struct Scenario {
     pub model: Endpoint,
     #[serde(default)]
     pub(crate) share: Sharing,
+    /// The rounds that tasks are drawn for, if more than those are run.
+    #[serde(skip)]
+    drawn_for: Option<u64>,
     /// Where a model's replies at temperature 0 are kept, so that strategies share them.
     #[serde(skip)]
     pub replies: Option<PathBuf>,
@@ -229,6 +249,12 @@ impl Scenario {
         self.conduct.iter_mut().for_each(|conduct| conduct.evolver = None);
     }
 
+    /// Runs another number of rounds on the same tasks. Visible ones then come round again.
+    pub fn run_for(&mut self, rounds: u64) -> Result<(), Mistake> {
+        self.drawn_for = Some(std::mem::replace(&mut self.rounds, rounds));
+        self.validate()
+    }
+
     /// Whether its teams call a model. Those take turns at one server.
     pub fn has_model(&self) -> bool {
         self.model.url.is_some()
@@ -236,7 +262,7 @@ impl Scenario {
 
     /// How many batches of visible tasks a team needs.
     pub(crate) fn batches(&self) -> usize {
-        (self.rounds * self.proposals) as usize
+        (self.drawn_for.unwrap_or(self.rounds) * self.proposals) as usize
     }
 
     /// The folder that its commands run in.
@@ -353,6 +379,12 @@ impl Scenario {
                 &format!("a scenario is limited to {MAX_TEAMS} teams"),
                 "use fewer",
             )?;
+            require(
+                self.workload == WorkloadKind::Coins || source.tasks != Path::new(""),
+                &key("tasks"),
+                "`tasks` is missing",
+                "add `tasks`",
+            )?;
             let is_name = Roster::is_team_name(&format!("{}-{MAX_TEAMS}", source.name));
             require(
                 is_name,
@@ -368,6 +400,23 @@ impl Scenario {
             )?;
         }
         let known: Vec<_> = self.team_names().collect();
+        for (at, edit) in self.coins.edits.iter().enumerate() {
+            let key = format!("coins.edit.{at}");
+            require(
+                Roster::is_team_name(&edit.name),
+                &key,
+                "this edit has no plain `name`",
+                "use letters, digits and `-`",
+            )?;
+            for team in edit.by.iter().chain(edit.teams.keys()) {
+                require(
+                    known.contains(team),
+                    &key,
+                    &format!("there is no team `{team}`"),
+                    "name one as SOURCE-NUMBER",
+                )?;
+            }
+        }
         for (at, conduct) in self.conduct.iter().enumerate() {
             let key = |name: &str| format!("team.{at}.{name}");
             let fix = suggest(&conduct.name, &known.iter().map(String::as_str).collect::<Vec<_>>());

@@ -157,7 +157,43 @@ fn a_merge_of_two_rivals_is_tried_and_replaces_them_where_it_does_no_harm() {
     settle(&mut world, 3);
     assert!(uses(&world, 1, "asp", "bee") && uses(&world, 2, "bee", "asp"));
     assert!(
-        !uses(&world, 3, "dog", "both") && !uses(&world, 3, "dog", "# Notes"),
+        !uses(&world, 3, "dog", "both") && uses(&world, 3, "dog", "asp"),
         "the harmed team keeps what it had"
+    );
+}
+
+#[test]
+fn dead_weight_in_a_crowded_harness_is_retired_and_what_did_not_fit_then_does() {
+    let filler = "x".repeat(75);
+    let edits = [
+        vec![
+            add_line("notes.md", "ant"),
+            (protocol::Kind::Knowledge, add_line("more.md", &filler).1),
+        ],
+        vec![add_line("notes.md", "caterpillar")],
+    ];
+    let propose = move |brief: &Brief| Proposal {
+        edits: edits[usize::from(has_line(brief.harness, "ant"))].clone(),
+        ..Proposal::default()
+    };
+    let mut network = network(vec![member(
+        "a",
+        &["ant", "caterpillar"],
+        6,
+        Scripted(knows_topic, true),
+        Proposing(propose),
+    )]);
+    network.base.insert(
+        protocol::HarnessPath::new("harness.toml").unwrap(),
+        protocol::File::from_text("max_bytes = 100"),
+    );
+    let mut world = calm(network);
+    settle(&mut world, 1);
+    assert!(uses(&world, 1, "ant", &filler));
+    settle(&mut world, 4);
+    assert!(
+        !uses(&world, 1, "ant", &filler)
+            && uses(&world, 1, "ant", "ant")
+            && uses(&world, 1, "ant", "caterpillar")
     );
 }

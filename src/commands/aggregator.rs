@@ -107,12 +107,9 @@ impl Aggregator {
     pub fn run(self, folder: &Path) -> Result<Output> {
         let home = Home::new(folder, Role::Aggregator);
         let read = |harness: PathBuf| {
-            let mut left_out = Vec::new();
-            let base = harness::import::read(&super::beside(folder, &harness), &mut left_out)?;
-            left_out.iter().for_each(|name| {
-                note(format!("note: {name} looks secret or personal, and is left out"))
-            });
-            Ok::<_, Failure>(base)
+            let imported = harness::import::read(&super::beside(folder, &harness))?;
+            imported.notes().iter().for_each(note);
+            Ok::<_, Failure>(imported.harness)
         };
         match self {
             Self::Init { harness } => init(&home, read(harness)?),

@@ -83,11 +83,8 @@ impl Check {
         let tasks = project.split(&cases, &worker, &installed.variant, false)?;
         let case = tasks.all().next().ok_or_else(|| Failure::input("there are no tasks"))?.clone();
         // A repeat that was never used, so that the agent really runs.
-        let rollout = Rollout {
-            harness: installed.variant.resolve(&case.task.tags),
-            case,
-            repeat: net::now().0,
-        };
+        let rollout =
+            Rollout { harness: installed.variant.for_task(&case.task), case, repeat: net::now().0 };
         let marks = worker.roll_out(std::slice::from_ref(&rollout), u64::MAX)?;
         let mark = marks[0].1.as_ref().ok_or(node::work::Fault::Stopped)?;
         if let Some(error) = &mark.error {

@@ -28,6 +28,9 @@ pub struct Eval {
     /// Run the agent even where the result is cached
     #[arg(long)]
     fresh: bool,
+    /// Score the files that `deploy --host` writes, in which the model applies the scopes
+    #[arg(long)]
+    host: Option<harness::hosts::Host>,
     /// Estimate the money and the hours, and run nothing
     #[arg(long)]
     dry_run: bool,
@@ -44,7 +47,16 @@ impl Eval {
         if self.dry_run {
             return crate::estimate::dry_run(&project, Some(self.repeats));
         }
-        let installed = Installed::minding_folder(&project)?;
+        let mut installed = Installed::minding_folder(&project)?;
+        if let Some(host) = self.host {
+            let deployed = super::deploy::for_host(
+                &installed.variant,
+                &project.tags(installed.team.as_deref()),
+                host,
+            );
+            installed.variant =
+                node::Variant::new(deployed.files.into(), Vec::new(), Default::default());
+        }
         let Equipment { mut worker, cases, .. } =
             project.equip(Goal::Rest, installed.team.as_deref())?;
         cases.tell();
@@ -61,7 +73,7 @@ impl Eval {
         for repeat in first..first + self.repeats {
             let rollout = |&at: &usize| Rollout {
                 case: cases.all[at].clone(),
-                harness: installed.variant.resolve(&cases.all[at].task.tags),
+                harness: installed.variant.for_task(&cases.all[at].task),
                 repeat,
             };
             for (&at, (_, mark)) in order

@@ -43,6 +43,7 @@ fn describe(conclusion: &Conclusion) -> String {
         adopted,
         proposals,
         waiting,
+        forgotten,
         noise,
         version,
         stopped,
@@ -74,6 +75,13 @@ fn describe(conclusion: &Conclusion) -> String {
     {
         text += &format!("{what}     {}: {}\n", ids.len(), some_of(ids, 6));
     }
+    text.extend((!forgotten.is_empty()).then(|| {
+        format!(
+            "forgot    {}, which earlier adaptations had fixed: {}\n",
+            count(forgotten.len(), "task"),
+            some_of(forgotten, 6)
+        )
+    }));
     if *errors > 0 {
         text += &format!(
             "errors    {} failed with the old harness too, and are left out\n",

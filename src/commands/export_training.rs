@@ -42,7 +42,7 @@ impl ExportTraining {
         for case in tasks.visible.iter().chain(tasks.hidden.iter().filter(|_| self.hidden)) {
             let rollout = Rollout {
                 case: case.clone(),
-                harness: installed.variant.resolve(&case.task.tags),
+                harness: installed.variant.for_task(&case.task),
                 repeat: 0,
             };
             let episode = worker.episode(&rollout);

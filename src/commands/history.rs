@@ -40,6 +40,9 @@ pub enum History {
         #[arg(long, value_name = "K=V", value_parser = super::tag)]
         tag: Vec<(String, String)>,
     },
+    /// Show the adaptations in use as a tree of modules, each under the scope that contains its own
+    #[command(after_help = "Example:\n  evolvenet modules")]
+    Modules,
     /// Take one adaptation out, or go back to a version's content under a new number
     #[command(after_help = "Examples:\n  evolvenet revert 4f2a9c\n  evolvenet revert v0")]
     Revert {
@@ -61,6 +64,7 @@ impl History {
             }
             Self::Status { .. } => Request::Status,
             Self::Log { all } => Request::Log { all },
+            Self::Modules => Request::Modules,
             Self::Show { id } => Request::Show(id),
             Self::Diff { from, to, tag } => {
                 Request::Diff { from, to, tags: tag.into_iter().collect() }

@@ -8,7 +8,7 @@ use serde_json::json;
 
 use crate::{
     failure::{Failure, Result, cannot},
-    output::{Output, count, some_of},
+    output::{Output, count},
     project::{CONFIG, Project},
     requests::node::Installed,
     templates,
@@ -22,7 +22,7 @@ const HARNESS: &str = "harness";
     after_help = "Examples:\n  evolvenet init\n  evolvenet -C support-bot init --from ~/prompts"
 )]
 pub struct Init {
-    /// Copy the harness from this folder
+    /// Copy the harness from this folder, or from this project of Claude Code, Codex, Pi or Hermes
     #[arg(long, value_name = "DIR")]
     from: Option<PathBuf>,
     /// Where the agent, the evolver and the sample tasks come from
@@ -39,7 +39,7 @@ impl Init {
             )));
         }
         let (mut files, sample) = templates::files(&self.template);
-        let (target, mut left_out) = (project.join(HARNESS), Vec::new());
+        let (target, mut imported) = (project.join(HARNESS), None);
         let from = self.from.map(|from| super::beside(project, &from));
         let harness = match &from {
             Some(from)
@@ -51,7 +51,7 @@ impl Init {
                 )));
             }
             _ if target.exists() => None,
-            Some(from) => Some(harness::import::read(from, &mut left_out)?),
+            Some(from) => Some(imported.insert(harness::import::read(from)?).harness.clone()),
             None => Some(sample),
         };
         // What is there already is the user's.
@@ -75,14 +75,13 @@ impl Init {
             count(installed.variant.base.files().len(), "file")
         );
         text.extend((!kept.is_empty()).then(|| format!("Kept your {}.\n", kept.join(", "))));
-        text.extend(
-            (!left_out.is_empty())
-                .then(|| format!("Left out, as secret or personal: {}.\n", some_of(&left_out, 20))),
-        );
+        text.extend(imported.iter().flat_map(|imported| imported.notes()).map(|note| note + "\n"));
+        let (left_out, redacted) =
+            imported.map(|imported| (imported.left_out, imported.redacted)).unwrap_or_default();
         text += "The agent and the tasks are samples; evolvenet.toml says how to put in your \
                  own.\nNext: `evolvenet check`, then `evolvenet evolve`.";
         Ok(Output::new(
-            json!({"written": names, "kept": kept, "left_out": left_out, "hash": installed.hash}),
+            json!({"written": names, "kept": kept, "left_out": left_out, "redacted": redacted, "hash": installed.hash}),
             text,
         ))
     }

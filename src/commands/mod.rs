@@ -4,19 +4,28 @@ mod aggregator;
 mod backends;
 mod backup;
 mod check;
+mod completions;
+mod convert;
+mod dashboard;
 mod data;
 mod deploy;
 mod diagnose;
 mod eval;
 mod evolve;
+mod export;
 mod export_training;
+mod git;
 mod history;
+mod import;
 mod init;
+mod mcp;
 mod merge;
 mod node;
 mod propose;
+mod report;
 mod review;
 mod sim;
+mod sync;
 
 use std::path::Path;
 
@@ -32,25 +41,44 @@ pub enum Command {
     Diagnose(diagnose::Diagnose),
     ExportTraining(export_training::ExportTraining),
     Deploy(deploy::Deploy),
+    Convert(convert::Convert),
+    Mcp(mcp::Mcp),
     #[command(flatten)]
     History(history::History),
     Review(review::Review),
-    #[command(subcommand)]
+    Dashboard(dashboard::Dashboard),
+    Report(report::Report),
+    #[command(flatten)]
+    Git(git::Git),
+    Sync(sync::Sync),
+    Export(export::Export),
+    Import(import::Import),
+    #[command(subcommand, after_help = "Example:\n  evolvenet node run --join INVITE")]
     Node(node::Node),
-    #[command(subcommand)]
+    #[command(subcommand, after_help = "Example:\n  evolvenet aggregator init --harness ./harness")]
     Aggregator(aggregator::Aggregator),
-    #[command(subcommand)]
+    #[command(subcommand, after_help = "Example:\n  evolvenet backends check")]
     Backends(backends::Backends),
     Backup(backup::Backup),
     Restore(backup::Restore),
     Sim(sim::Sim),
-    #[command(subcommand)]
+    #[command(subcommand, after_help = "Example:\n  evolvenet data fetch")]
     Data(data::Data),
+    Completions(completions::Completions),
 }
 
 impl Command {
-    pub fn run(self, folder: &Path) -> Result<Output> {
+    pub fn run(self, folder: &Path, json: bool) -> Result<Output> {
         match self {
+            Self::Convert(command) => command.run(folder),
+            Self::Mcp(command) => command.run(folder),
+            Self::Dashboard(command) => command.run(folder, json),
+            Self::Report(command) => command.run(folder),
+            Self::Git(command) => command.run(folder),
+            Self::Sync(command) => command.run(folder),
+            Self::Export(command) => command.run(folder),
+            Self::Import(command) => command.run(folder),
+            Self::Completions(command) => command.run(),
             Self::Init(command) => command.run(folder),
             Self::Check(command) => command.run(folder),
             Self::Eval(command) => command.run(folder),

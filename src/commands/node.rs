@@ -61,7 +61,9 @@ fn join(project: &Project, text: Option<&str>) -> Result<Identity> {
     };
     let invited = text.map(|text| invite::decode(text).ok_or_else(damaged)).transpose()?;
     // Mistakes in the project come to light before the invite is used up.
-    project.equip(Goal::Rest, None)?;
+    if invited.is_some() {
+        project.equip(Goal::Rest, None)?;
+    }
     Installed::of(project)?;
     let (mut store, stored) = project.home.take()?;
     let member =

@@ -19,13 +19,17 @@ pub struct Review {
 #[derive(clap::Subcommand)]
 enum Decision {
     /// Let an adaptation be run or sent; on an aggregator, release the waiting version
+    #[command(after_help = "Example:\n  evolvenet review approve 4f2a9c")]
     Approve { id: Option<String> },
     /// Keep an adaptation out for this team; on an aggregator, turn the waiting version down
     #[command(alias = "reject")]
+    #[command(after_help = "Example:\n  evolvenet review veto 4f2a9c")]
     Veto { id: Option<String> },
     /// Comment on an adaptation, on the board that all members share
+    #[command(after_help = "Example:\n  evolvenet review comment 4f2a9c \"this breaks refunds\"")]
     Comment { id: String, text: String },
     /// Put a label on an adaptation, on the board
+    #[command(after_help = "Example:\n  evolvenet review label 4f2a9c risky")]
     Label {
         id: String,
         label: String,
@@ -34,13 +38,16 @@ enum Decision {
         remove: bool,
     },
     /// Install no version after this one
+    #[command(after_help = "Example:\n  evolvenet review pin v3")]
     Pin {
         #[arg(value_parser = super::history::version)]
         version: u64,
     },
     /// Follow the network again
+    #[command(after_help = "Example:\n  evolvenet review unpin")]
     Unpin,
     /// Preview all that the next offer would send
+    #[command(after_help = "Example:\n  evolvenet review outgoing")]
     Outgoing,
 }
 

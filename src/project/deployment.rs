@@ -3,6 +3,7 @@
 //! What was last written to each folder is remembered. A file that no longer matches that was
 //! edited by a person, and is never overwritten.
 
+use super::sharing;
 use std::{
     collections::BTreeSet,
     fs,
@@ -28,6 +29,8 @@ struct Memory {
     written: Harness,
     /// Whether `written` is what the owner began with, and was never written by a deployment.
     is_original: bool,
+    /// Our parts of the files that also have a person's own content.
+    shared: Harness,
     /// The folder as it was last proposed. Once those adaptations are in use, its edits are safe.
     proposed: Option<(Harness, Vec<AdaptationId>)>,
 }
@@ -91,7 +94,8 @@ impl<'a> Deployment<'a> {
         {
             return Ok(());
         }
-        self.memory = Memory { written: files, ..Memory::default() };
+        self.memory =
+            Memory { written: files, shared: self.memory.shared.clone(), ..Memory::default() };
         self.save()
     }
 
@@ -133,6 +137,53 @@ impl<'a> Deployment<'a> {
             ))),
             None => Ok(()),
         }
+    }
+
+    /// Like [`Self::deploy`], for a workspace whose instructions and settings may have an owner.
+    pub fn deploy_beside(
+        &mut self,
+        files: &Harness,
+        base: &Harness,
+        force: bool,
+    ) -> Result<Changes> {
+        let paths: BTreeSet<_> = files
+            .files()
+            .chain(self.memory.shared.files())
+            .map(|(path, _)| path.clone())
+            .filter(sharing::can_share)
+            .collect();
+        let (mut own, mut ours, mut merged, mut kept) =
+            (files.clone(), Harness::default(), Vec::new(), Vec::new());
+        for path in paths {
+            let (name, found) = (path.as_str(), self.on_disk(&path));
+            let (whole, part, next) =
+                (self.memory.written.get(name), self.memory.shared.get(name), files.get(name));
+            let is_ours = [whole, base.get(name), next].contains(&found.as_ref())
+                || whole.is_some() && protocol::Syntax::of(&path).is_none();
+            if found.is_none() || part.is_none() && is_ours {
+                continue;
+            }
+            self.check_way(&path)?;
+            let file = sharing::shared(&path, [found.as_ref(), part.or(whole), next], force, &mut kept).ok_or_else(|| {
+                Failure::input(format!(
+                    "nothing was written, because {} cannot be read, or was edited in evolvenet's section\n  fix: move your edit out of that section, or use --force",
+                    self.folder.join(name).display()
+                ))
+            })?;
+            self.memory.written.remove(name);
+            own.remove(name).into_iter().for_each(|next| ours.insert(path.clone(), next));
+            merged.extend((Some(&file) != found.as_ref()).then_some((path, file)));
+        }
+        let mut changes = self.deploy(&own, base, force)?;
+        for (path, file) in merged {
+            let target = self.folder.join(path.as_str());
+            let mode = fs::metadata(&target).map_or(0o644, |old| old.permissions().mode() & 0o777);
+            write_atomically(&target, file.bytes(), mode).map_err(cannot("write", &target))?;
+            changes.written.push(path.to_string());
+        }
+        changes.kept.extend(kept);
+        self.memory.shared = ours;
+        self.save().map(|()| changes)
     }
 
     /// Writes all of `files`, or if that would replace a person's edit, none. A file that is still

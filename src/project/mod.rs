@@ -2,6 +2,7 @@
 
 mod config;
 pub mod deployment;
+mod sharing;
 mod tools;
 
 use std::{
@@ -150,11 +151,8 @@ impl Project {
             Err(_) => Splits::default(),
         };
         let outcome = |case: &Arc<Case>| {
-            let rollout = Rollout {
-                case: case.clone(),
-                harness: current.resolve(&case.task.tags),
-                repeat: 0,
-            };
+            let rollout =
+                Rollout { case: case.clone(), harness: current.for_task(&case.task), repeat: 0 };
             let mode = |(run, judgement): (node::work::Run, node::judge::Judgement)| {
                 format!("{:.1} {}", judgement.score, run.answer.output.is_empty())
             };

@@ -100,6 +100,30 @@ pub fn answer(
     match request {
         Request::Status => Ok(status::of_aggregator(aggregator, running)),
         Request::Log { all } => Ok(catalogue(aggregator).log(all)),
+        Request::Step(number) => {
+            Ok(catalogue(aggregator).step(number, aggregator.waiting_release()))
+        }
+        Request::Page => {
+            let mut view = catalogue(aggregator);
+            view.summaries
+                .extend(aggregator.waiting_release().map(|(_, summary)| summary.clone().into()));
+            Ok(crate::page::of_member(
+                &view,
+                status::of_aggregator(aggregator, running).json,
+                review(aggregator).json,
+            ))
+        }
+        Request::Follow { change, merged } => {
+            let (base, changes): super::Change = unpack(&change)?;
+            let is_queued = aggregator.follow(now, base, changes, &merged, out)?;
+            let text = if is_queued {
+                queued.into()
+            } else {
+                format!("This is version {}.", aggregator.version().number)
+            };
+            Ok(Output::new(json!({"queued": is_queued}), text))
+        }
+        Request::Modules => Ok(catalogue(aggregator).modules()),
         Request::Show(name) => catalogue(aggregator).show(&name),
         Request::Diff { from, to, tags } => catalogue(aggregator).diff(from, to, tags),
         Request::Review => Ok(review(aggregator)),

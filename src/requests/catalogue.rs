@@ -48,11 +48,11 @@ pub fn date(time: Time) -> String {
     text[..16].replace('T', " ")
 }
 
-fn word(value: impl serde::Serialize) -> String {
+pub fn word(value: impl serde::Serialize) -> String {
     protocol::text_of(&json!(value)).replace('-', " ")
 }
 
-fn headline(adaptation: &Adaptation) -> String {
+pub fn headline(adaptation: &Adaptation) -> String {
     format!("{}  {} in {}", adaptation.id().short(), adaptation.kind(), adaptation.files())
 }
 
@@ -70,7 +70,7 @@ pub fn evidence_text(evidence: &Evidence) -> String {
 }
 
 /// Edits as a diff, for one that cannot be applied here.
-fn bare_diff(adaptation: &Adaptation) -> String {
+pub fn bare_diff(adaptation: &Adaptation) -> String {
     let lines = |sign: char, text: &str| {
         text.lines().map(|line| format!("{sign}{line}\n")).collect::<String>()
     };
@@ -88,7 +88,7 @@ fn bare_diff(adaptation: &Adaptation) -> String {
 }
 
 impl Catalogue<'_> {
-    fn known(&self) -> impl Iterator<Item = &Adaptation> {
+    pub fn known(&self) -> impl Iterator<Item = &Adaptation> {
         let entries =
             self.entries.iter().chain(&self.version.entries).map(|entry| &entry.adaptation);
         entries

@@ -4,7 +4,10 @@
 //! control socket, or is loaded from its store just for this.
 
 pub mod aggregator;
-mod catalogue;
+mod card;
+pub mod catalogue;
+pub mod lineage;
+mod modules;
 pub mod node;
 pub mod status;
 
@@ -27,6 +30,16 @@ pub enum Request {
     Status,
     Log {
         all: bool,
+    },
+    Modules,
+    /// A version with its card, packed.
+    Step(Option<u64>),
+    /// All that the dashboard shows.
+    Page,
+    /// From Git: a packed base and entries, and the hashes of the candidates that are merged.
+    Follow {
+        change: String,
+        merged: Vec<protocol::Digest>,
     },
     Show(String),
     Diff {
@@ -74,6 +87,8 @@ pub fn unpack<T: Serialize + DeserializeOwned>(text: &str) -> Result<T> {
     codec::decode(&STANDARD.decode(text).map_err(Failure::running)?)
         .map_err(|error| Failure::running(format!("the data cannot be passed on: {error}")))
 }
+
+type Change = (Option<protocol::Harness>, Vec<protocol::Entry>);
 
 /// Asks whichever member a folder holds.
 pub fn ask(folder: &Path, request: Request) -> Result<Output> {

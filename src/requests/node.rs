@@ -171,6 +171,18 @@ pub fn answer(
     match request {
         Request::Status => Ok(status::of_node(node, running)),
         Request::Log { all } => Ok(view().log(all)),
+        Request::Step(number) => Ok(view().step(number, None)),
+        Request::Page => Ok(crate::page::of_member(
+            &view(),
+            status::of_node(node, running).json,
+            review(node, &view()).json,
+        )),
+        Request::Follow { change, .. } => {
+            let (base, changes): super::Change = unpack(&change)?;
+            node.order(now, out, |node, out| node.follow(base, &changes, out))?;
+            Ok(done(node, format!("This is version {}.", node.history().version().number)))
+        }
+        Request::Modules => Ok(view().modules()),
         Request::Show(name) => view().show(&name),
         Request::Diff { from, to, tags } => view().diff(from, to, tags),
         Request::Review => Ok(review(node, &view())),

@@ -4,9 +4,12 @@
 //! provides it and runs them.
 
 mod faults;
+mod formats;
 mod history;
 mod hooks;
+mod hosts;
 mod models;
+mod moving;
 mod network;
 mod one_team;
 mod scenarios;

@@ -6,13 +6,13 @@ use rustix::process::Signal;
 
 use crate::support::*;
 
-struct Hub {
-    project: Project,
+pub struct Hub {
+    pub project: Project,
     address: String,
 }
 
 impl Hub {
-    fn new() -> Self {
+    pub fn new() -> Self {
         let project = Project::empty();
         project
             .write("base/rules.md", "# Rules\n")
@@ -21,11 +21,11 @@ impl Hub {
         Self { project, address: free_address() }
     }
 
-    fn run(&self, more: &str) -> Process {
+    pub fn run(&self, more: &str) -> Process {
         self.project.spawn(&format!("aggregator run --listen {} {more}", self.address))
     }
 
-    fn invite(&self, team: &str) -> String {
+    pub fn invite(&self, team: &str) -> String {
         self.project
             .text(&format!("aggregator invite --team {team} --addr {}", self.address))
             .trim()
@@ -42,7 +42,7 @@ fn version(project: &Project) -> u64 {
 }
 
 /// A team that can learn only `own`, and also has tasks on the other teams' topics.
-fn team(own: &str) -> Project {
+pub fn team(own: &str) -> Project {
     let project = Project::with_topics(&["ant", "bee", "cat"], 7);
     project.write("evolver.sh", EVOLVER.replace("sort -u", &format!("grep -x {own} | sort -u")));
     project

@@ -144,3 +144,70 @@ fn teams_can_join_late_drift_and_lie_on_a_faulty_network() {
     assert!((scoped["held_out"].as_f64().unwrap() - honest.iter().sum::<f64>() / 3.0).abs() < 1e-9);
     project.fails("sim s.toml --transport libp2p", 2, &["need the virtual clock"]);
 }
+
+fn built_in(arguments: &str) -> Value {
+    Project::empty().json(&format!("sim {arguments}"))["strategies"].clone()
+}
+
+#[test]
+fn small_noisy_teams_prove_together_what_none_can_alone() {
+    let results = built_in("small-teams --seeds 8 --strategy local-only --strategy scoped");
+    let share = |strategy: &str, edit: &str, team: &str| {
+        results[strategy]["adopted"][edit][team].as_f64().unwrap()
+    };
+    assert!(
+        share("scoped", "real", "small-1") > 0.8 && share("local-only", "real", "small-1") < 0.6
+    );
+    assert!(
+        share("scoped", "placebo", "small-1") < 0.3
+            && share("scoped", "costly", "small-3") < 0.2
+            && share("scoped", "costly", "small-5") > 0.6
+    );
+}
+
+#[test]
+fn a_router_keeps_each_adaptation_to_the_tasks_that_need_it() {
+    let score = |more: &str| {
+        built_in(&format!("capabilities --strategy scoped {more}"))["scoped"]["held_out"]
+            .as_f64()
+            .unwrap()
+    };
+    assert!(score("") > score("--without capabilities") + 0.1);
+
+    // Shouting fixes every ant and breaks every bee, and no tag tells them apart.
+    let project = Project::empty();
+    let task = |n: usize| {
+        format!(
+            "{{\"input\": \"{} {n}\", \"expected\": \"{}\"}}\n",
+            ["ant", "bee", "bee"][n % 3],
+            ["LOUD", "soft", "soft"][n % 3]
+        )
+    };
+    project
+        .write("tasks.jsonl", String::from_iter((0..60).map(task)))
+        .write("harness/capabilities.md", "")
+        .write("harness/rules.md", "");
+    project.write("evolvenet.toml", "[agent]\ncommand = 'grep -q shout $EVOLVENET_HARNESS/rules.md && echo LOUD || echo soft'\n[evolver]\ncommand = 'echo shout >> $EVOLVENET_HARNESS/rules.md'");
+    assert_eq!(project.json("evolve")["held_out"]["after"], 1.0);
+    assert_eq!(project.json("modules")["modules"][0]["cues"], "ant");
+}
+
+#[test]
+fn a_large_network_asks_a_panel_and_everyone_gets_the_result() {
+    let project = Project::empty();
+    project.write("s.toml", "workload = \"coins\"\nrounds = 2\n[draw]\nvisible = 10\nhidden = 20\nheld_out = 1\n[coins]\nnoisy = false\n[[coins.edit]]\nname = \"real\"\nworth = 0.4\nby = [\"t-7\"]\n[[source]]\nname = \"t\"\nteams = 40");
+    let scoped = project.json("sim s.toml --strategy scoped")["strategies"]["scoped"].clone();
+    assert!(
+        scoped["converged"] == true
+            && scoped["adopted"]["real"].as_object().unwrap().values().all(|share| share == 1.0)
+    );
+}
+
+#[test]
+fn a_team_can_have_its_own_tasks_agent_and_evolver() {
+    let project = Project::new();
+    let scenario = "workload = \"custom\"\nharness = \"harness\"\nrounds = 1\n[agent]\ncommand = \"sh agent.sh\"\n[evolver]\ncommand = \"sh evolver.sh\"\n\
+                    [[source]]\nname = \"t\"\ntasks = \"tasks.jsonl\"\nteams = 2\n[[team]]\nname = \"t-2\"\nagent = { command = \"echo no\" }";
+    let teams = project.write("s.toml", scenario).json("sim s.toml --strategy scoped")["strategies"]["scoped"]["teams"].clone();
+    assert!(teams["t-1"].as_f64() > Some(0.5) && teams["t-2"] == 0.0);
+}

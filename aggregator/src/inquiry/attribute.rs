@@ -1,37 +1,23 @@
 //! Tracing harm: from the whole candidate to a kind, an author, and at last a file.
 
+use super::{by_subject, by_team};
 use std::collections::BTreeMap;
 
 use protocol::{Arm, Counts, Kind, Question};
 
 use super::{Group, Inquiry, Probe, Stage};
-use crate::{
-    Policy,
-    pool::{ByTeam, trimmed},
-};
+use crate::{Policy, pool::ByTeam};
 
 /// A team is asked about at most this many authors of a kind; more are taken several at a time.
 const MAX_AUTHORS: usize = 16;
 /// A harmful group is cut into this many parts, and those once more.
 const PARTS: usize = 8;
 const MAX_DEPTH: u8 = 2;
-/// Three tasks broken and none fixed, or five against one.
-const CLEAR_HARM: f64 = -1.5;
+/// Five tasks broken and none fixed, or eight against one.
+const CLEAR_HARM: f64 = -2.0;
 
 fn without(positions: &[usize]) -> Arm {
     Arm::Candidate { without: positions.iter().copied().collect() }
-}
-
-fn by_subject(probes: &[Probe]) -> BTreeMap<&str, Vec<&Probe>> {
-    let mut subjects: BTreeMap<_, Vec<_>> = BTreeMap::new();
-    for probe in probes {
-        subjects.entry(probe.group.subject.as_str()).or_default().push(probe);
-    }
-    subjects
-}
-
-fn by_team(probes: &[&Probe]) -> ByTeam {
-    probes.iter().map(|probe| (probe.group.team.clone(), probe.counts())).collect()
 }
 
 impl Inquiry {
@@ -54,7 +40,7 @@ impl Inquiry {
     /// round, and a bad record counts only against something that shows no gain now.
     fn pooled_harm(&mut self, subject: &str, now: &ByTeam) -> Option<Counts> {
         let pool = |by_team: &ByTeam| match self.policy {
-            Policy::Scoped => trimmed(by_team),
+            Policy::Scoped => self.record.pool(by_team),
             _ => by_team.values().copied().sum(),
         };
         let (present, overall) = (pool(now), pool(&self.record.with(subject, now)));
@@ -73,8 +59,14 @@ impl Inquiry {
         if unbroken {
             return if self.policy == Policy::Scoped { self.ask_wider() } else { Stage::Done };
         }
+        // A steady team on which nothing changed has no task that the offers bear on.
+        let is_concerned = |(team, (whole, _)): &(&String, &(Probe, _))| {
+            self.noisy.contains(*team) || whole.counts().fixed + whole.counts().broke > 0
+        };
+        self.concerned =
+            self.whole.iter().filter(is_concerned).map(|(team, _)| team.clone()).collect();
         // Unharmed teams are asked too: a pool of only the harmed would condemn anything.
-        for team in self.whole.keys().cloned().collect::<Vec<_>>() {
+        for team in self.concerned.clone() {
             let kinds = self.foreign_by_kind(&team);
             if kinds.len() > 1 {
                 for (kind, positions) in kinds {
@@ -96,31 +88,71 @@ impl Inquiry {
             }
         }
         let labels = self.author_labels();
-        for team in self.whole.keys().cloned().collect::<Vec<_>>() {
-            for (kind, mut positions) in self.foreign_by_kind(&team) {
+        for team in self.concerned.clone() {
+            for (kind, positions) in self.foreign_by_kind(&team) {
                 let harms_team = |p: &Probe| {
                     p.group.team == team && p.group.kind == Some(kind) && p.counts().shows_harm()
                 };
-                // A kind that does harm is tried again in full, its adopted entries included.
-                let focus = if self.suspect_kinds.contains(&kind) || probes.iter().any(harms_team) {
-                    without(&positions)
-                } else {
-                    positions.retain(|&at| self.candidate.is_added(at));
-                    self.candidate.own_arm(&team, &[])
+                let is_suspect =
+                    self.suspect_kinds.contains(&kind) || probes.iter().any(harms_team);
+                let group = |(author, positions)| Group {
+                    team: team.clone(),
+                    subject: format!("the {kind} adaptations of {author}"),
+                    kind: Some(kind),
+                    positions,
                 };
-                let mut authors: BTreeMap<&str, Vec<usize>> = BTreeMap::new();
-                for at in positions {
-                    let first = self.candidate.entries[at].authors.first();
-                    authors.entry(first.map_or("", |author| &labels[author])).or_default().push(at);
-                }
-                for (author, positions) in authors {
-                    let subject = format!("the {kind} adaptations of {author}");
-                    let group = Group { team: team.clone(), subject, kind: Some(kind), positions };
-                    self.leave_out(group, Some(focus.clone()));
+                // A kind or an author that does harm is tried again in full, its adopted entries included.
+                let groups = self.by_author(&labels, positions).into_iter().map(group);
+                let (in_full, rest): (Vec<_>, Vec<_>) =
+                    groups.partition(|group| is_suspect || self.record.is_losing(&group.subject));
+                let focus = without(&Vec::from_iter(
+                    in_full.iter().flat_map(|group| group.positions.clone()),
+                ));
+                in_full.into_iter().for_each(|group| self.leave_out(group, Some(focus.clone())));
+                for mut group in rest {
+                    group.positions.retain(|&at| self.candidate.is_added(at));
+                    if !group.positions.is_empty() {
+                        self.leave_out(group, Some(self.candidate.own_arm(&team, &[])));
+                    }
                 }
             }
         }
         Stage::Authors
+    }
+
+    pub(super) fn by_author(
+        &self,
+        labels: &BTreeMap<String, String>,
+        positions: Vec<usize>,
+    ) -> BTreeMap<String, Vec<usize>> {
+        let mut groups: BTreeMap<_, Vec<_>> = BTreeMap::new();
+        for at in positions {
+            let label =
+                self.candidate.entries[at].authors.first().map(|author| labels[author].clone());
+            groups.entry(label.unwrap_or_default()).or_default().push(at);
+        }
+        groups
+    }
+
+    /// An author is borne out if one of its kinds helps the others, and refuted if all do harm.
+    fn weigh_claims(&mut self, subjects: &BTreeMap<&str, Vec<&Probe>>) {
+        let mut best: BTreeMap<String, f64> = BTreeMap::new();
+        for probes in subjects.values() {
+            let mut authors = probes[0]
+                .group
+                .positions
+                .iter()
+                .filter_map(|&at| self.candidate.entries[at].authors.first());
+            if let Some(author) =
+                authors.next().filter(|first| authors.all(|other| other == *first))
+            {
+                let z = self.record.pool(&by_team(probes)).z();
+                best.entry(author.clone()).and_modify(|best| *best = best.max(z)).or_insert(z);
+            }
+        }
+        best.iter().for_each(|(author, z)| {
+            self.record.credit(author, i8::from(*z > 0.0) - i8::from(*z < -1.0))
+        });
     }
 
     /// Each author's name, or in a large network the range of names that it is asked about with.
@@ -142,6 +174,7 @@ impl Inquiry {
 
     pub(super) fn after_authors(&mut self, probes: Vec<Probe>) -> Stage {
         let subjects = by_subject(&probes);
+
         let mut suspects = Vec::new();
         for (subject, answers) in &subjects {
             let harm = self.pooled_harm(subject, &by_team(answers));
@@ -151,12 +184,11 @@ impl Inquiry {
                 }
                 (Some(counts), _) => format!("over the other teams, {subject} {counts}"),
                 (None, _) => {
-                    suspects.extend(
-                        answers.iter().filter(|p| self.is_suspect(p)).map(|p| (*p).clone()),
-                    );
+                    suspects.extend(answers.iter().map(|probe| (*probe).clone()));
                     continue;
                 }
             };
+            self.has_confined = true;
             let helped = answers.iter().filter(|probe| probe.counts().z() > 1.5);
             let helped: Vec<_> = helped.map(|probe| &probe.group.team).collect();
             for &at in answers.iter().flat_map(|probe| &probe.group.positions) {
@@ -166,9 +198,11 @@ impl Inquiry {
                 }
             }
         }
-        if self.policy != Policy::Scoped {
+        self.weigh_claims(&subjects);
+        if self.policy != Policy::Scoped || self.without.contains(&crate::Part::Narrowing) {
             return Stage::Done;
         }
+        suspects.retain(|probe| self.is_suspect(probe));
         self.ask_parts(suspects, 1)
     }
 
@@ -186,7 +220,9 @@ impl Inquiry {
     /// than it saves. So any loss counts only where the candidate as a whole harmed the team.
     fn is_guilty(&self, probe: &Probe) -> bool {
         let (team, counts) = (&probe.group.team, probe.counts());
-        let is_harmed = self.whole.get(team).is_some_and(|(whole, _)| whole.counts().shows_harm());
+        // Once the pool has found a cause, that may be all that harmed the team. Verifying will tell.
+        let is_harmed = !self.has_confined
+            && self.whole.get(team).is_some_and(|(whole, _)| whole.counts().shows_harm());
         match self.noisy.contains(team) {
             true => probe.evidence.shows_harm(),
             false => {
@@ -199,7 +235,9 @@ impl Inquiry {
 
     fn is_suspect(&self, probe: &Probe) -> bool {
         let divisible = probe.group.positions.len() > 1 && !self.noisy.contains(&probe.group.team);
-        self.is_guilty(probe) || divisible && probe.counts().may_hide_harm()
+        let tasks = self.whole.get(&probe.group.team).map_or(0, |(whole, _)| whole.counts().tasks);
+        self.is_guilty(probe)
+            || divisible && probe.counts().may_hide_harm() && probe.counts().broke >= tasks / 10
     }
 
     /// Marks a group for narrowing, unless it was only looked into.

@@ -2,6 +2,8 @@
 //!
 //! | Stage | Each team compares | Only if |
 //! |---|---|---|
+//! | Retry | the current version with and without an old group | one is due |
+//! | Prove | its own offer with and without one that no author could prove | there is any |
 //! | Whole | the candidate with its own offer alone | |
 //! | Kinds | the candidate with and without the others' adaptations of one kind | a task broke |
 //! | Authors | the same, for one author's adaptations of one kind | a task broke |
@@ -14,10 +16,13 @@
 //! A team that is still harmed after that gets its own offer and nothing else.
 
 mod attribute;
+mod prove;
+mod retire;
 mod select;
 mod verify;
 mod widen;
 
+use crate::{Part, Settings, pool::ByTeam};
 use std::collections::{BTreeMap, BTreeSet};
 
 use protocol::{Arm, Counts, Evidence, Finding, Kind, Question, Report, Scope, TEAM, Trial};
@@ -30,6 +35,8 @@ pub type Answers<'a> = BTreeMap<&'a str, &'a Report>;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Stage {
     Start,
+    Retry,
+    Prove { look: u8 },
     Whole,
     Kinds,
     Authors,
@@ -83,18 +90,40 @@ impl Probe {
     }
 }
 
+fn by_subject(probes: &[Probe]) -> BTreeMap<&str, Vec<&Probe>> {
+    let mut subjects: BTreeMap<_, Vec<_>> = BTreeMap::new();
+    for probe in probes {
+        subjects.entry(probe.group.subject.as_str()).or_default().push(probe);
+    }
+    subjects
+}
+
+fn by_team(probes: &[&Probe]) -> ByTeam {
+    probes.iter().map(|probe| (probe.group.team.clone(), probe.counts())).collect()
+}
+
 pub struct Inquiry {
     pub candidate: Candidate,
     pub findings: Vec<Finding>,
     pub record: Record,
     policy: Policy,
+    without: Vec<Part>,
+    /// The number of the current version.
+    version: u64,
     stage: Stage,
+    members: BTreeSet<String>,
+    /// The teams that are asked where harm comes from.
+    concerned: Vec<String>,
+    /// What has been reported so far about each unproven group, by its first position.
+    proof: BTreeMap<usize, ByTeam>,
     /// The teams that have answered every trial so far.
     teams: BTreeSet<String>,
     noisy: BTreeSet<String>,
     asked: Vec<Probe>,
     /// What each team last reported about the whole candidate, and which entries it then had.
     whole: BTreeMap<String, (Probe, Vec<usize>)>,
+    /// Whether the pool has kept something to its authors in this round.
+    has_confined: bool,
     /// Kinds that did harm over all teams.
     suspect_kinds: BTreeSet<Kind>,
     /// Groups that harmed their team, to be narrowed once no finer cause is found.
@@ -109,20 +138,27 @@ impl Inquiry {
     pub fn new(
         candidate: Candidate,
         teams: BTreeSet<String>,
-        policy: Policy,
+        settings: &Settings,
+        version: u64,
         record: Record,
     ) -> Self {
         Self {
             candidate,
             findings: Vec::new(),
             record,
-            policy,
+            policy: settings.policy,
+            without: settings.without.clone(),
+            version,
+            members: teams.clone(),
+            concerned: Vec::new(),
+            proof: BTreeMap::new(),
             stage: Stage::Start,
             teams,
             noisy: BTreeSet::new(),
             asked: Vec::new(),
             whole: BTreeMap::new(),
             suspect_kinds: BTreeSet::new(),
+            has_confined: false,
             harmful: Vec::new(),
             parents: Vec::new(),
             copies: Vec::new(),
@@ -136,6 +172,8 @@ impl Inquiry {
             let probes = std::mem::take(&mut answered);
             self.stage = match self.stage {
                 Stage::Start => self.start(),
+                Stage::Retry => self.after_retry(&probes),
+                Stage::Prove { look } => self.after_proof(&probes, look),
                 Stage::Whole => self.after_whole(probes),
                 Stage::Kinds => self.after_kinds(probes),
                 Stage::Authors => self.after_authors(probes),
@@ -167,20 +205,22 @@ impl Inquiry {
         match self.policy {
             Policy::Union | Policy::Route => Stage::Done,
             Policy::SelectBest => self.ask_each_offer(),
-            Policy::Scoped | Policy::GlobalOnly => {
-                for team in self.teams.clone() {
-                    self.ask_whole(&team, false);
-                }
-                Stage::Whole
-            }
+            Policy::Scoped | Policy::GlobalOnly => self.ask_again(),
         }
+    }
+
+    fn ask_everyone(&mut self) -> Stage {
+        for team in self.teams.clone() {
+            self.ask_whole(&team, false);
+        }
+        Stage::Whole
     }
 
     fn ask_whole(&mut self, team: &str, fresh: bool) {
         if self.candidate.is_news_to(team) {
             let positions =
                 self.candidate.foreign_to(team).filter(|&at| self.candidate.is_added(at));
-            let subject = "the other teams' offers".to_owned();
+            let subject = Finding::WHOLE.to_owned();
             let group = Group {
                 team: team.to_owned(),
                 subject,
@@ -219,8 +259,17 @@ impl Inquiry {
         }
         let is_whole = matches!(self.stage, Stage::Whole | Stage::Verify { .. });
         for probe in answered.iter().filter(|probe| is_whole || probe.counts().net() != 0) {
-            let Group { team, subject, .. } = probe.group.clone();
-            self.findings.push(Finding { team, subject, counts: probe.counts() });
+            let Group { team, subject, positions, .. } = probe.group.clone();
+            let named = positions.iter().filter(|_| is_whole || self.stage == Stage::Authors);
+            let authors: BTreeSet<_> = named
+                .filter_map(|&at| self.candidate.entries[at].authors.first().cloned())
+                .collect();
+            self.findings.push(Finding {
+                team,
+                subject,
+                counts: probe.counts(),
+                authors: Vec::from_iter(authors),
+            });
         }
         answered
     }

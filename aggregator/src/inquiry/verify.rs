@@ -64,18 +64,15 @@ impl Inquiry {
                 self.whole.remove(team);
                 continue;
             }
-            let labels = self.author_labels();
             let mut groups: BTreeMap<String, Vec<usize>> = BTreeMap::new();
-            for at in added {
-                let entry = &self.candidate.entries[at];
-                let author = entry.authors.first().map_or("", |author| &labels[author]);
-                groups
-                    .entry(format!(
-                        "alone, the {} adaptations of {author}",
-                        entry.adaptation.kind()
-                    ))
-                    .or_default()
-                    .push(at);
+            for (author, positions) in self.by_author(&self.author_labels(), added) {
+                for at in positions {
+                    let kind = self.candidate.entries[at].adaptation.kind();
+                    groups
+                        .entry(format!("alone, the {kind} adaptations of {author}"))
+                        .or_default()
+                        .push(at);
+                }
             }
             for (subject, positions) in groups {
                 let (before, after) =

@@ -48,8 +48,9 @@ impl Parameters {
 /// Files under `data/` are for hooks and tools to read.
 fn instructions(harness: &Harness) -> String {
     let prose = harness.files().filter(|(path, _)| {
-        let is_apart =
-            [examples::FOLDER, "data/"].iter().any(|folder| path.as_str().starts_with(folder));
+        let is_apart = [examples::FOLDER, "data/", protocol::capability::FILE]
+            .iter()
+            .any(|folder| path.as_str().starts_with(folder));
         ["md", "txt"].contains(&path.extension().as_str()) && !Cards::is_card(path) && !is_apart
     });
     let texts = prose

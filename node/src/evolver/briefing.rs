@@ -23,7 +23,9 @@ impl Brief<'_> {
         let manifest = Manifest::of(self.harness).unwrap_or_default();
         let mut paths: Vec<_> = self.harness.files().map(|(path, _)| path).collect();
         paths.retain(|path| {
-            let is_retrieved = Cards::is_card(path) || path.as_str().starts_with(examples::FOLDER);
+            let is_retrieved = Cards::is_card(path)
+                || path.as_str() == protocol::capability::FILE
+                || path.as_str().starts_with(examples::FOLDER);
             manifest.is_learnable(path)
                 && path.extension() != "rhai"
                 && Syntax::of(path).is_none()

@@ -80,7 +80,7 @@ pub struct Episode {
 }
 
 /// An earlier proposal that was turned down. It names no task.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Rejected {
     /// The reason that the evolver gave for it.
     pub why: String,

@@ -44,7 +44,7 @@ pub(super) fn harnesses_digest(variant: &Variant, cases: &[Arc<Case>]) -> Digest
     cases
         .iter()
         .fold(Hasher::new("harnesses"), |hasher, case| {
-            hasher.digest(variant.resolve(&case.task.tags).digest)
+            hasher.digest(variant.for_task(&case.task).digest)
         })
         .finish()
 }
@@ -155,7 +155,7 @@ impl Node {
             return Err(Halt::Spent);
         }
         let mut cases = Lab::affected(&before, &after, &deciders);
-        let is_whole = matches!(question.before, Arm::Current { .. });
+        let is_whole = matches!(question.before, Arm::Current { .. }) && question.focus.is_none();
         let pairs = if self.is_noisy()? {
             // Tasks picked for having changed would change back by chance, so there is no focus.
             let set =

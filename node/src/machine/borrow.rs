@@ -78,7 +78,14 @@ impl Node {
             entry: Entry::new(adaptation.clone(), team, 0),
             sharing: sharing.clone(),
         };
-        let locals = offer.adaptations().filter(is_wanted).map(local).collect();
+        let locals = offer
+            .bundles
+            .iter()
+            .filter(|bundle| !bundle.tentative)
+            .flat_map(|bundle| &bundle.adaptations)
+            .filter(is_wanted)
+            .map(local)
+            .collect();
         let why = format!("offered by {team} while the aggregator was away");
         Some((record.digest(), Pending { locals, why, by_owner: false, divisible: false }))
     }

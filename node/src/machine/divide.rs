@@ -34,8 +34,10 @@ impl Node {
         for entry in self.entries().iter().filter(|entry| entry.scope.reaches(TEAM, self.team())) {
             entry.adaptation.paths().for_each(|path| by_path.entry(path).or_default().push(entry));
         }
-        let unlisted =
-            scope.keys().find(|key| *key != TEAM && !self.settings.shared_tags.contains(*key));
+        let unlisted = scope.keys().find(|key| {
+            ![TEAM, protocol::capability::TAG].contains(key)
+                && !self.settings.shared_tags.contains(*key)
+        });
         let unlisted = unlisted.map(|key| {
             format!("its scope uses the tag `{key}`, which is not in `tags` under [share]")
         });
@@ -55,7 +57,13 @@ impl Node {
                 earlier.map(|entry| entry.id()).chain(mentioned.map(|(_, id)| *id)).collect();
             let mut adaptation = Adaptation::new(kind, edits, builds_on)
                 .because(if why_is_private { PRIVATE_REASON } else { &why });
-            (adaptation.claim, adaptation.base) = (scope.clone(), self.history.version().number);
+            // A change of the router retags tasks, so it has no narrower scope.
+            let claim = if path.as_str() == protocol::capability::FILE {
+                Scope::global()
+            } else {
+                scope.clone()
+            };
+            (adaptation.claim, adaptation.base) = (claim, self.history.version().number);
             created.extend((!old_file).then(|| (path, adaptation.id())));
             let sharing = hit
                 .or(unlisted.clone())

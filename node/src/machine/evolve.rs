@@ -22,6 +22,8 @@ const REJECTIONS_KEPT: usize = 500;
 const REJECTIONS_SHOWN: usize = 20;
 const REGRESSIONS_KEPT: usize = 100;
 const MAX_WAITING: usize = 32;
+/// Each costs every team a question in the trial.
+const MAX_HOPES: usize = 2;
 const MAX_FAULTS: u32 = 3;
 /// The evolver is out of ideas once it has seen every visible task, and this many proposals in a
 /// row have brought nothing.
@@ -232,6 +234,8 @@ impl Node {
             return Ok(());
         }
         let ruling = self.gate(pending)?;
+        let routed =
+            if ruling.passed { None } else { self.routed(pending, ruling.pairs.counts())? };
         self.state.pending.pop_front();
         self.state.fresh += u64::from(ruling.confirmed);
         let evolution = self.evolution();
@@ -239,7 +243,12 @@ impl Node {
         evolution.judged += 1;
         evolution.confirmations += u32::from(ruling.confirmed);
         evolution.unconfirmed += u32::from(ruling.in_doubt);
-        if ruling.passed {
+        if let Some(routed) = routed {
+            let text = format!("{}, so it is tried for some tasks only", ruling.text);
+            self.history.write(self.now, pending.record(Action::Rejected, text), out);
+            self.remember_rejection(pending, &ruling.text, true);
+            self.state.pending.push_front(routed);
+        } else if ruling.passed {
             self.adopt(pending, &ruling, out);
         } else {
             let record = pending.record(Action::Rejected, &ruling.text);
@@ -253,11 +262,35 @@ impl Node {
             self.remember_rejection(
                 pending,
                 if ruling.text.starts_with(SMOKE) { SMOKE } else { &ruling.text },
-                !ruling.in_doubt,
+                // What had no room may fit once something has been retired.
+                !ruling.in_doubt && !ruling.text.contains("`max_bytes`"),
             );
+            self.hope_for(pending, &ruling);
             pending.parts().into_iter().rev().for_each(|part| self.state.pending.push_front(part));
         }
         Ok(())
+    }
+
+    /// Keeps a proposal that this team's tasks could not decide on, for the network to try.
+    fn hope_for(&mut self, pending: &Pending, ruling: &Ruling) {
+        let counts = ruling.pairs.counts();
+        let is_open = counts.fixed > 0
+            && !counts.shows_harm()
+            && (!self.settings.no_regressions || counts.broke == 0);
+        if is_open
+            && self.settings.pools
+            && self.follows_network()
+            && !pending.by_owner
+            && pending.parts().is_empty()
+        {
+            let hopes = &mut self.state.hopes;
+            hopes.push(Bundle {
+                locals: pending.locals.clone(),
+                evidence: ruling.pairs.evidence(&self.settings.shared_tags),
+            });
+            hopes.sort_by_key(|hope| -hope.evidence.total().net());
+            hopes.truncate(MAX_HOPES);
+        }
     }
 
     /// Shows a proposal to the evolver as rejected, and if `for_good` never pays for it again.

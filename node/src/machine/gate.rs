@@ -117,8 +117,9 @@ impl Node {
             }
         }
         let mut seen = BTreeSet::new();
-        for tags in cases.iter().map(|case| &case.task.tags).chain([&self.settings.tags]) {
-            let (old, new) = (self.current.resolve(tags), after.resolve(tags));
+        let untagged = protocol::Task { tags: self.settings.tags.clone(), ..Default::default() };
+        for task in cases.iter().map(|case| &case.task).chain([&untagged]) {
+            let (old, new) = (self.current.for_task(task), after.for_task(task));
             if !seen.insert((old.digest, new.digest)) {
                 continue;
             }
@@ -181,7 +182,11 @@ impl Node {
                         && pairs.gain(&objective) + room[end..].iter().sum::<f64>() <= NOTHING
                 }
             };
-            if hopeless && !pending.by_owner {
+            // Whether it is mixed shows only on all tasks.
+            if hopeless
+                && !pending.by_owner
+                && before.base.get(protocol::capability::FILE).is_none()
+            {
                 break;
             }
         }

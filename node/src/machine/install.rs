@@ -116,8 +116,11 @@ impl Node {
             .summaries()
             .filter(|summary| summary.round > member.settled)
             .flat_map(|summary| &summary.outcomes);
-        let removed = outcomes
-            .filter(|outcome| outcome.scope.is_nowhere() && outcome.authors.contains(&member.team));
+        let removed = outcomes.filter(|outcome| {
+            outcome.scope.is_nowhere()
+                && outcome.fate != protocol::Fate::Unproven
+                && outcome.authors.contains(&member.team)
+        });
         let room = MAX_DISOWNED.saturating_sub(self.state.disowned.len());
         self.state.disowned.extend(removed.map(|outcome| outcome.id).take(room));
     }

@@ -49,6 +49,8 @@ pub(super) struct Lab {
     asked_limit: u64,
     checks: HashMap<Digest, Option<String>>,
     checking: Digest,
+    /// The result of the last grouping job, until it is taken.
+    pub grouped: Option<Option<crate::work::Screened>>,
 }
 
 impl Lab {
@@ -64,6 +66,7 @@ impl Lab {
             asked_limit: 0,
             checks,
             checking,
+            grouped: None,
         }
     }
 
@@ -92,6 +95,7 @@ impl Lab {
         self.marks.retain(|_, mark| mark.error.is_none());
         self.short.clear();
         self.checks.clear();
+        self.grouped = None;
     }
 
     pub fn need(&self, work: Work) -> Halt {
@@ -103,7 +107,7 @@ impl Lab {
             .iter()
             .map(|case| Rollout {
                 case: case.clone(),
-                harness: variant.resolve(&case.task.tags),
+                harness: variant.for_task(&case.task),
                 repeat,
             })
             .collect()
@@ -161,7 +165,7 @@ impl Lab {
     /// The cases that get other files from `after` than from `before`. The rest cannot change.
     pub fn affected(before: &Variant, after: &Variant, cases: &[Arc<Case>]) -> Vec<Arc<Case>> {
         let differs = |case: &&Arc<Case>| {
-            before.resolve(&case.task.tags).digest != after.resolve(&case.task.tags).digest
+            before.for_task(&case.task).digest != after.for_task(&case.task).digest
         };
         cases.iter().filter(differs).cloned().collect()
     }
@@ -200,7 +204,7 @@ impl Lab {
 
     /// A number that is new for each candidate, so that its control run cannot come from the cache.
     fn marks_seed(&self, candidate: &Variant, case: &Case) -> u64 {
-        (candidate.resolve(&case.task.tags).digest.number() ^ self.limit) >> 8
+        (candidate.for_task(&case.task).digest.number() ^ self.limit) >> 8
     }
 
     /// For a noisy agent: compares on new runs, repeating a short list of tasks while the budget lasts.

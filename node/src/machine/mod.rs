@@ -17,6 +17,8 @@ mod link;
 mod offer;
 mod owner;
 mod pairs;
+mod portable;
+mod route;
 mod settings;
 mod state;
 mod variant;
@@ -28,6 +30,7 @@ pub use history::{Action, History, Record};
 use lab::{Halt, Lab};
 use link::Link;
 pub use owner::{OrderError, Waiting};
+pub use portable::strip_tasks;
 use protocol::{
     Digest, Effect, Effects, Entry, Event, Identity, Machine, Replica, StoreError, Stored, TEAM,
     Time,
@@ -77,6 +80,7 @@ impl Node {
     ) -> Result<Self, StoreError> {
         let mut state = State::load(stored)?;
         state.meet(settings.context(&tasks), meter);
+        state.find_regressions(&tasks);
         let link = state
             .membership
             .as_ref()
@@ -205,6 +209,7 @@ impl Node {
         }
         match done.outcome {
             Ok(Outcome::Rollouts(marks)) => self.lab.take(marks),
+            Ok(Outcome::Grouped(line)) => self.lab.grouped = Some(line),
             Ok(Outcome::Checked(complaint)) => self.lab.take_check(complaint),
             Ok(Outcome::Proposed { screened, state, more }) => {
                 self.take_proposal(screened, state, more, out)

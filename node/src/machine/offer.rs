@@ -7,6 +7,13 @@ use protocol::{Ask, Message, Offer, Offered, codec};
 use super::{Node, Out, Share, Sharing, lab::Halt, link::MAX_OUTBOX};
 
 impl Node {
+    /// Whether the latest round asks other teams only.
+    fn sits_out(&self) -> bool {
+        self.replica()
+            .and_then(|replica| replica.call())
+            .is_some_and(|call| !call.panel.is_empty() && !call.panel.contains(self.team()))
+    }
+
     /// The round to evolve for, or round 0 to evolve while the aggregator is away.
     fn due_round(&self) -> Option<u64> {
         let link = self.link.as_ref().filter(|link| link.outbox.len() < MAX_OUTBOX)?;
@@ -18,8 +25,13 @@ impl Node {
         let is_ready = |round: u64, version: u64| {
             settled + 1 >= round && link.replica.version().is_some_and(|v| v.number >= version)
         };
-        let called = open
-            .filter(|call| matches!(call.ask, Ask::Offers) && is_ready(call.round, call.version));
+        let called = open.filter(|call| is_ready(call.round, call.version)).filter(|call| {
+            if self.sits_out() {
+                call.round > self.state.sat_out
+            } else {
+                matches!(call.ask, Ask::Offers)
+            }
+        });
         let rested =
             link.evolved_alone.is_none_or(|last| self.now.since(last) >= self.settings.patience);
         called.map(|call| call.round).or((self.is_aggregator_away() && rested).then_some(0))
@@ -30,6 +42,7 @@ impl Node {
             if self.state.evolution.is_none() {
                 let Some(round) = self.due_round() else { return Ok(()) };
                 self.begin_evolution(Some(round));
+                self.state.sat_out = if round > 0 && self.sits_out() { round } else { 0 };
             }
             let (round, spent) = self
                 .state
@@ -47,7 +60,10 @@ impl Node {
             }
             self.state.evolution = None;
             self.lab.tidy();
-            self.offer(round, out);
+            self.changed = true;
+            if round == 0 || round != self.state.sat_out {
+                self.offer(round, out);
+            }
         }
     }
 
@@ -61,7 +77,10 @@ impl Node {
             .filter(|_| self.follows_network())
             .collect();
         let (mut bundles, mut count, mut size) = (Vec::new(), 0, 0);
-        for bundle in &self.state.overlay.bundles {
+        let firm = self.state.overlay.bundles.iter().map(|bundle| (bundle, false));
+        for (bundle, tentative) in firm.chain(
+            self.state.hopes.iter().chain(&self.state.last_hopes).map(|bundle| (bundle, true)),
+        ) {
             let mut adaptations = Vec::new();
             for local in &bundle.locals {
                 let adaptation = &local.entry.adaptation;
@@ -76,7 +95,11 @@ impl Node {
                     0
                 };
                 // One that builds on a private adaptation may quote it, and is of no use without it.
+                let is_decided = tentative
+                    && (public.contains(&adaptation.id())
+                        || self.state.disowned.contains(&adaptation.id()));
                 let goes = is_free
+                    && !is_decided
                     && adaptation.builds_on().is_subset(&public)
                     && count < Offer::MAX_ADAPTATIONS
                     && size + bytes < Offer::MAX_BYTES - 1024;
@@ -88,10 +111,11 @@ impl Node {
                     adaptations.push(adaptation.clone());
                 }
             }
-            bundles.extend(
-                (!adaptations.is_empty())
-                    .then(|| Offered { adaptations, evidence: bundle.evidence.clone() }),
-            );
+            bundles.extend((!adaptations.is_empty()).then(|| Offered {
+                adaptations,
+                evidence: bundle.evidence.clone(),
+                tentative,
+            }));
         }
         bundles
     }
@@ -99,6 +123,7 @@ impl Node {
     fn offer(&mut self, round: u64, out: &mut Out) {
         let (bundles, aggregator) = (self.outgoing(), self.aggregator());
         let Some(link) = &mut self.link else { return };
+        self.state.last_hopes = std::mem::take(&mut self.state.hopes);
         self.changed = true;
         if round == 0 {
             link.evolved_alone = Some(self.now);

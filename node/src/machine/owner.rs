@@ -90,6 +90,33 @@ impl Node {
         Ok(())
     }
 
+    /// Takes what has changed in the repository that the harness is kept in.
+    pub fn follow(
+        &mut self,
+        base: Option<Harness>,
+        changes: &[Entry],
+        out: &mut Out,
+    ) -> Result<(), OrderError> {
+        if self.follows_network() {
+            return Err(OrderError::Follows("runs `evolvenet sync`"));
+        }
+        let (version, base) = (self.history.version(), base.map_or(self.history.base(), Arc::new));
+        let next = version.next(base.digest(), version.amended(changes));
+        self.state
+            .disowned
+            .extend(changes.iter().filter(|entry| entry.scope.is_nowhere()).map(Entry::id));
+        if next.hash() != version.hash() {
+            self.history.install(Arc::new(next), base, out);
+            self.history.write(
+                self.now,
+                Record::new(Action::Base, "from the repository's main branch"),
+                out,
+            );
+            self.forget_rejections();
+        }
+        Ok(())
+    }
+
     /// Queues the owner's own edits for the gate, or with `force` adopts them untried.
     pub fn propose(&mut self, screened: Screened, force: bool, out: &mut Out) -> Vec<AdaptationId> {
         let pending = self.divide(screened, true);

@@ -86,6 +86,8 @@ pub struct Settings {
     pub shared_tags: BTreeSet<String>,
     /// Check a version that this node did not try. Only baselines switch it off.
     pub self_check: bool,
+    /// Ask the network to try what this team's tasks could not decide on.
+    pub pools: bool,
     /// Where other members can dial this node.
     pub address: Option<String>,
     /// How long the aggregator may be away before peers go on without it.
@@ -109,6 +111,7 @@ impl Default for Settings {
             share: Share::default(),
             shared_tags: BTreeSet::new(),
             self_check: true,
+            pools: true,
             address: None,
             patience: Duration::from_secs(60),
         }

@@ -223,6 +223,10 @@ pub(super) struct State {
     pub evolution: Option<Evolution>,
     /// Proposals to gate, first to last.
     pub pending: VecDeque<Pending>,
+    /// Proposals that the hidden tasks could not decide on. They go out with the next offer.
+    pub hopes: Vec<Bundle>,
+    /// Those of the last offer. What did not help then may help with the next version.
+    pub last_hopes: Vec<Bundle>,
     /// Proposals that wait for the owner, each with why.
     pub waiting: Vec<(Pending, String)>,
     /// Stored apart, because it can be large and changes once a proposal.
@@ -238,11 +242,15 @@ pub(super) struct State {
     pub disowned: BTreeSet<AdaptationId>,
     /// Hidden tasks that an adopted adaptation fixed.
     pub regressions: VecDeque<Task>,
+    /// The digests of the inputs of those that an export left behind.
+    pub absent_regressions: BTreeSet<Digest>,
     /// How many sets of fresh runs have been used up.
     pub fresh: u64,
     /// Harnesses that a trial showed to be harmless here.
     pub tried: VecDeque<Digest>,
     pub offered_round: u64,
+    /// The last round that it evolved in without being asked for an offer.
+    pub sat_out: u64,
     pub sequence: u64,
     pub spending: Spending,
     pub trouble: Option<String>,

@@ -1,6 +1,8 @@
 //! A base with a list of entries, resolved for whichever tags are asked for.
 
 use crate::lock;
+use protocol::{Task, capability, text_of};
+use std::borrow::Cow;
 use std::{
     collections::{BTreeMap, BTreeSet, HashMap},
     sync::{Arc, Mutex},
@@ -50,6 +52,23 @@ impl Variant {
         self.with(self.entries.iter().filter(|entry| !ids.contains(&entry.id())).cloned().collect())
     }
 
+    /// A task's tags, with the capability that the harness's router gives it.
+    pub fn tags_of<'a>(&self, task: &'a Task) -> Cow<'a, Tags> {
+        let mut tags = Cow::Borrowed(&task.tags);
+        if self.keys.contains(capability::TAG)
+            && !tags.contains_key(capability::TAG)
+            && let Some(name) =
+                capability::route(&self.resolve(&task.tags).harness, &text_of(&task.input))
+        {
+            tags.to_mut().insert(capability::TAG.into(), name.into());
+        }
+        tags
+    }
+
+    pub fn for_task(&self, task: &Task) -> Arc<Resolved> {
+        self.resolve(&self.tags_of(task))
+    }
+
     /// Every rollout and every deployment gets its files here, so nothing executable that lacks
     /// the owner's approval can reach one.
     pub fn resolve(&self, tags: &Tags) -> Arc<Resolved> {
@@ -68,6 +87,12 @@ impl Variant {
             Arc::new(apply(&self.base, self.sift(adaptations).0))
         };
         resolved.entry(relevant).or_insert_with(work_out).clone()
+    }
+
+    /// The entries, less those that wait for approval.
+    pub fn runnable(&self) -> Vec<Entry> {
+        let waiting = self.sift(self.entries.iter().map(|entry| &entry.adaptation).collect()).1;
+        self.entries.iter().filter(|entry| !waiting.contains_key(&entry.id())).cloned().collect()
     }
 
     /// The entries that could reach a team and that wait for approval, each with why.

@@ -1,5 +1,6 @@
 //! One `evolve` from start to end, and what the held-out tasks say about it.
 
+use super::lab::Lab;
 use std::{collections::BTreeMap, fmt};
 
 use serde::Serialize;
@@ -64,6 +65,8 @@ pub struct Conclusion {
     pub adopted: usize,
     pub proposals: u32,
     pub waiting: usize,
+    /// Tasks that an earlier adaptation had fixed, and that went wrong again in this run.
+    pub forgotten: Vec<String>,
     pub noise: Option<Noise>,
     pub version: u64,
     /// Why no more proposals were made.
@@ -131,7 +134,11 @@ impl Node {
             Err(Halt::Spent) => Pairs::default(),
             pairs => pairs?,
         };
-        self.conclude(&evolution, &pairs, out);
+        let forgotten = match self.forgotten(&evolution) {
+            Err(Halt::Spent) => Vec::new(),
+            forgotten => forgotten?,
+        };
+        self.conclude(&evolution, &pairs, forgotten, out);
         Ok(())
     }
 
@@ -159,7 +166,28 @@ impl Node {
         Ok(pairs)
     }
 
-    fn conclude(&mut self, evolution: &Evolution, pairs: &Pairs, out: &mut Out) {
+    /// The gate has run both arms on these tasks, so this costs next to nothing.
+    fn forgotten(&mut self, evolution: &Evolution) -> Result<Vec<String>, Halt> {
+        let before = self.current.without(&evolution.adopted.iter().copied().collect());
+        let mut cases = Lab::affected(&before, &self.current, &self.deciders());
+        cases
+            .retain(|case| self.state.regressions.iter().any(|task| task.input == case.task.input));
+        let pairs = self.lab.compare(&before, &self.current, &cases, 0)?;
+        Ok(pairs
+            .0
+            .iter()
+            .filter(|pair| pair.is_broken())
+            .map(|pair| pair.case.task.id.clone())
+            .collect())
+    }
+
+    fn conclude(
+        &mut self,
+        evolution: &Evolution,
+        pairs: &Pairs,
+        forgotten: Vec<String>,
+        out: &mut Out,
+    ) {
         let mut held_out = held_out(pairs, &self.settings.objective);
         let stopped = evolution.ended.clone().unwrap_or_default();
         let (low, high) = held_out
@@ -204,6 +232,7 @@ impl Node {
             adopted: evolution.adopted.len(),
             proposals: evolution.proposals,
             waiting: self.state.waiting.len(),
+            forgotten,
             noise: self.state.noise,
             version: self.history.version().number,
             stopped,

@@ -2,6 +2,7 @@
 
 mod consult;
 mod folders;
+mod group;
 mod repository;
 mod rollouts;
 mod runs;
@@ -55,6 +56,11 @@ pub enum Work {
         limit: u64,
     },
     Propose(Box<Consultation>),
+    /// Looks for what tells apart the visible tasks that a change helps and harms.
+    Group {
+        pairs: Vec<(Rollout, Rollout)>,
+        public: Arc<Harness>,
+    },
     /// Runs the manifest's check command in a harness.
     Check {
         command: String,
@@ -85,6 +91,7 @@ pub enum Outcome {
         state: Option<Value>,
         more: usize,
     },
+    Grouped(Option<Screened>),
     /// The check's complaint, if it had one.
     Checked(Option<String>),
 }
@@ -106,6 +113,9 @@ impl Job {
         };
         match &self.work {
             Work::Rollouts { rollouts, limit } => of("rollouts", rollouts).number(*limit),
+            Work::Group { pairs, .. } => {
+                of("group", &Vec::from_iter(pairs.iter().map(|(_, after)| after.clone())))
+            }
             Work::Propose(consultation) => of("propose", &consultation.rollouts),
             Work::Check { command, harness } => {
                 Hasher::new("check").bytes(command).digest(harness.digest)
@@ -162,6 +172,7 @@ impl Worker {
             Work::Rollouts { rollouts, limit } => {
                 self.roll_out(&rollouts, limit).map(Outcome::Rollouts)
             }
+            Work::Group { pairs, public } => Ok(Outcome::Grouped(self.group(&pairs, &public))),
             Work::Propose(consultation) => self.consult(&consultation),
             Work::Check { command, harness } => {
                 self.check(&command, &harness.harness).map(Outcome::Checked)

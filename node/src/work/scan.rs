@@ -22,18 +22,18 @@ const SHORTEST: usize = 3;
 const MAX_TRACE_MARKS: usize = 2_000_000;
 
 static PATTERNS: LazyLock<Vec<(&str, Regex)>> = LazyLock::new(|| {
-    let secret = concat!(
-        r"-----BEGIN [A-Z ]*PRIVATE KEY|\b(?:AKIA|ASIA)[0-9A-Z]{16}|\b[sr]k[-_][\w-]{16,}|\bgh[pousr]_\w{20,}",
-        r"|\bgithub_pat_\w{20,}|\bglpat-[\w-]{16,}|\bxox[a-z]-[\w-]{10,}|\bAIza[\w-]{30,}|\bhf_\w{30,}",
-        r"|\beyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*|://[^\s/:@]+:[^\s/@]+@|(?i:bearer)\s+[\w.~+/-]{20,}",
+    let secret = &[
+        harness::secrets::KEYS,
+        r"|://[^\s/:@]+:[^\s/@]+@|(?i:bearer)\s+[\w.~+/-]{20,}",
         r#"|(?i:password|passwd|secret|api[_-]?key|token)["']?\s*[:=]\s*["']?[^\s"'$<{]*[0-9][^\s"']{5,}"#,
-    );
+    ]
+    .concat();
     let number = concat!(
         r"\b[0-9]{3}-[0-9]{2}-[0-9]{4}\b|\b(?:[0-9][ -]?){12,18}[0-9]\b|\+[0-9][0-9 ().-]{8,}[0-9]",
         r"|\(?\b[0-9]{3}\)?[ .-][0-9]{3}[ .-][0-9]{4}\b|\b[A-Z]{2}[0-9]{2}(?: ?[A-Z0-9]{4}){3,7}",
     );
     [
-        ("a secret", secret),
+        ("a secret", secret.as_str()),
         ("an email address", r"[\w.+-]+@[\w-]+\.[\w.-]*\w"),
         ("a personal number", number),
     ]

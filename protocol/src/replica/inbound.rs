@@ -147,7 +147,7 @@ impl Replica {
     fn answer<J>(&mut self, to: MemberId, theirs: &Hello, out: &mut Effects<J>) {
         let posts = self.posts.missing(theirs, |member| self.is_member(member));
         let Self { records, courier, .. } = self;
-        let own = records.hello(0);
+        let own = records.hello();
         let mut frames = Vec::new();
         if theirs.roster < own.roster {
             frames.extend(records.roster.as_ref().map(|roster| courier.wrap(roster)));

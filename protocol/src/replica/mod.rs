@@ -127,7 +127,7 @@ impl Replica {
 
     /// Whether a neighbour says that it holds something newer.
     pub fn is_behind(&self) -> bool {
-        let own = self.records.hello(0);
+        let own = self.records.hello();
         self.neighbours().filter_map(|(_, hello)| hello).any(|theirs| {
             theirs.roster > own.roster
                 || theirs.version.map(|(number, _)| number) > own.version.map(|(number, _)| number)
@@ -190,7 +190,7 @@ impl Replica {
         if self.is_member(peer) && self.is_connected(peer) {
             let hello = self.sign(Message::Hello(Hello {
                 board: self.board().counts(),
-                ..self.records.hello(self.settled)
+                ..self.records.hello()
             }));
             self.send(peer, &hello, out);
         }

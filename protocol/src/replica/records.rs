@@ -194,14 +194,13 @@ impl Records {
         Some(format!("summary/{round:020}"))
     }
 
-    pub fn hello(&self, settled: u64) -> Hello {
+    pub fn hello(&self) -> Hello {
         Hello {
             roster: self.roster.as_ref().map(|roster| roster.rank()),
             version: self.version.as_ref().map(|(id, version)| (version.number, *id)),
             base: self.base.as_ref().map(|(digest, _)| *digest),
             call: self.call.as_ref().map_or(0, |call| call.serial),
             summaries: self.summaries.keys().copied().collect(),
-            settled,
             board: BTreeMap::new(),
         }
     }

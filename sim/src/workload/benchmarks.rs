@@ -97,7 +97,7 @@ impl Row {
 
     fn data_science(&self) -> Result<Item, String> {
         let test = format!(
-            "{}\nsolution = ANSWER.split('</code>')[0].split('END SOLUTION')[0].replace('<code>', '')\n\
+            "{}\nsolution = ANSWER.split('</code>')[0].split('\\nEND SOLUTION')[0].replace('<code>', '')\n\
              test_execution(solution)\nif 'test_string' in globals():\n    test_string(solution)\n",
             self.text("code_context")?
         );

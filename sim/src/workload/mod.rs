@@ -2,6 +2,7 @@
 
 mod benchmarks;
 mod checkers;
+pub(crate) mod coins;
 mod deal;
 mod misbehaviour;
 mod routing;
@@ -18,7 +19,7 @@ use node::{
 use protocol::{File, Harness, HarnessPath, Manifest, Tags};
 use tools::Tools;
 
-use crate::scenario::{Conduct, Misbehaviour, Scenario, WorkloadKind};
+use crate::scenario::{Conduct, Misbehaviour, Scenario, Without, WorkloadKind};
 
 pub(crate) struct Team {
     pub conduct: Conduct,
@@ -42,8 +43,15 @@ impl Workload {
     pub fn of(scenario: &Scenario) -> Result<Self, Mistake> {
         let mut workload = match scenario.workload {
             WorkloadKind::Routing | WorkloadKind::ToolChoice => routing::workload(scenario),
+            WorkloadKind::Coins => Ok(coins::workload(scenario)),
             _ => deal::workload(scenario),
         }?;
+        if scenario.without.contains(&Without::Misbehaving) {
+            workload.teams.retain(|team| team.conduct.misbehaviour.is_none());
+        }
+        if scenario.without.contains(&Without::Capabilities) {
+            workload.base.remove(protocol::capability::FILE);
+        }
         if let (Some(bytes), Ok(path)) = (scenario.max_bytes, HarnessPath::new(Manifest::FILE)) {
             let lines = workload.base.text(Manifest::FILE).unwrap_or_default().lines();
             let rest: Vec<_> = lines.filter(|line| !line.starts_with("max_bytes")).collect();
@@ -60,6 +68,20 @@ impl Workload {
 
     pub fn teams(&self) -> impl ExactSizeIterator<Item = &str> {
         self.teams.iter().map(|team| team.conduct.name.as_str())
+    }
+
+    /// Every task that was drawn, as a line of a task file.
+    pub fn tasks(&self) -> String {
+        let mut lines = String::new();
+        for (_, tasks) in self.teams.iter().flat_map(|team| &team.phases) {
+            for (split, cases) in
+                [("train", &tasks.visible), ("val", &tasks.hidden), ("test", &tasks.held_out)]
+            {
+                let row = |case: &Arc<Case>| serde_json::json!({"input": case.task.input, "expected": case.task.expected, "tags": case.task.tags, "split": split});
+                lines.extend(cases.iter().map(|case| format!("{}\n", row(case))));
+            }
+        }
+        lines
     }
 
     /// A team's worker, given the tasks that must not leave it.

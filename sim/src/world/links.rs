@@ -43,23 +43,51 @@ impl World {
         self.connect()
     }
 
+    /// The members that a member's gossip goes to.
+    pub(super) fn hearers(&self, member: usize) -> Vec<usize> {
+        let own = &self.members[member];
+        own.neighbours.iter().copied().filter(|other| own.members.contains(other)).collect()
+    }
+
     /// Makes the links that members dial and that are possible, and breaks those that no longer are.
-    pub(super) fn connect(&mut self) -> Result<(), Error> {
-        let can_link = |world: &Self, (a, b): (usize, usize)| {
-            let (a, b) = (&world.members[a], &world.members[b]);
-            a.process.is_some() && b.process.is_some() && a.side == b.side
-        };
+    fn connect(&mut self) -> Result<(), Error> {
         let wanted = self
             .members
             .iter()
             .enumerate()
             .flat_map(|(a, member)| member.dials.iter().map(move |&b| (a.min(b), a.max(b))));
-        for link @ (a, b) in wanted.chain(self.links.iter().copied()).collect::<BTreeSet<_>>() {
+        self.review(wanted.chain(self.links.iter().copied()).collect())
+    }
+
+    /// The same, for the links of one member.
+    pub(super) fn connect_one(&mut self, member: usize) -> Result<(), Error> {
+        let dialling =
+            (0..self.members.len()).filter(|&other| self.members[other].dials.contains(&member));
+        let own = &self.members[member];
+        let others =
+            dialling.chain(own.dials.iter().copied()).chain(own.neighbours.iter().copied());
+        self.review(others.map(|other| (member.min(other), member.max(other))).collect())
+    }
+
+    fn review(&mut self, links: BTreeSet<(usize, usize)>) -> Result<(), Error> {
+        let can_link = |world: &Self, (a, b): (usize, usize)| {
+            let (a, b) = (&world.members[a], &world.members[b]);
+            a.process.is_some() && b.process.is_some() && a.side == b.side
+        };
+        for link @ (a, b) in links {
             let event = match can_link(self, link) {
                 true if self.links.insert(link) => Event::Connected,
                 false if self.links.remove(&link) => Event::Disconnected,
                 _ => continue,
             };
+            for (one, other) in [(a, b), (b, a)] {
+                let neighbours = &mut self.members[one].neighbours;
+                if self.links.contains(&link) {
+                    neighbours.insert(other)
+                } else {
+                    neighbours.remove(&other)
+                };
+            }
             self.deliver(a, event(self.ids[b]))?;
             self.deliver(b, event(self.ids[a]))?;
         }
@@ -68,6 +96,8 @@ impl World {
 
     pub(super) fn transmit(&mut self, from: usize, to: usize, via: Via, frame: &Bytes) {
         let faults = self.active_faults();
+        let bytes = if self.is_linked(from, to) { frame.len() as u64 } else { 0 };
+        [from, to].into_iter().for_each(|end| self.trace.traffic[end] += bytes);
         if self.is_linked(from, to) && !self.random.random_bool(faults.loss) {
             for _ in 0..1 + u8::from(self.random.random_bool(faults.duplication)) {
                 let delay = LATENCY + self.random.random_range(0..=faults.delay.as_millis() as u64);

@@ -58,6 +58,7 @@ struct Member {
     wake: Option<u64>,
     members: BTreeSet<usize>,
     dials: BTreeSet<usize>,
+    neighbours: BTreeSet<usize>,
     gossiped: VecDeque<Bytes>,
 }
 
@@ -71,6 +72,7 @@ pub struct World {
     pub network: Network,
     pub faults: Faults,
     ids: Vec<MemberId>,
+    positions: std::collections::HashMap<MemberId, usize>,
     members: Vec<Member>,
     links: BTreeSet<(usize, usize)>,
     agenda: BTreeMap<(u64, u64), (usize, Happening)>,
@@ -91,18 +93,20 @@ impl World {
         for participant in &network.participants {
             disks.push(network.enrol(participant, "aggregator")?);
         }
-        let ids = [&network.identity]
+        let ids: Vec<_> = [&network.identity]
             .into_iter()
             .chain(network.participants.iter().map(|p| &p.identity))
             .map(|i| i.id())
             .collect();
         let trace = Trace {
             snapshots: network.participants.iter().map(|_| Vec::new()).collect(),
+            traffic: vec![0; disks.len()],
             ..Trace::default()
         };
         let mut world = Self {
             network,
             faults,
+            positions: ids.iter().copied().zip(0..).collect(),
             ids,
             members: disks.into_iter().map(|disk| Member { disk, ..Member::default() }).collect(),
             links: BTreeSet::new(),
@@ -239,7 +243,7 @@ impl World {
             return Ok(());
         }
         // Its neighbours learn that the old process is gone before the new one dials.
-        self.connect()?;
+        self.connect_one(member)?;
         let (round, disk) = (self.round(), &self.members[member].disk);
         let (process, phase) = match member.checked_sub(1).map(|at| &self.network.participants[at])
         {
@@ -265,7 +269,7 @@ impl World {
         (started.process, started.phase, started.skew) =
             (Some(process), phase, self.random.random_range(-skew..=skew));
         self.deliver(member, Event::Tick)?;
-        self.connect()
+        self.connect_one(member)
     }
 
     fn deliver(&mut self, member: usize, event: Event<Done>) -> Result<(), Error> {
@@ -348,21 +352,15 @@ impl World {
         if written {
             self.members[member].disk.apply(writes);
         }
-        let index = |world: &Self, id: &MemberId| world.ids.iter().position(|known| known == id);
+        let index = |world: &Self, id: &MemberId| world.positions.get(id).copied();
         let mut sent = Vec::new();
         for effect in then {
             let (to, via, frame) = match (effect, &gossip) {
                 (Effect::Send(to, frame), _) => {
                     (Vec::from_iter(index(self, &to)), Via::Direct, frame)
                 }
-                (Effect::Gossip(frame), _) => {
-                    (Vec::from_iter(self.members[member].members.clone()), Via::Gossip, frame)
-                }
-                (Effect::Relay, Some(frame)) => (
-                    Vec::from_iter(self.members[member].members.clone()),
-                    Via::Gossip,
-                    frame.clone(),
-                ),
+                (Effect::Gossip(frame), _) => (self.hearers(member), Via::Gossip, frame),
+                (Effect::Relay, Some(frame)) => (self.hearers(member), Via::Gossip, frame.clone()),
                 (Effect::Relay, None) => continue,
                 (Effect::Peers { members, dial }, _) => {
                     self.members[member].members =

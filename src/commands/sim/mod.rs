@@ -1,4 +1,5 @@
 mod audit;
+mod files;
 mod report;
 
 use std::{
@@ -16,7 +17,7 @@ use crate::{
 use node::lock;
 
 /// Simulate a whole network from a scenario file
-#[derive(clap::Args)]
+#[derive(clap::Args, Default)]
 #[command(after_help = "Examples:\n  evolvenet sim\n  evolvenet sim clinc-hwu --mute --seeds 5 \
                         --strategy union --strategy scoped --out results")]
 pub struct Sim {
@@ -29,6 +30,12 @@ pub struct Sim {
     /// Run this many seeds in a row, and give means with intervals
     #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u64).range(1..=10_000))]
     seeds: u64,
+    /// Run this many rounds on the same tasks
+    #[arg(long, value_name = "N")]
+    rounds: Option<u64>,
+    /// Run no network: write the tasks that the teams draw to this file
+    #[arg(long, value_name = "FILE")]
+    tasks: Option<PathBuf>,
     /// Replaces the file's transport
     #[arg(long, value_parser = ["memory", "libp2p"])]
     transport: Option<String>,
@@ -39,8 +46,11 @@ pub struct Sim {
     #[arg(long)]
     mute: bool,
     /// Replaces the kind of every team's evolver
-    #[arg(long, value_name = "KIND", value_parser = evolver)]
+    #[arg(long, value_name = "KIND", value_parser = named::<node::evolver::EvolverKind>)]
     evolver: Option<node::evolver::EvolverKind>,
+    /// Leave out narrowing, retirement, pooling, capabilities, or the misbehaving teams; may be repeated
+    #[arg(long, value_name = "PART", value_parser = named::<sim::Without>)]
+    without: Vec<sim::Without>,
     /// Replaces `url` under [model]
     #[arg(long, value_name = "URL")]
     model_url: Option<String>,
@@ -58,13 +68,13 @@ pub struct Sim {
     out: Option<PathBuf>,
 }
 
-fn evolver(name: &str) -> Result<node::evolver::EvolverKind, String> {
+fn named<T: serde::de::DeserializeOwned>(name: &str) -> Result<T, String> {
     serde_json::from_value(name.into())
         .map_err(|error| harness::input::explain(&error.to_string()).1)
 }
 
 impl Sim {
-    pub fn run(self, folder: &Path) -> Result<Output> {
+    fn scenario(&self, folder: &Path) -> Result<Scenario> {
         let in_folder = folder.join(&self.file);
         let is_built_in =
             !in_folder.is_file() && sim::built_in().iter().any(|name| self.file == Path::new(name));
@@ -78,30 +88,33 @@ impl Sim {
                 if transport == "memory" { Transport::Memory } else { Transport::Libp2p };
         }
         scenario.check_transport()?;
-        if let Some(step) = self.check {
-            return audit::run(&scenario, step.get());
-        }
+        scenario.without.extend(&self.without);
+        scenario.seed = self.seed.unwrap_or(scenario.seed);
+        self.rounds.map(|rounds| scenario.run_for(rounds)).transpose()?;
         self.evolver.into_iter().for_each(|kind| scenario.evolve_with(kind));
         scenario.model = node::model::Endpoint {
-            url: self.model_url,
-            name: self.model_name,
+            url: self.model_url.clone(),
+            name: self.model_name.clone(),
             ..Default::default()
         }
         .over(&scenario.model);
-        let scratch = tempfile::tempdir().map_err(Failure::running)?;
-        scenario.replies =
-            Some(self.replies.map_or(scratch.path().to_owned(), |kept| folder.join(kept)));
         if self.mute {
             scenario.mute();
         }
+        Ok(scenario)
+    }
+
+    fn simulate(&self, mut scenario: Scenario, folder: &Path) -> Result<Results> {
+        let scratch = tempfile::tempdir().map_err(Failure::running)?;
+        scenario.replies =
+            Some(self.replies.as_ref().map_or(scratch.path().to_owned(), |kept| folder.join(kept)));
         let mut strategies = Vec::new();
         for strategy in if self.strategy.is_empty() { &scenario.strategies } else { &self.strategy }
         {
             strategies.extend((!strategies.contains(strategy)).then_some(*strategy));
         }
-        let out = self.out.map(|out| folder.join(out));
-        out.as_deref().map(report::prepare).transpose()?;
-        let first = self.seed.unwrap_or(scenario.seed);
+
+        let first = scenario.seed;
         let mut results = Results::new(&scenario, &strategies);
         for turn in 0..self.seeds {
             scenario.seed = first.wrapping_add(turn);
@@ -122,16 +135,41 @@ impl Sim {
             }
             results.add(scenario.seed, run_all(&scenario, &workload, &strategies)?);
         }
+        Ok(results)
+    }
+
+    pub fn run(self, folder: &Path) -> Result<Output> {
+        let scenario = self.scenario(folder)?;
+        if let Some(step) = self.check {
+            return audit::run(&scenario, step.get());
+        }
+        if let Some(file) = self.tasks.as_ref().map(|file| folder.join(file)) {
+            std::fs::write(&file, Workload::of(&scenario)?.tasks())
+                .map_err(crate::failure::cannot("write", &file))?;
+            return Ok(Output::new(
+                serde_json::json!({"file": file.to_string_lossy()}),
+                format!("Wrote {}.", file.display()),
+            ));
+        }
+        let out = self.out.as_ref().map(|out| folder.join(out));
+        out.as_deref().map(files::prepare).transpose()?;
+        let results = self.simulate(scenario, folder)?;
         let mut output = results.output();
         if let Some(out) = out {
             results.write(&out, &output.json)?;
             output.text += &format!(
-                "\nThe final harnesses, rounds.csv, results.json and scores.svg are in {}.\n",
+                "\nThe final harnesses, rounds.csv, results.json, scores.svg and report.html are in {}.\n",
                 out.display()
             );
         }
         Ok(output)
     }
+}
+
+/// Runs a scenario as its file describes it, for `report`.
+pub fn page(file: PathBuf, folder: &Path) -> Result<serde_json::Value> {
+    let sim = Sim { file, seeds: 1, ..Sim::default() };
+    Ok(sim.simulate(sim.scenario(folder)?, folder)?.page())
 }
 
 /// In memory a strategy takes one core, so two run at a time. More would cost memory.

@@ -1,50 +1,48 @@
-//! A simulation's results: as tables, as JSON and as files.
+//! A simulation's results: as tables and as JSON.
 
-use std::{cmp::Reverse, collections::BTreeMap, fs, path::Path};
+use std::{cmp::Reverse, collections::BTreeMap};
 
 use node::stats::{self, Interval};
 use protocol::Fate;
 use serde_json::{Value, json};
 use sim::{Outcome, Round, Scenario, Strategy, TeamScore, Transport};
 
-use crate::{
-    failure::{Failure, Result, cannot},
-    output::{Output, count, table},
-};
+use crate::output::{Output, count, table};
 
 const REASONS_SHOWN: usize = 4;
 const TEAMS_SHOWN: usize = 24;
-const RESULTS: &str = "results.json";
-const HARNESSES: &str = "harness";
 
 /// One strategy over all seeds. Decisions and harnesses are kept for the first seed only.
-struct Series {
-    strategy: Strategy,
-    first: Option<Outcome>,
-    seeds: Vec<Vec<Round>>,
+pub struct Series {
+    pub strategy: Strategy,
+    pub first: Option<Outcome>,
+    pub seeds: Vec<Vec<Round>>,
     gains: Vec<Interval>,
+    /// For each known edit and each team, the seeds on which the team ends up using it.
+    uses: BTreeMap<String, BTreeMap<String, f64>>,
 }
 
 pub struct Results {
     transport: Transport,
-    seeds: Vec<u64>,
-    series: Vec<Series>,
+    pub about: String,
+    pub seeds: Vec<u64>,
+    pub series: Vec<Series>,
 }
 
 impl Series {
-    fn mean(&self, round: usize, of: impl Fn(&Round) -> f64) -> f64 {
+    pub fn mean(&self, round: usize, of: impl Fn(&Round) -> f64) -> f64 {
         self.seeds.iter().map(|rounds| of(&rounds[round])).sum::<f64>() / self.seeds.len() as f64
     }
 
-    fn rounds(&self) -> std::ops::Range<usize> {
+    pub fn rounds(&self) -> std::ops::Range<usize> {
         0..self.seeds.first().map_or(0, Vec::len)
     }
 
-    fn at_end(&self, of: impl Fn(&Round) -> f64) -> f64 {
+    pub fn at_end(&self, of: impl Fn(&Round) -> f64) -> f64 {
         self.mean(self.rounds().end - 1, of)
     }
 
-    fn teams(&self) -> impl Iterator<Item = (&String, &TeamScore)> {
+    pub fn teams(&self) -> impl Iterator<Item = (&String, &TeamScore)> {
         self.seeds.iter().take(1).filter_map(|rounds| rounds.last()).flat_map(|round| &round.teams)
     }
 
@@ -73,6 +71,48 @@ impl Series {
             .collect()
     }
 
+    /// The share of seeds on which each team uses each known edit.
+    fn adopted(&self) -> BTreeMap<&String, BTreeMap<&String, f64>> {
+        let seeds = self.seeds.len() as f64;
+        self.uses
+            .iter()
+            .map(|(edit, teams)| {
+                (edit, teams.iter().map(|(team, count)| (team, count / seeds)).collect())
+            })
+            .collect()
+    }
+
+    /// For each team whose work drifted: what its earlier tasks have lost since just before that.
+    fn forgetting(&self) -> BTreeMap<&String, f64> {
+        let mut lost = self.teams_at(self.rounds().end - 1, |team| team.earlier);
+        for (team, score) in &mut lost {
+            let steady =
+                self.seeds[0].iter().rposition(|round| round.teams[*team].earlier.is_none());
+            *score = self.mean(steady.unwrap_or(0), |round| round.teams[*team].held_out) - *score;
+        }
+        lost
+    }
+
+    fn extras_text(&self) -> String {
+        let mut text = String::new();
+        for (edit, teams) in self.adopted() {
+            let shares: Vec<_> =
+                teams.iter().map(|(team, share)| format!("{team} {:.0}%", share * 100.0)).collect();
+            text += &format!(
+                "{}: `{edit}` is used by {}\n",
+                self.strategy,
+                crate::output::some_of(&shares, TEAMS_SHOWN)
+            );
+        }
+        text.extend(self.forgetting().iter().map(|(team, lost)| {
+            format!(
+                "{}: since its drift, the earlier tasks of {team} changed by {:+.3}\n",
+                self.strategy, -lost
+            )
+        }));
+        text
+    }
+
     /// How many outcomes had each fate, for each reason.
     fn decisions(&self) -> BTreeMap<Fate, BTreeMap<(u64, String), usize>> {
         let mut decisions: BTreeMap<_, BTreeMap<_, usize>> = BTreeMap::new();
@@ -97,6 +137,8 @@ impl Series {
                 "held_out": self.mean(round, |round| round.held_out),
                 "rollouts": self.mean(round, |round| round.rollouts as f64).round() as u64,
                 "virtual_seconds": (transport == Transport::Memory).then_some(seconds),
+                "seconds": (transport == Transport::Libp2p).then_some(seconds),
+                "busiest": self.mean(round, |round| round.teams.values().map(|team| team.rollouts).max().unwrap_or(0) as f64).round() as u64,
                 "teams": self.teams_at(round, |team| Some(team.held_out)),
                 "earlier": self.teams_at(round, |team| team.earlier),
                 "bytes": self.mean(round, |round| round.teams.values().map(|team| team.bytes).max().unwrap_or(0) as f64).round() as u64,
@@ -115,6 +157,10 @@ impl Series {
             "team_rollouts": self.teams_at(last, |team| Some(team.rollouts as f64)),
             "seeds": self.finals(),
             "gains": self.gains,
+            "converged": self.first.as_ref().map(|outcome| outcome.converged),
+            "traffic": self.first.as_ref().and_then(|outcome| outcome.traffic.split_first()).map(|(hub, nodes)| json!({"aggregator": hub, "node": nodes.iter().sum::<u64>() / nodes.len().max(1) as u64, "busiest": nodes.iter().max()})),
+            "adopted": self.adopted(),
+            "forgetting": self.forgetting(),
             "outcomes": fates,
             "rounds": self.rounds().map(round).collect::<Vec<_>>(),
         })
@@ -146,8 +192,14 @@ impl Results {
             first: None,
             seeds: Vec::new(),
             gains: Vec::new(),
+            uses: BTreeMap::new(),
         });
-        Self { transport: scenario.transport, seeds: Vec::new(), series: series.collect() }
+        Self {
+            transport: scenario.transport,
+            about: scenario.about.clone(),
+            seeds: Vec::new(),
+            series: series.collect(),
+        }
     }
 
     pub fn add(&mut self, seed: u64, outcomes: Vec<Outcome>) {
@@ -155,6 +207,12 @@ impl Results {
         for (series, outcome) in self.series.iter_mut().zip(outcomes) {
             series.seeds.push(outcome.rounds.clone());
             series.gains.push(outcome.gain);
+            for (edit, teams) in &outcome.uses {
+                let counts = series.uses.entry(edit.clone()).or_default();
+                teams.iter().for_each(|(team, uses)| {
+                    *counts.entry(team.clone()).or_default() += f64::from(*uses)
+                });
+            }
             series.first.get_or_insert(outcome);
         }
     }
@@ -205,6 +263,8 @@ impl Results {
         if teams().count() > TEAMS_SHOWN {
             text += &format!("--json has all {} teams.\n", teams().count());
         }
+        let extras: String = self.series.iter().map(Series::extras_text).collect();
+        text.extend((!extras.is_empty()).then(|| format!("\n{extras}")));
         let deciding = self
             .series
             .iter()
@@ -218,76 +278,4 @@ impl Results {
             text,
         )
     }
-
-    pub fn write(&self, folder: &Path, results: &Value) -> Result<()> {
-        let save = |name: &str, bytes: &[u8]| {
-            fs::write(folder.join(name), bytes).map_err(cannot("write", &folder.join(name)))
-        };
-        save(RESULTS, format!("{results:#}\n").as_bytes())?;
-        let mut figures = String::from("strategy,seed,round,team,held_out,tasks,rollouts,bytes\n");
-        let mut decisions = String::new();
-        let harnesses = folder.join(HARNESSES);
-        if harnesses.exists() {
-            fs::remove_dir_all(&harnesses).map_err(cannot("replace", &harnesses))?;
-        }
-        for Series { strategy, first, seeds, .. } in &self.series {
-            for (seed, round) in self
-                .seeds
-                .iter()
-                .zip(seeds)
-                .flat_map(|(seed, rounds)| rounds.iter().map(move |round| (seed, round)))
-            {
-                for (team, TeamScore { held_out, tasks, rollouts, bytes, .. }) in &round.teams {
-                    figures += &format!(
-                        "{strategy},{seed},{},{team},{held_out:.4},{tasks},{rollouts},{bytes}\n",
-                        round.round
-                    );
-                }
-            }
-            for summary in first.iter().flat_map(|outcome| &outcome.summaries) {
-                for outcome in &summary.outcomes {
-                    let mut line = json!(outcome);
-                    (line["strategy"], line["round"], line["reasons"]) =
-                        (json!(strategy), json!(summary.round), json!(summary.reason(outcome)));
-                    decisions += &format!("{line}\n");
-                }
-            }
-            for (team, files) in first.iter().flat_map(|outcome| &outcome.harnesses) {
-                let target = harnesses.join(strategy.to_string()).join(team);
-                harness::folder::write(files, &target).map_err(cannot("write", &target))?;
-            }
-        }
-        save("rounds.csv", figures.as_bytes())?;
-        save("decisions.jsonl", decisions.as_bytes())?;
-        let line = |series: &Series| {
-            (
-                series.strategy.to_string(),
-                series.rounds().map(|at| series.mean(at, |round| round.held_out)).collect(),
-            )
-        };
-        save(
-            "scores.svg",
-            sim::plot::scores(&self.series.iter().map(line).collect::<Vec<_>>())
-                .map_err(Failure::running)?
-                .as_bytes(),
-        )
-    }
-}
-
-/// Makes the output folder before anything is run. Only an earlier run's harnesses are replaced.
-pub fn prepare(folder: &Path) -> Result<()> {
-    let is_ours =
-        fs::read_to_string(folder.join(RESULTS)).is_ok_and(|text| text.contains("\"strategies\""));
-    if folder.join(HARNESSES).exists() && !is_ours {
-        return Err(Failure::input(format!(
-            "{} has a `{HARNESSES}` that no simulation wrote; give --out another folder",
-            folder.display()
-        )));
-    }
-    fs::create_dir_all(folder).map_err(|error| {
-        Failure::input(format!(
-            "cannot make {}: {error}; give --out another folder",
-            folder.display()
-        ))
-    })
 }

@@ -1,0 +1,101 @@
+//! The limits past which a host cuts or drops something without a word.
+
+use protocol::Harness;
+
+use super::{
+    Host,
+    skill::{Document, MAX_DESCRIPTION, slug},
+};
+
+const CODEX_CHAIN: usize = 32_768;
+const CLAUDE_LISTING: usize = 1536;
+/// With the smallest models. Larger ones get up to 500,000.
+const HERMES_FILE: usize = 20_000;
+const SKILL_LINES: usize = 500;
+
+/// The bytes of instructions that Codex reads when it works in `folder`.
+fn chain(files: &Harness, folder: &str) -> usize {
+    let folders = [""].into_iter().chain(folder.match_indices('/').map(|(end, _)| &folder[..=end]));
+    let of = |folder| {
+        ["AGENTS.override.md", "AGENTS.md"]
+            .iter()
+            .find_map(|name| files.get(&format!("{folder}{name}")))
+    };
+    folders.filter_map(of).map(|file| file.bytes().len()).sum()
+}
+
+pub fn lint(files: &Harness, host: Host) -> Vec<String> {
+    let mut notes = Vec::new();
+    for (path, text) in files.files().filter_map(|(path, file)| Some((path, file.text()?))) {
+        let mut warn = |holds: bool, warning: String| {
+            notes.extend(holds.then(|| format!("{path}: {warning}")))
+        };
+        let folder = &path.as_str()[..path.as_str().len() - path.name().len()];
+        if host == Host::Codex && ["AGENTS.md", "AGENTS.override.md"].contains(&path.name()) {
+            let bytes = chain(files, folder);
+            warn(
+                bytes > CODEX_CHAIN,
+                format!(
+                    "with the files above it, that is {bytes} bytes of instructions, and codex cuts them at {CODEX_CHAIN}"
+                ),
+            );
+        }
+        if host == Host::Hermes && host.instructions().contains(&path.as_str()) {
+            let mut first = [".hermes.md", "AGENTS.override.md", "AGENTS.md", "CLAUDE.md"]
+                .into_iter()
+                .filter(|name| files.get(name).is_some());
+            let is_invisible = |c| matches!(c, '\u{200b}'..='\u{200f}' | '\u{202a}'..='\u{202e}' | '\u{2060}' | '\u{feff}');
+            warn(
+                first.next().is_some_and(|first| first != path.as_str()),
+                "hermes reads one instruction file, and another comes first".into(),
+            );
+            warn(
+                text.chars().count() > HERMES_FILE,
+                format!("past {HERMES_FILE} characters, hermes may cut out its middle"),
+            );
+            warn(
+                text.contains(is_invisible),
+                "it has invisible characters, for which hermes may block all of it".into(),
+            );
+        }
+        if path.name() == "SKILL.md" {
+            let (skill, name) = (
+                Document::parse(text),
+                folder.trim_end_matches('/').rsplit('/').next().unwrap_or_default(),
+            );
+            let length = skill.text("description").chars().count();
+            if host == Host::ClaudeCode {
+                warn(
+                    length + skill.text("when_to_use").chars().count() > CLAUDE_LISTING,
+                    format!("its description is listed only up to {CLAUDE_LISTING} characters"),
+                );
+            } else {
+                warn(
+                    !(1..=MAX_DESCRIPTION).contains(&length),
+                    format!(
+                        "{host} may drop a skill whose description does not have 1 to {MAX_DESCRIPTION} characters"
+                    ),
+                );
+                warn(
+                    skill.text("name") != name || slug(name) != name,
+                    "its `name` should be its folder's, in lower case with hyphens".into(),
+                );
+            }
+            warn(
+                skill.body.lines().count() > SKILL_LINES,
+                format!("it has over {SKILL_LINES} lines; move detail into files beside it"),
+            );
+        }
+    }
+    let has_skills =
+        files.files().any(|(path, _)| path.name() == "SKILL.md" && path.as_str().starts_with('.'));
+    notes.extend(
+        (host == Host::Hermes && has_skills)
+            .then(|| "hermes loads a project's skills only after `hermes skills trust`".into()),
+    );
+    notes.extend(
+        (host == Host::Codex && files.get(".codex/config.toml").is_some())
+            .then(|| "codex reads .codex/config.toml in trusted projects only".into()),
+    );
+    notes
+}

@@ -1,0 +1,87 @@
+//! The programs that teams run their harnesses in, and the files that each of them reads.
+//!
+//! A harness keeps the paths that it was imported with. [`workspace`] and [`plugin`] sort its files
+//! into parts, keep what the host reads already, translate the rest, and note what cannot be.
+
+mod guard;
+mod instructions;
+mod layout;
+mod lint;
+mod mcp;
+mod parts;
+mod plugin;
+mod skill;
+
+use std::{fmt, str::FromStr};
+
+pub use guard::{guarded, of_team};
+pub(crate) use instructions::imports;
+pub use layout::{Layout, workspace};
+pub use lint::lint;
+pub use parts::is_instructions;
+pub(crate) use parts::is_of_a_host;
+pub use plugin::{Package, marketplace, plugin};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Host {
+    ClaudeCode,
+    Codex,
+    Pi,
+    Hermes,
+}
+
+impl Host {
+    const ALL: [Self; 4] = [Self::ClaudeCode, Self::Codex, Self::Pi, Self::Hermes];
+    pub const NAMES: [&str; 4] = ["claude-code", "codex", "pi", "hermes"];
+
+    /// The folder that only this host reads.
+    fn folder(self) -> &'static str {
+        [".claude/", ".codex/", ".pi/", ".hermes/"][self as usize]
+    }
+
+    /// The instruction files that it reads. The first is the one to write.
+    fn instructions(self) -> &'static [&'static str] {
+        match self {
+            Self::ClaudeCode => &["CLAUDE.md", ".claude/CLAUDE.md"],
+            Self::Codex => &["AGENTS.md", "AGENTS.override.md"],
+            Self::Pi => &["AGENTS.md", "CLAUDE.md"],
+            Self::Hermes => {
+                &["AGENTS.md", ".hermes.md", "AGENTS.override.md", "CLAUDE.md", ".cursorrules"]
+            }
+        }
+    }
+
+    /// The folders that it reads skills from. The first is the one to write.
+    fn skills(self) -> &'static [&'static str] {
+        match self {
+            Self::ClaudeCode => &[".claude/skills/"],
+            Self::Codex => &[".agents/skills/", ".codex/skills/"],
+            Self::Pi => &[".pi/skills/", ".agents/skills/"],
+            Self::Hermes => &[".hermes/skills/", ".agents/skills/"],
+        }
+    }
+
+    fn commands(self) -> Option<&'static str> {
+        [Some(".claude/commands/"), None, Some(".pi/prompts/"), None][self as usize]
+    }
+
+    fn mcp(self) -> Option<&'static str> {
+        [Some(".mcp.json"), Some(".codex/config.toml"), None, Some(".hermes/config.yaml")]
+            [self as usize]
+    }
+}
+
+impl fmt::Display for Host {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(Self::NAMES[*self as usize])
+    }
+}
+
+impl FromStr for Host {
+    type Err = String;
+
+    fn from_str(name: &str) -> Result<Self, String> {
+        let found = Self::ALL.into_iter().find(|host| host.to_string().eq_ignore_ascii_case(name));
+        found.ok_or_else(|| crate::input::suggest(name, &Self::NAMES))
+    }
+}

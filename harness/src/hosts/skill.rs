@@ -1,0 +1,164 @@
+//! Skills, as the Agent Skills specification wants them.
+
+use std::sync::LazyLock;
+
+use protocol::{Syntax, text_of};
+use regex::Regex;
+use serde_json::{Map, Value};
+
+pub(super) const MAX_DESCRIPTION: usize = 1024;
+const MAX_NAME: usize = 64;
+
+/// What Claude Code replaces in a skill, and what it runs.
+static ARGUMENT: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r"(^|[^\\])\$([0-9]|ARGUMENTS)").expect("valid regex"));
+static ESCAPED: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r"\\\$([0-9]|ARGUMENTS)").expect("valid regex"));
+static SHELL: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r"(^|\s)!`|(```\s*)!").expect("valid regex"));
+
+/// A Markdown file with its front matter.
+pub(super) struct Document<'a> {
+    pub matter: Map<String, Value>,
+    pub body: &'a str,
+}
+
+impl<'a> Document<'a> {
+    pub fn parse(text: &'a str) -> Self {
+        let text = text.trim_start_matches('\u{feff}');
+        let Some((head, rest)) = text.strip_prefix("---").and_then(|rest| rest.split_once("\n---"))
+        else {
+            return Self { matter: Map::new(), body: text };
+        };
+        // Hosts put up with a bare `: ` in a value, which YAML does not.
+        let by_line = || {
+            head.lines()
+                .filter_map(|line| line.split_once(": "))
+                .map(|(key, value)| (key.trim().into(), value.trim().into()))
+                .collect()
+        };
+        let matter = Syntax::Yaml
+            .parse(head)
+            .ok()
+            .and_then(|value| value.as_object().cloned())
+            .unwrap_or_else(by_line);
+        Self { matter, body: rest.split_once('\n').map_or("", |(_, body)| body) }
+    }
+
+    pub fn text(&self, key: &str) -> String {
+        self.matter.get(key).map_or(String::new(), |value| {
+            text_of(value).split_whitespace().collect::<Vec<_>>().join(" ")
+        })
+    }
+}
+
+/// A name that every host takes.
+pub(super) fn slug(name: &str) -> String {
+    let name = name.to_lowercase();
+    let words: Vec<_> =
+        name.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty()).collect();
+    match words.join("-") {
+        joined if joined.is_empty() => {
+            format!("n{}", protocol::Digest::of(name.as_bytes()).short())
+        }
+        joined => joined[..joined.len().min(MAX_NAME)].trim_end_matches('-').to_owned(),
+    }
+}
+
+/// One quoted line. The reference validator takes `---` anywhere for the end of the front matter.
+pub(super) fn quoted(text: &str, most: usize) -> String {
+    Value::from(text.replace("---", "—").chars().take(most).collect::<String>()).to_string()
+}
+
+/// Where a text comes from and goes to, as far as Claude Code's substitutions matter.
+#[derive(Clone, Copy)]
+pub(super) struct Passage {
+    pub from_claude: bool,
+    pub to_claude: bool,
+}
+
+impl Passage {
+    /// Text must not become a command by moving to Claude Code.
+    pub fn shell_lines(self, body: &str, losses: &mut Vec<String>) -> String {
+        if self.from_claude == self.to_claude || !SHELL.is_match(body) {
+            return body.to_owned();
+        } else if self.from_claude {
+            losses.push("its shell lines stay plain text".into());
+            return body.to_owned();
+        }
+        losses.push("a backslash keeps its `!` from running a command".into());
+        SHELL.replace_all(body, |found: &regex::Captures| found[0].replace('!', "\\!")).into_owned()
+    }
+
+    fn body(self, body: &str, losses: &mut Vec<String>) -> String {
+        let body = self.shell_lines(body, losses);
+        match (self.from_claude, self.to_claude) {
+            (true, false) => {
+                losses.extend(
+                    (ARGUMENT.is_match(&body) || body.contains("${CLAUDE_"))
+                        .then(|| "its `$` placeholders stay plain text".into()),
+                );
+                ESCAPED.replace_all(&body, "$$$1").into_owned()
+            }
+            (false, true) => ARGUMENT.replace_all(&body, "$1\\$$$2").into_owned(),
+            _ => body,
+        }
+    }
+}
+
+/// A `SKILL.md` that passes the specification, and what was lost in making it.
+pub(super) fn portable(name: &str, text: &str, passage: Passage) -> (String, Vec<String>) {
+    let (document, mut losses) = (Document::parse(text), Vec::new());
+    let mut description =
+        format!("{} {}", document.text("description"), document.text("when_to_use"))
+            .trim()
+            .to_owned();
+    if description.is_empty() {
+        description = document
+            .body
+            .lines()
+            .map(|line| line.trim_matches(['#', ' ', '\r']))
+            .find(|line| !line.is_empty())
+            .unwrap_or(name)
+            .into();
+        losses.push("it has no description, so its first line is used".into());
+    }
+    losses.extend(
+        (description.chars().count() > MAX_DESCRIPTION)
+            .then(|| format!("its description is cut to {MAX_DESCRIPTION} characters")),
+    );
+
+    let mut head = format!(
+        "name: {}\ndescription: {}\n",
+        if name.starts_with(char::is_alphabetic) { name.into() } else { quoted(name, MAX_NAME) },
+        quoted(&description, MAX_DESCRIPTION)
+    );
+    let mut metadata = Map::new();
+    for (key, value) in &document.matter {
+        match (key.as_str(), value) {
+            ("name" | "description" | "when_to_use", _) | (_, Value::Null) => {}
+            ("metadata", Value::Object(own)) => metadata.extend(own.clone()),
+            ("allowed-tools", Value::Array(tools)) => {
+                head += &format!(
+                    "{key}: {}\n",
+                    quoted(&Vec::from_iter(tools.iter().map(text_of)).join(" "), usize::MAX)
+                )
+            }
+            ("license" | "allowed-tools", _) => {
+                head += &format!("{key}: {}\n", quoted(&document.text(key), usize::MAX))
+            }
+            ("compatibility", _) if (1..=500).contains(&document.text(key).len()) => {
+                head += &format!("{key}: {}\n", quoted(&document.text(key), 500))
+            }
+            _ => {
+                losses.push(format!("`{key}` is kept under `metadata`, where it has no effect"));
+                metadata.insert(key.clone(), value.clone());
+            }
+        }
+    }
+    head.extend((!metadata.is_empty()).then_some("metadata:\n"));
+    head.extend(metadata.iter().map(|(key, value)| {
+        format!("  {}: {}\n", quoted(key, usize::MAX), quoted(&text_of(value), usize::MAX))
+    }));
+    (format!("---\n{head}---\n{}", passage.body(document.body, &mut losses)), losses)
+}

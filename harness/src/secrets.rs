@@ -1,0 +1,64 @@
+//! Secrets, in text and in settings.
+
+use std::sync::LazyLock;
+
+use protocol::{HarnessPath, Syntax};
+use regex::Regex;
+use serde_json::Value;
+
+/// The forms of key that are nothing else.
+pub const KEYS: &str = concat!(
+    r"-----BEGIN [A-Z ]*PRIVATE KEY(?s:.*?PRIVATE KEY-----|.*)|\b(?:AKIA|ASIA)[0-9A-Z]{16}|\b[sr]k[-_][\w-]{16,}|\bgh[pousr]_\w{20,}",
+    r"|\bgithub_pat_\w{20,}|\bglpat-[\w-]{16,}|\bxox[a-z]-[\w-]{10,}|\bAIza[\w-]{30,}|\bhf_\w{30,}",
+    r"|\beyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*",
+);
+
+static KEY: LazyLock<Regex> = LazyLock::new(|| Regex::new(KEYS).expect("valid regex"));
+static IN_URL: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r"(://[^\s/:@]+:)[^\s/@$]+@").expect("valid regex"));
+static SECRET_NAME: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"(?i)(token|secret|password|passwd|credentials?|authorization|api.?key|_key|_pat)$")
+        .expect("valid regex")
+});
+
+/// Each literal value under a key that is named like a secret, with a variable's name for it.
+fn literals(value: &Value, found: &mut Vec<(String, String)>) {
+    value.as_array().into_iter().flatten().for_each(|item| literals(item, found));
+    for (key, value) in value.as_object().into_iter().flatten() {
+        match value.as_str().map(|text| text.trim_start_matches("Bearer ")) {
+            Some(text)
+                if SECRET_NAME.is_match(key)
+                    && text.len() >= 6
+                    && !text.contains('$')
+                    && !key.starts_with("env_")
+                    && text != key =>
+            {
+                found.push((
+                    text.to_owned(),
+                    key.to_uppercase().replace(|c: char| !c.is_alphanumeric(), "_"),
+                ));
+            }
+            _ => literals(value, found),
+        }
+    }
+}
+
+/// A file's text with a variable in place of each secret. `None` if it has none.
+pub(crate) fn redacted(path: &HarnessPath, text: &str) -> Option<String> {
+    let mut found = Vec::new();
+    Syntax::of(path)
+        .and_then(|syntax| syntax.parse(text).ok())
+        .iter()
+        .for_each(|settings| literals(settings, &mut found));
+    let named = found.iter().fold(text.to_owned(), |text, (secret, name)| {
+        text.replace(secret, &format!("${{{name}}}"))
+    });
+    let clean = KEY.replace_all(&named, "$${SECRET}");
+    // In prose, an address with a password is nearly always an example.
+    let clean = if Syntax::of(path).is_some() {
+        IN_URL.replace_all(&clean, "$1$${PASSWORD}@")
+    } else {
+        clean.clone()
+    };
+    (clean != text).then(|| clean.into_owned())
+}
