@@ -75,7 +75,7 @@ pub fn compose(
     candidate
 }
 
-/// The bundles that are tentative, or whose every author has been refuted twice more than borne out.
+/// The bundles that are tentative, or whose every author has been refuted more often than borne out.
 fn unproven(
     candidate: &Candidate,
     ranked: &[usize],
@@ -99,7 +99,7 @@ fn unproven(
     for &at in ranked {
         let entry = &candidate.entries[at];
         let is_doubted = candidate.tentative.contains(&at)
-            || entry.authors.iter().all(|author| record.standing(author) <= -2);
+            || entry.authors.iter().all(|author| record.standing(author) < 0);
         if is_doubted && !entry.scope.is_nowhere() {
             let place = *places.entry(bundle_of[&entry.id()]).or_insert(groups.len());
             groups.resize(groups.len().max(place + 1), Vec::new());
@@ -241,6 +241,47 @@ fn settle(
         }
     }
     candidate.conflicts.push(conflict);
+}
+
+/// Trials can widen scopes, so the size is checked once more for every team. One that is over gets
+/// its old scopes back, and loses the last of the offers until the rest fit.
+pub(crate) fn keep_within_size<'a>(
+    candidate: &mut Candidate,
+    base: &Harness,
+    current: &Version,
+    teams: impl Iterator<Item = &'a str>,
+) {
+    let manifest = Manifest::of(base).unwrap_or_default();
+    let size = |entries: &[Entry], team: &str| {
+        let reaching = entries.iter().filter(|entry| entry.scope.reaches(TEAM, team));
+        manifest.learnable_size(&apply(base, reaching.map(|entry| &entry.adaptation)).harness)
+    };
+    let added: usize = candidate
+        .entries
+        .iter()
+        .flat_map(|entry| entry.adaptation.edits())
+        .map(|edit| edit.added().len() + 1)
+        .sum();
+    if manifest.learnable_size(base) + added <= manifest.max_bytes {
+        return;
+    }
+    for team in teams {
+        let limit = manifest.max_bytes.max(size(&current.entries, team));
+        if size(&candidate.entries, team) > limit {
+            candidate.restore_for(team);
+        }
+        for at in candidate.added().rev() {
+            if size(&candidate.entries, team) <= limit {
+                break;
+            }
+            candidate.narrow(
+                at,
+                team,
+                &Scope::tag_in(TEAM, [team]),
+                &format!("for {team} it would pass `max_bytes`"),
+            );
+        }
+    }
 }
 
 /// Drops what does not apply even for its author, and what would break the manifest's limits.

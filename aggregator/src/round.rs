@@ -266,7 +266,15 @@ impl Aggregator {
     }
 
     fn conclude(&mut self, now: Time, number: u64, trials: Trials, out: &mut Out) {
-        let Inquiry { candidate, findings, mut record, .. } = trials.inquiry;
+        let Inquiry { mut candidate, findings, mut record, .. } = trials.inquiry;
+        let (base, roster) =
+            (self.replica.base().map(|base| base.shared()).unwrap_or_default(), self.roster());
+        crate::compose::keep_within_size(
+            &mut candidate,
+            &base,
+            &self.version(),
+            roster.members.values().map(|member| member.team.as_str()),
+        );
         let mut summary = Summary {
             round: number,
             offers: trials.offers,
@@ -275,11 +283,17 @@ impl Aggregator {
         };
         candidate.report(&mut summary);
         self.note_disputes(&candidate);
-        let roster = self.roster();
         for offer in summary.offers.iter().filter_map(|digest| self.books.pending.get(digest)) {
             let team = roster.team(offer.signer()).unwrap_or_default().to_owned();
-            let claim = |bundle: &protocol::Offered| protocol::Finding { team: team.clone(), subject: "its own offer".into(), authors: Vec::new(), counts: bundle.evidence.total() };
-summary.claims.extend(offer.bundles.iter().filter(|bundle| !bundle.tentative).take(MAX_CLAIMS).map(claim));
+            let claim = |bundle: &protocol::Offered| protocol::Finding {
+                team: team.clone(),
+                subject: "its own offer".into(),
+                authors: Vec::new(),
+                counts: bundle.evidence.total(),
+            };
+            summary.claims.extend(
+                offer.bundles.iter().filter(|bundle| !bundle.tentative).take(MAX_CLAIMS).map(claim),
+            );
         }
         let current = self.version();
         let next = current.next(current.base, candidate.entries);

@@ -189,7 +189,7 @@ impl Inquiry {
                 }
             };
             self.has_confined = true;
-            let helped = answers.iter().filter(|probe| probe.counts().z() > 1.5);
+            let helped = answers.iter().filter(|probe| probe.counts().z() > 2.0);
             let helped: Vec<_> = helped.map(|probe| &probe.group.team).collect();
             for &at in answers.iter().flat_map(|probe| &probe.group.positions) {
                 match self.policy {

@@ -33,6 +33,7 @@ impl Inquiry {
             is_limited
                 && !self.candidate.has_reason(*at)
                 && !self.suspect_kinds.contains(&entry.adaptation.kind())
+                && entry.authors.iter().any(|author| self.record.standing(author) >= 0)
                 && !has_rival(entry)
         };
         (0..entries.len()).filter(is_open).collect()
