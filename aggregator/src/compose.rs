@@ -53,12 +53,13 @@ pub fn compose(
     let mut ranked: Vec<_> = candidate.added().collect();
     ranked.sort_by_cached_key(|&at| {
         let id = candidate.entries[at].id();
-        let gain: i64 = support[&id].values().map(|(gain, _)| gain).sum();
-        let standing = support[&id].keys().map(|author| record.standing(author)).max();
+        let authors = &support[&id];
+        let gain: i64 = authors.values().map(|(gain, _)| gain).sum();
+        let standing = authors.keys().map(|author| record.standing(author)).max();
         (
-            tentative.contains_key(&id),
+            candidate.tentative.contains(&at),
             Reverse(standing),
-            Reverse(support[&id].len()),
+            Reverse(authors.len()),
             Reverse(gain),
             id,
         )
@@ -82,6 +83,15 @@ fn unproven(
     offers: &[(&str, &Offer)],
     record: &Record,
 ) -> Vec<Vec<usize>> {
+    let is_doubted = |&at: &usize| {
+        let entry = &candidate.entries[at];
+        !entry.scope.is_nowhere()
+            && (candidate.tentative.contains(&at)
+                || entry.authors.iter().all(|author| record.standing(author) < 0))
+    };
+    if !candidate.added().any(|at| is_doubted(&at)) {
+        return Vec::new();
+    }
     let mut bundle_of = HashMap::new();
     for (team, bundle) in offers
         .iter()
@@ -96,15 +106,10 @@ fn unproven(
         }
     }
     let (mut groups, mut places) = (Vec::<Vec<usize>>::new(), HashMap::new());
-    for &at in ranked {
-        let entry = &candidate.entries[at];
-        let is_doubted = candidate.tentative.contains(&at)
-            || entry.authors.iter().all(|author| record.standing(author) < 0);
-        if is_doubted && !entry.scope.is_nowhere() {
-            let place = *places.entry(bundle_of[&entry.id()]).or_insert(groups.len());
-            groups.resize(groups.len().max(place + 1), Vec::new());
-            groups[place].push(at);
-        }
+    for &at in ranked.iter().filter(|at| is_doubted(at)) {
+        let place = *places.entry(bundle_of[&candidate.entries[at].id()]).or_insert(groups.len());
+        groups.resize(groups.len().max(place + 1), Vec::new());
+        groups[place].push(at);
     }
     groups
 }
@@ -296,7 +301,7 @@ fn keep_what_fits(
     let mut checked = BTreeSet::new();
     for team in teams {
         // Everything that some task of this team could get, so the sizes are upper bounds.
-        let reaching: BTreeSet<_> = (0..candidate.entries.len())
+        let reaching: Vec<_> = (0..candidate.entries.len())
             .filter(|&at| {
                 let entry = &candidate.entries[at];
                 let rival = policy == Policy::SelectBest
@@ -308,15 +313,15 @@ fn keep_what_fits(
         if !checked.insert(reaching.clone()) {
             continue;
         }
-        let applied = |candidate: &Candidate, some: &BTreeSet<usize>| -> Resolved {
+        let applied = |candidate: &Candidate, some: &[usize]| -> Resolved {
             apply(base, some.iter().map(|&at| &candidate.entries[at].adaptation))
         };
-        let kept = reaching.range(..candidate.added().start).copied().collect();
-        let (before, after) = (applied(candidate, &kept).harness, applied(candidate, &reaching));
+        let kept = &reaching[..reaching.partition_point(|&at| !candidate.is_added(at))];
+        let (before, after) = (applied(candidate, kept).harness, applied(candidate, &reaching));
         if manifest.allows(&before, &after.harness).is_err() {
             // Offers do not conflict any more, so each can go on top of those before it.
             let mut so_far = before;
-            for &at in ranked.iter().filter(|at| reaching.contains(at)) {
+            for &at in ranked.iter().filter(|at| reaching.binary_search(at).is_ok()) {
                 let adaptation = &candidate.entries[at].adaptation;
                 let next = apply(
                     &so_far,

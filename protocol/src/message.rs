@@ -48,6 +48,12 @@ pub struct Call {
     pub panel: BTreeSet<String>,
 }
 
+impl Call {
+    pub fn asks(&self, team: &str) -> bool {
+        self.panel.is_empty() || self.panel.contains(team)
+    }
+}
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Ask {
     Offers,

@@ -6,7 +6,7 @@ use protocol::{Harness, HarnessPath, TEAM, Tags};
 use serde_json::json;
 
 use crate::{
-    failure::{Failure, Result},
+    failure::Result,
     output::{Output, count, some_of},
     project::{
         Project,
@@ -21,7 +21,7 @@ use crate::{
     after_help = "Examples:\n  evolvenet deploy\n  evolvenet deploy --to ../refunds-bot --tag topic=refunds\n  evolvenet deploy --to ../shop --host codex --team payments --team search"
 )]
 pub struct Deploy {
-    /// Where to write [default: the harness folder; with --host, the project folder]
+    /// Where to write [default: the harness folder]
     #[arg(long, value_name = "DIR")]
     to: Option<PathBuf>,
     /// Write what claude-code, codex, pi or hermes reads, beside what is there already
@@ -165,27 +165,31 @@ impl Deploy {
         }?;
         let variant = &installed.variant;
         let tags = project.tags(installed.team.as_deref()).into_iter().chain(self.tag).collect();
-        let usual = if self.host.is_some() { folder.to_owned() } else { project.harness_folder() };
-        let (resolved, target) =
-            (variant.resolve(&tags), self.to.map_or(usual, |to| folder.join(to)));
+
+        let (resolved, target) = (
+            variant.resolve(&tags),
+            self.to.map_or_else(|| project.harness_folder(), |to| folder.join(to)),
+        );
         let mut deployment = Deployment::open(&project.home, &target, &variant.entries)?;
 
         let mut output = match self.host {
-            Some(_)
-                if target.canonicalize().is_ok_and(|target| {
-                    project.harness_folder().canonicalize().is_ok_and(|own| own == target)
-                }) =>
-            {
-                return Err(Failure::input(
-                    "that is the harness folder, which stays in its own form; name a workspace with --to",
-                ));
-            }
             Some(host) => {
-                let Layout { files, mut notes } = if self.team.is_empty() {
+                let Layout { mut files, mut notes } = if self.team.is_empty() {
                     for_host(variant, &tags, host)
                 } else {
                     for_teams(&installed, &tags, &self.team, host)
                 };
+                // The harness folder keeps its own files, with the host's beside them.
+                if target.canonicalize().is_ok_and(|target| {
+                    project.harness_folder().canonicalize().is_ok_and(|own| own == target)
+                }) {
+                    files = resolved
+                        .harness
+                        .files()
+                        .chain(files.files())
+                        .map(|(path, file)| (path.clone(), file.clone()))
+                        .collect();
+                }
                 let changes = deployment.deploy_beside(
                     &files,
                     &hosts::workspace(&variant.base, host).files,

@@ -233,7 +233,10 @@ fn the_templates_that_need_no_model_run_as_they_are() {
         project.text(&format!("init --template {template}"));
         assert_eq!(project.json("check")["notes"], json!([]));
         project.text("deploy --host claude-code");
-        assert!(project.read("CLAUDE.md").contains("one queue"));
+        assert!(
+            project.read("harness/CLAUDE.md").contains("one queue")
+                && project.path("harness/harness.toml").exists()
+        );
     }
     assert!(Project::empty().text("completions bash").contains("--dry-run"));
 }

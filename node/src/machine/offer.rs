@@ -11,7 +11,7 @@ impl Node {
     fn sits_out(&self) -> bool {
         self.replica()
             .and_then(|replica| replica.call())
-            .is_some_and(|call| !call.panel.is_empty() && !call.panel.contains(self.team()))
+            .is_some_and(|call| !call.asks(self.team()))
     }
 
     /// The round to evolve for, or round 0 to evolve while the aggregator is away.
@@ -149,7 +149,8 @@ impl Node {
         if let Some(aggregator) = aggregator.filter(|_| link.outbox.is_empty()) {
             link.replica.send(aggregator, &record, out);
         }
-        if !ids.is_empty() {
+        // In a large network, peers get offers only while the aggregator is away.
+        if !ids.is_empty() && link.replica.call().is_none_or(|call| call.panel.is_empty()) {
             link.replica.announce(&record, aggregator, out);
         }
         link.outbox.insert(offer.sequence, record);

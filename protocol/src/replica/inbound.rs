@@ -146,6 +146,7 @@ impl Replica {
     /// Sends what a hello shows to be missing.
     fn answer<J>(&mut self, to: MemberId, theirs: &Hello, out: &mut Effects<J>) {
         let posts = self.posts.missing(theirs, |member| self.is_member(member));
+        let needs_call = self.needs_call(to);
         let Self { records, courier, .. } = self;
         let own = records.hello();
         let mut frames = Vec::new();
@@ -174,7 +175,7 @@ impl Replica {
                 frames.push(courier.wrap(summary));
             }
         }
-        if theirs.call < own.call {
+        if theirs.call < own.call && needs_call {
             frames.extend(records.call.as_ref().map(|call| courier.wrap(call)));
         }
         frames.extend(posts.iter().map(|post| courier.wrap(post)));

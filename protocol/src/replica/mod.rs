@@ -119,6 +119,14 @@ impl Replica {
         self.roster().is_some_and(|roster| roster.has(peer))
     }
 
+    /// Whether a member has any use for the latest call. A trial is for the round's panel only.
+    fn needs_call(&self, peer: MemberId) -> bool {
+        let team = self.roster().and_then(|roster| roster.team(peer));
+        self.call()
+            .zip(team)
+            .is_none_or(|(call, team)| matches!(call.ask, crate::Ask::Offers) || call.asks(team))
+    }
+
     /// The connected members, each with its latest hello.
     pub fn neighbours(&self) -> impl Iterator<Item = (MemberId, Option<&Hello>)> {
         let members = self.neighbours.iter().filter(|(peer, _)| self.is_member(**peer));
@@ -127,11 +135,13 @@ impl Replica {
 
     /// Whether a neighbour says that it holds something newer.
     pub fn is_behind(&self) -> bool {
-        let own = self.records.hello();
+        let (own, team) =
+            (self.records.hello(), self.roster().and_then(|roster| roster.team(self.me())));
         self.neighbours().filter_map(|(_, hello)| hello).any(|theirs| {
             theirs.roster > own.roster
                 || theirs.version.map(|(number, _)| number) > own.version.map(|(number, _)| number)
                 || theirs.call > own.call
+                    && self.call().zip(team).is_none_or(|(call, team)| call.asks(team))
                 || theirs.summaries.last() > own.summaries.last()
         })
     }
@@ -167,11 +177,16 @@ impl Replica {
         out: &mut Effects<J>,
     ) {
         let frame = self.courier.wrap(record).encode();
-        if record.bytes().len() <= MAX_WHOLE {
+        let is_call = self
+            .call()
+            .is_some_and(|call| call.digest() == record.digest() && !call.panel.is_empty());
+        if record.bytes().len() <= MAX_WHOLE && !is_call {
             out.then.push(Effect::Gossip(frame));
         } else {
-            let peers =
-                self.neighbours().map(|(peer, _)| peer).filter(|peer| Some(*peer) != except);
+            let peers = self
+                .neighbours()
+                .map(|(peer, _)| peer)
+                .filter(|peer| Some(*peer) != except && (!is_call || self.needs_call(*peer)));
             out.then.extend(peers.map(|peer| Effect::Send(peer, frame.clone())));
         }
     }
