@@ -49,6 +49,12 @@ impl Record {
         trimmed(if counted.len() < 3 { by_team } else { &counted })
     }
 
+    /// Takes back what was held against a group that did harm only in another's company.
+    pub(crate) fn acquit(&mut self, subject: &str, authors: &std::collections::BTreeSet<String>) {
+        self.subjects.remove(subject);
+        authors.iter().for_each(|author| self.credit(author, 1));
+    }
+
     pub(crate) fn credit(&mut self, author: &str, step: i8) {
         self.standing.insert(author.to_owned(), (self.standing(author) + step).clamp(-3, 3));
     }

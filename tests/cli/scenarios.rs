@@ -211,3 +211,14 @@ fn a_team_can_have_its_own_tasks_agent_and_evolver() {
     let teams = project.write("s.toml", scenario).json("sim s.toml --strategy scoped")["strategies"]["scoped"]["teams"].clone();
     assert!(teams["t-1"].as_f64() > Some(0.5) && teams["t-2"] == 0.0);
 }
+
+#[test]
+fn of_a_pair_that_harms_everyone_together_each_team_gets_one() {
+    let uses = built_in("interacting-pair --strategy scoped")["scoped"]["adopted"].clone();
+    assert!(
+        (1..=4)
+            .map(|team| format!("team-{team}"))
+            .all(|team| uses["left"][&team] != uses["right"][&team]),
+        "{uses}"
+    );
+}

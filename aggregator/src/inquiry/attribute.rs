@@ -16,7 +16,7 @@ const MAX_DEPTH: u8 = 2;
 /// Five tasks broken and none fixed, or eight against one.
 const CLEAR_HARM: f64 = -2.0;
 
-fn without(positions: &[usize]) -> Arm {
+pub(super) fn without(positions: &[usize]) -> Arm {
     Arm::Candidate { without: positions.iter().copied().collect() }
 }
 
@@ -175,35 +175,26 @@ impl Inquiry {
     pub(super) fn after_authors(&mut self, probes: Vec<Probe>) -> Stage {
         let subjects = by_subject(&probes);
 
-        let mut suspects = Vec::new();
         for (subject, answers) in &subjects {
-            let harm = self.pooled_harm(subject, &by_team(answers));
-            let reason = match (harm, answers[0].group.kind) {
-                (_, Some(kind)) if self.harm_is_spread(kind, &subjects) => {
-                    format!("most teams' {kind} adaptations harm the other teams")
-                }
-                (Some(counts), _) => format!("over the other teams, {subject} {counts}"),
-                (None, _) => {
-                    suspects.extend(answers.iter().map(|probe| (*probe).clone()));
-                    continue;
-                }
-            };
-            self.has_confined = true;
-            let helped = answers.iter().filter(|probe| probe.counts().z() > 2.0);
-            let helped: Vec<_> = helped.map(|probe| &probe.group.team).collect();
-            for &at in answers.iter().flat_map(|probe| &probe.group.positions) {
-                match self.policy {
-                    Policy::Scoped => self.candidate.confine(at, &helped, &reason),
-                    _ => self.candidate.remove(at, &reason),
-                }
+            let (harm, probes) = (
+                self.pooled_harm(subject, &by_team(answers)),
+                answers.iter().map(|probe| (*probe).clone()).collect(),
+            );
+            let spread = answers[0].group.kind.filter(|kind| self.harm_is_spread(*kind, &subjects));
+            let reason =
+                spread.map(|kind| format!("most teams' {kind} adaptations harm the other teams"));
+            match reason.or(harm.map(|counts| format!("over the other teams, {subject} {counts}")))
+            {
+                Some(reason) => self.accused.push(super::confine::Accused {
+                    probes,
+                    reason,
+                    is_spread: spread.is_some(),
+                }),
+                None => self.parents.extend(probes),
             }
         }
         self.weigh_claims(&subjects);
-        if self.policy != Policy::Scoped || self.without.contains(&crate::Part::Narrowing) {
-            return Stage::Done;
-        }
-        suspects.retain(|probe| self.is_suspect(probe));
-        self.ask_parts(suspects, 1)
+        self.ask_apart()
     }
 
     /// Whether a harmful kind is harmful as such, and not through one or two of its authors. Then
@@ -233,7 +224,7 @@ impl Inquiry {
         }
     }
 
-    fn is_suspect(&self, probe: &Probe) -> bool {
+    pub(super) fn is_suspect(&self, probe: &Probe) -> bool {
         let divisible = probe.group.positions.len() > 1 && !self.noisy.contains(&probe.group.team);
         let tasks = self.whole.get(&probe.group.team).map_or(0, |(whole, _)| whole.counts().tasks);
         self.is_guilty(probe)
@@ -247,7 +238,7 @@ impl Inquiry {
         }
     }
 
-    fn ask_parts(&mut self, suspects: Vec<Probe>, depth: u8) -> Stage {
+    pub(super) fn ask_parts(&mut self, suspects: Vec<Probe>, depth: u8) -> Stage {
         for suspect in suspects {
             let Group { team, subject, kind, mut positions } = suspect.group.clone();
             // A noisy team is asked once more about a single entry, so that chance must strike twice.

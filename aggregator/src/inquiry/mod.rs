@@ -7,6 +7,7 @@
 //! | Whole | the candidate with its own offer alone | |
 //! | Kinds | the candidate with and without the others' adaptations of one kind | a task broke |
 //! | Authors | the same, for one author's adaptations of one kind | a task broke |
+//! | Apart | the candidate with only one of the groups that the pool finds harmful | there are two or three |
 //! | Parts | the same, for parts of a group that harmed it | it was harmed |
 //! | Pairs | the candidate with one excluded group put back | two or more were excluded |
 //! | Widen | the candidate with and without what has been kept from it | there is any |
@@ -16,6 +17,7 @@
 //! A team that is still harmed after that gets its own offer and nothing else.
 
 mod attribute;
+mod confine;
 mod prove;
 mod retire;
 mod select;
@@ -40,6 +42,7 @@ enum Stage {
     Whole,
     Kinds,
     Authors,
+    Apart,
     Parts { depth: u8 },
     Pairs,
     Widen,
@@ -122,6 +125,7 @@ pub struct Inquiry {
     asked: Vec<Probe>,
     /// What each team last reported about the whole candidate, and which entries it then had.
     whole: BTreeMap<String, (Probe, Vec<usize>)>,
+    accused: Vec<confine::Accused>,
     /// Whether the pool has kept something to its authors in this round.
     has_confined: bool,
     /// Kinds that did harm over all teams.
@@ -159,6 +163,7 @@ impl Inquiry {
             whole: BTreeMap::new(),
             suspect_kinds: BTreeSet::new(),
             has_confined: false,
+            accused: Vec::new(),
             harmful: Vec::new(),
             parents: Vec::new(),
             copies: Vec::new(),
@@ -177,6 +182,7 @@ impl Inquiry {
                 Stage::Whole => self.after_whole(probes),
                 Stage::Kinds => self.after_kinds(probes),
                 Stage::Authors => self.after_authors(probes),
+                Stage::Apart => self.after_apart(&probes),
                 Stage::Parts { depth } => self.after_parts(probes, depth),
                 Stage::Pairs => self.after_pairs(&probes),
                 Stage::Verify { last } => self.after_verify(probes, last),
