@@ -17,7 +17,7 @@ SEEDS = (1, 2, 3)
 BUDGET = 60_000
 ROUNDS = 10
 # The size of a minibatch, and of the validation set.
-SETTINGS = [(3, 200), (100, 200), (100, 1000), (500, 200), (500, 1000), (2000, 200), (2000, 1000)]
+SETTINGS = [(100, 200), (500, 200), (500, 1000), (1000, 200), (2000, 200), (2000, 1000), (5000, 200)]
 
 Task = dict[str, Any]
 Candidate = dict[str, str]
@@ -134,6 +134,16 @@ def report(folder: Path) -> None:
     ours = simulate(
         "clinc", "--seeds", len(SEEDS), "--rounds", ROUNDS, "--strategy", "scoped", "--strategy", "union"
     )
+    # The same 500 visible tasks for each team, in two batches and not five.
+    larger = (ROOT / "scenarios/clinc.toml").read_text().replace(
+        "rounds = 5", "rounds = 2"
+    ) + "[draw]\nvisible = 250\n"
+    (folder / "larger.toml").write_text(larger)
+    ours |= {
+        "scoped, batches of 250": simulate(
+            folder / "larger.toml", "--seeds", len(SEEDS), "--rounds", 7, "--strategy", "scoped"
+        )["scoped"]
+    }
     figure = Figure(figsize=(8, 4.6), layout="tight")
     plot = figure.subplots()
     print("| GEPA's minibatch | Validation tasks | Best held-out score | Rollouts to it |\n|---|---|---|---|")
@@ -147,7 +157,7 @@ def report(folder: Path) -> None:
         print(f"| {minibatch} | {validation} | {best * 100:.1f} | {spent} |", flush=True)
         plot.plot(*zip(*curve), drawstyle="steps-post", linewidth=1, label=f"GEPA {minibatch}, {validation}")
     print("\n| Strategy | Round | Held-out score | Rollouts | On the busiest node |\n|---|---|---|---|---|")
-    for name, style in (("scoped", "ko-"), ("union", "k.:")):
+    for name, style in (("scoped, batches of 250", "ko-"), ("scoped", "ks--"), ("union", "k.:")):
         rounds = ours[name]["rounds"]
         plot.plot(
             [at["rollouts"] for at in rounds],

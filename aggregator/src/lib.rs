@@ -7,6 +7,7 @@
 mod books;
 mod candidate;
 mod compose;
+mod fit;
 mod inquiry;
 mod machine;
 mod merges;

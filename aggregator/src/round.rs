@@ -269,7 +269,7 @@ impl Aggregator {
         let Inquiry { mut candidate, findings, mut record, .. } = trials.inquiry;
         let (base, roster) =
             (self.replica.base().map(|base| base.shared()).unwrap_or_default(), self.roster());
-        crate::compose::keep_within_size(
+        crate::fit::keep_within_size(
             &mut candidate,
             &base,
             &self.version(),

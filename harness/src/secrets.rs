@@ -21,16 +21,25 @@ static SECRET_NAME: LazyLock<Regex> = LazyLock::new(|| {
         .expect("valid regex")
 });
 
+/// Outside variables and headers, a name such as `primary_key` or `stop_token` is no secret's.
+static SURE_NAME: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r"(?i)(^token|secret|password|api.?key)$").expect("valid regex"));
+
 /// Each literal value under a key that is named like a secret, with a variable's name for it.
-fn literals(value: &Value, found: &mut Vec<(String, String)>) {
-    value.as_array().into_iter().flatten().for_each(|item| literals(item, found));
+fn literals(parent: &str, value: &Value, found: &mut Vec<(String, String)>) {
+    value.as_array().into_iter().flatten().for_each(|item| literals(parent, item, found));
+    let names = if ["env", "headers", "http_headers"].contains(&parent) {
+        &SECRET_NAME
+    } else {
+        &SURE_NAME
+    };
     for (key, value) in value.as_object().into_iter().flatten() {
         match value.as_str().map(|text| text.trim_start_matches("Bearer ")) {
             Some(text)
-                if SECRET_NAME.is_match(key)
+                if names.is_match(key)
                     && text.len() >= 6
                     && !text.contains('$')
-                    && !key.starts_with("env_")
+                    && !parent.starts_with("env_")
                     && text != key =>
             {
                 found.push((
@@ -38,18 +47,18 @@ fn literals(value: &Value, found: &mut Vec<(String, String)>) {
                     key.to_uppercase().replace(|c: char| !c.is_alphanumeric(), "_"),
                 ));
             }
-            _ => literals(value, found),
+            _ => literals(key, value, found),
         }
     }
 }
 
 /// A file's text with a variable in place of each secret. `None` if it has none.
-pub(crate) fn redacted(path: &HarnessPath, text: &str) -> Option<String> {
+pub fn redacted(path: &HarnessPath, text: &str) -> Option<String> {
     let mut found = Vec::new();
     Syntax::of(path)
         .and_then(|syntax| syntax.parse(text).ok())
         .iter()
-        .for_each(|settings| literals(settings, &mut found));
+        .for_each(|settings| literals("", settings, &mut found));
     let named = found.iter().fold(text.to_owned(), |text, (secret, name)| {
         text.replace(secret, &format!("${{{name}}}"))
     });
@@ -61,4 +70,24 @@ pub(crate) fn redacted(path: &HarnessPath, text: &str) -> Option<String> {
         clean.clone()
     };
     (clean != text).then(|| clean.into_owned())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn secrets_go_and_settings_that_only_look_like_them_stay() {
+        let redact = |text| redacted(&HarnessPath::new("a.json").unwrap(), text);
+        assert_eq!(
+            redact(
+                r#"{"primary_key": "customer_id", "stop_token": "</answer>", "env_http_headers": {"X-Api-Key": "MY_VARIABLE"}}"#
+            ),
+            None
+        );
+        assert_eq!(
+            redact(r#"{"env": {"GH_PAT": "abcdef1"}, "url": "pg://me:pw@db"}"#).unwrap(),
+            r#"{"env": {"GH_PAT": "${GH_PAT}"}, "url": "pg://me:${PASSWORD}@db"}"#
+        );
+    }
 }

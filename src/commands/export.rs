@@ -31,7 +31,7 @@ pub struct Export {
     /// Add the tasks, their splits and their runs, so that a paused run resumes elsewhere
     #[arg(long)]
     with_tasks: bool,
-    /// Add the node's secret key
+    /// Add the node's secret key, and allow secrets in the project's files
     #[arg(long)]
     with_key: bool,
 }
@@ -114,9 +114,8 @@ impl Export {
         };
         let (harness, tasks) = (place("harness", &config.harness), place("tasks", &config.tasks));
         if project.harness_folder().exists() {
-            let imported = harness::import::read(&project.harness_folder())?;
-            imported.notes().iter().for_each(crate::output::note);
-            let named = imported.harness.files().filter_map(|(path, file)| {
+            let own = project.read_harness()?;
+            let named = own.files().filter_map(|(path, file)| {
                 Some((HarnessPath::new(&format!("{harness}/{path}")).ok()?, file.clone()))
             });
             files = named.collect();
@@ -193,6 +192,26 @@ impl Export {
         }
         let (files, goal) =
             (self.files(&project)?, Manifest::of(&installed.variant.base).unwrap_or_default().goal);
+        // The versions hold the base as it is, so a secret in it cannot be left out.
+        let is_secret = |(path, file): &(&HarnessPath, &File)| {
+            let is_state = path.as_str().starts_with(crate::state::FOLDER)
+                || project.config.tasks.ends_with(path.as_str());
+            !is_state
+                && (harness::import::is_personal(path.as_str())
+                    || file
+                        .text()
+                        .is_some_and(|text| harness::secrets::redacted(path, text).is_some()))
+        };
+        if let Some((path, _)) = files
+            .files()
+            .chain(installed.variant.base.files())
+            .find(is_secret)
+            .filter(|_| !self.with_key)
+        {
+            return Err(Failure::input(format!(
+                "nothing was written, because {path} looks secret or personal\n  fix: move the secret into a variable, or use --with-key"
+            )));
+        }
         let unit = Unit::new(
             goal,
             environment(&project),

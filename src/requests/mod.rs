@@ -3,6 +3,8 @@
 //! A request is answered by the same code whether the member is running, and gets it through the
 //! control socket, or is loaded from its store just for this.
 
+mod show;
+
 pub mod aggregator;
 mod card;
 pub mod catalogue;

@@ -91,6 +91,7 @@ fn tasks_and_keys_go_only_when_asked_for() {
     project.text("deploy");
     project.append("harness/rules.md", MARKER).text("propose --force");
     project.fails("export", 2, &["text from tasks"]);
+    Project::new().write("harness/.env", "KEY=1").fails("export", 2, &[".env looks secret"]);
 }
 
 #[test]

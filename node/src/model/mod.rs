@@ -1,7 +1,9 @@
 //! Language models behind an OpenAI-compatible or an Anthropic API.
 
 mod api;
+mod chat;
 mod coder;
+mod endpoint;
 mod purse;
 
 use std::{
@@ -10,10 +12,11 @@ use std::{
 };
 
 pub use api::Api;
+pub use chat::{Chat, Reply};
 pub use coder::{Coder, Program};
+pub use endpoint::Endpoint;
 use protocol::Digest;
 pub use purse::Purse;
-use serde::Deserialize;
 use serde_json::Value;
 
 use crate::lock;
@@ -28,107 +31,6 @@ const FIRST_PAUSE: Duration = Duration::from_millis(500);
 const LONGEST_PAUSE: Duration = Duration::from_secs(300);
 /// Fewer than most text takes, so that an estimate of tokens errs on the high side.
 const BYTES_PER_TOKEN: usize = 3;
-
-/// `[model]`.
-#[derive(Clone, Debug, Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct Endpoint {
-    pub url: Option<String>,
-    pub name: Option<String>,
-    pub api: Option<Api>,
-    /// The name of the variable that holds the key.
-    pub key_env: Option<String>,
-    pub max_tokens: Option<usize>,
-    pub context: Option<usize>,
-    pub temperature: Option<f64>,
-    pub concurrency: Option<usize>,
-    pub retries: Option<u32>,
-    /// For a million tokens.
-    pub input_price: Option<f64>,
-    pub output_price: Option<f64>,
-}
-
-impl Endpoint {
-    /// These settings, with `other`'s where they give none. A key never follows to another URL.
-    pub fn over(&self, other: &Self) -> Self {
-        let same_server = self.url.is_none() || self.url == other.url;
-        Self {
-            url: self.url.clone().or(other.url.clone()),
-            name: self.name.clone().or(other.name.clone()),
-            api: self.api.or(other.api.filter(|_| same_server)),
-            key_env: self.key_env.clone().or(other.key_env.clone().filter(|_| same_server)),
-            max_tokens: self.max_tokens.or(other.max_tokens),
-            context: self.context.or(other.context),
-            temperature: self.temperature.or(other.temperature),
-            concurrency: self.concurrency.or(other.concurrency),
-            retries: self.retries.or(other.retries),
-            input_price: self.input_price.or(other.input_price),
-            output_price: self.output_price.or(other.output_price),
-        }
-    }
-}
-
-#[derive(Clone, Debug, Default)]
-pub struct Chat {
-    pub system: String,
-    /// Each with its role: `user` or `assistant`.
-    pub turns: Vec<(String, String)>,
-    pub temperature: Option<f64>,
-}
-
-impl Chat {
-    pub fn new(system: impl Into<String>, question: impl Into<String>) -> Self {
-        Self {
-            system: system.into(),
-            turns: vec![("user".into(), question.into())],
-            temperature: None,
-        }
-    }
-
-    pub fn bytes(&self) -> usize {
-        self.system.len() + self.turns.iter().map(|(_, text)| text.len() + 16).sum::<usize>()
-    }
-}
-
-#[derive(Clone, Debug, Default, PartialEq, serde::Serialize, Deserialize)]
-pub struct Reply {
-    /// Without any reasoning.
-    pub text: String,
-    pub reasoning: String,
-    /// Whether it stopped at a limit or a filter, and not because it was done.
-    pub cut_off: bool,
-    /// Tokens in and out, if the server says.
-    pub usage: Option<(u64, u64)>,
-}
-
-impl Reply {
-    pub fn tokens(&self) -> u64 {
-        self.usage.map_or(0, |(input, output)| input.saturating_add(output))
-    }
-
-    /// The text of a reply that something will be built on.
-    pub fn complete(self) -> Result<String, Fault> {
-        match (self.cut_off, self.text.is_empty(), self.reasoning.is_empty()) {
-            (true, ..) => Err(Fault::Failed(
-                "the model's reply was cut off; raise `max_tokens` under [model]".into(),
-            )),
-            (_, true, false) => Err(Fault::Failed("the model's reply held only reasoning".into())),
-            (_, true, true) => Err(Fault::Failed("the model's reply was empty".into())),
-            _ => Ok(self.text),
-        }
-    }
-
-    /// The JSON object in a complete reply, whatever is written around it.
-    pub fn object<T: serde::de::DeserializeOwned>(self) -> Result<T, Fault> {
-        let text = self.complete()?;
-        crate::words::object_in(&text).ok_or_else(|| {
-            Fault::Failed(format!(
-                "the model's reply is not in the form asked for: {}",
-                clip(&text, 200)
-            ))
-        })
-    }
-}
 
 pub struct Model {
     endpoint: Endpoint,

@@ -1,5 +1,7 @@
 //! Scenario files.
 
+mod validate;
+
 use node::{evolver::EvolverKind, judge::Matching, model::Endpoint};
 use protocol::{Harness, TEAM, Tags};
 use std::{
@@ -8,16 +10,11 @@ use std::{
     time::Duration,
 };
 
-use harness::input::{MAX_SETTINGS, Mistake, Source, duration, suggest};
+use harness::input::{MAX_SETTINGS, Mistake, Source, duration};
 use node::tasks::MAX_FILE;
-use protocol::Roster;
 use serde::{Deserialize, Serialize};
 
 use crate::{Faults, Strategy, datasets, embedded};
-
-const MAX_ROUNDS: u64 = 1000;
-const MAX_TEAMS: usize = 1000;
-const MAX_DRAW: usize = 10_000;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -302,192 +299,6 @@ impl Scenario {
         self.sources
             .iter()
             .flat_map(|source| (1..=source.teams).map(|number| format!("{}-{number}", source.name)))
-    }
-
-    fn validate(&self) -> Result<(), Mistake> {
-        let require = |holds: bool, key: &str, problem: &str, fix: &str| {
-            holds.then_some(()).ok_or_else(|| self.mistake(key, problem, fix))
-        };
-        require(
-            (1..=MAX_ROUNDS).contains(&self.rounds),
-            "rounds",
-            "`rounds` is out of range",
-            &format!("use 1 to {MAX_ROUNDS}"),
-        )?;
-        require(
-            !self.strategies.is_empty(),
-            "strategies",
-            "no strategy is listed",
-            "list some, or remove the key to run all",
-        )?;
-        require(
-            !self.sources.is_empty(),
-            "source",
-            "there is no source of tasks",
-            "add a [[source]] with `name`, `tasks` and `teams`",
-        )?;
-        require(
-            (1..=100).contains(&self.proposals),
-            "proposals",
-            "`proposals` is out of range",
-            "use 1 to 100",
-        )?;
-        let own = self
-            .conduct
-            .iter()
-            .enumerate()
-            .filter_map(|(at, conduct)| Some((format!("team.{at}.draw"), conduct.draw?)));
-        for (table, Draw { visible, hidden, held_out, home }) in
-            own.chain([("draw".into(), self.draw)])
-        {
-            for (name, size) in [("visible", visible), ("hidden", hidden), ("held_out", held_out)] {
-                require(
-                    (1..=MAX_DRAW).contains(&size),
-                    &format!("{table}.{name}"),
-                    &format!("`{name}` is out of range"),
-                    &format!("use 1 to {MAX_DRAW}"),
-                )?;
-            }
-            require(
-                (0.0..=1.0).contains(&home),
-                &format!("{table}.home"),
-                "`home` is not a share",
-                "use a number from 0 to 1",
-            )?;
-        }
-        if let Some(name) = self.faults.out_of_range() {
-            require(
-                false,
-                &format!("faults.{name}"),
-                &format!("`{name}` is out of range"),
-                "use a chance from 0 to 0.5",
-            )?;
-        }
-        let (mut names, mut teams) = (BTreeSet::new(), 0usize);
-        for (at, source) in self.sources.iter().enumerate() {
-            let key = |name: &str| format!("source.{at}.{name}");
-            teams = teams.saturating_add(source.teams);
-            require(
-                source.teams > 0,
-                &key("teams"),
-                "a source needs at least one team",
-                "set `teams` to 1 or more",
-            )?;
-            require(
-                teams <= MAX_TEAMS,
-                &key("teams"),
-                &format!("a scenario is limited to {MAX_TEAMS} teams"),
-                "use fewer",
-            )?;
-            require(
-                self.workload == WorkloadKind::Coins || source.tasks != Path::new(""),
-                &key("tasks"),
-                "`tasks` is missing",
-                "add `tasks`",
-            )?;
-            let is_name = Roster::is_team_name(&format!("{}-{MAX_TEAMS}", source.name));
-            require(
-                is_name,
-                &key("name"),
-                "this cannot start a team's name",
-                "use up to 59 letters, digits, `-`, `_` and `.`",
-            )?;
-            require(
-                names.insert(&source.name),
-                &key("name"),
-                &format!("duplicate source `{}`", source.name),
-                "give each source its own name",
-            )?;
-        }
-        let known: Vec<_> = self.team_names().collect();
-        for (at, edit) in self.coins.edits.iter().enumerate() {
-            let key = format!("coins.edit.{at}");
-            require(
-                Roster::is_team_name(&edit.name),
-                &key,
-                "this edit has no plain `name`",
-                "use letters, digits and `-`",
-            )?;
-            for team in edit.by.iter().chain(edit.teams.keys()) {
-                require(
-                    known.contains(team),
-                    &key,
-                    &format!("there is no team `{team}`"),
-                    "name one as SOURCE-NUMBER",
-                )?;
-            }
-        }
-        for (at, conduct) in self.conduct.iter().enumerate() {
-            let key = |name: &str| format!("team.{at}.{name}");
-            let fix = suggest(&conduct.name, &known.iter().map(String::as_str).collect::<Vec<_>>());
-            require(
-                known.contains(&conduct.name),
-                &key("name"),
-                &format!("there is no team `{}`", conduct.name),
-                &fix,
-            )?;
-            require(
-                self.conduct[..at].iter().all(|other| other.name != conduct.name),
-                &key("name"),
-                "this team is described twice",
-                "merge the two",
-            )?;
-            for (name, round) in [
-                ("joins", Some(conduct.joins)),
-                ("leaves", conduct.leaves),
-                ("drifts", conduct.drifts),
-            ] {
-                require(
-                    round.is_none_or(|round| round <= self.rounds),
-                    &key(name),
-                    &format!("`{name}` is after the last round"),
-                    "use an earlier round",
-                )?;
-            }
-            let is_routing =
-                matches!(self.workload, WorkloadKind::Routing | WorkloadKind::ToolChoice);
-            require(
-                is_routing
-                    || conduct.drifts.is_none()
-                        && conduct.misbehaviour != Some(Misbehaviour::WrongLabels),
-                &key("name"),
-                "drift and wrong labels need domains and tools",
-                "use the workload `routing` or `tool-choice`",
-            )?;
-            require(
-                conduct.leaves.is_none_or(|round| round > conduct.joins.max(1)),
-                &key("leaves"),
-                "it leaves before it has taken part",
-                "use a later round",
-            )?;
-        }
-        let passing = self
-            .conduct
-            .iter()
-            .filter(|conduct| conduct.joins > 1 || conduct.leaves.is_some())
-            .count();
-        require(
-            passing < teams,
-            "team",
-            "no team takes part in every round",
-            "let at least one stay",
-        )
-    }
-
-    /// Refuses what only a virtual network can stage.
-    pub fn check_transport(&self) -> Result<(), Mistake> {
-        let staged = self.conduct.iter().any(|conduct| {
-            conduct.joins > 1 || conduct.leaves.is_some() || conduct.drifts.is_some()
-        });
-        if self.transport == Transport::Libp2p && (staged || self.faults != Faults::default()) {
-            let key = if staged { "team" } else { "faults" };
-            return Err(self.mistake(
-                key,
-                "faults, joins, departures and drift need the virtual clock",
-                "use the transport `memory`",
-            ));
-        }
-        Ok(())
     }
 
     /// The task file of a source: beside the scenario, else in the data folder.
