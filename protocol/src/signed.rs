@@ -1,5 +1,9 @@
 //! Signed records. The bytes that were signed are the bytes that are stored and forwarded.
 
+use std::{
+    collections::BTreeMap,
+    sync::{Mutex, Weak},
+};
 use std::{ops::Deref, sync::Arc};
 
 use bytes::Bytes;
@@ -53,9 +57,31 @@ pub enum Rejection {
 #[derive(Debug)]
 pub struct Verified<T> {
     value: Arc<T>,
+    /// The whole message, which `value` may be a part of.
+    message: Arc<Message>,
     signer: MemberId,
     digest: Digest,
     bytes: Bytes,
+}
+
+/// Members in one process, as in a simulation, each check a large record's signature, and then
+/// share one decoded copy for as long as any of them holds it.
+fn decode(digest: Digest, payload: &[u8]) -> Result<Arc<Message>, Rejection> {
+    const LARGE: usize = 4 << 10;
+    static HELD: Mutex<BTreeMap<Digest, Weak<Message>>> = Mutex::new(BTreeMap::new());
+    let held = || HELD.lock().ok().filter(|_| payload.len() >= LARGE);
+    if let Some(message) = held().and_then(|held| held.get(&digest)?.upgrade()) {
+        return Ok(message);
+    }
+    let message = Arc::new(codec::decode::<Message>(payload)?);
+    if !message.is_well_formed() {
+        return Err(Rejection::IllFormed);
+    }
+    if let Some(mut held) = held() {
+        held.retain(|_, other| other.strong_count() > 0);
+        held.insert(digest, Arc::downgrade(&message));
+    }
+    Ok(message)
 }
 
 impl Verified<Message> {
@@ -66,7 +92,14 @@ impl Verified<Message> {
             Envelope { format: WIRE_FORMAT, network, signer, payload, signature: Bytes::new() };
         let digest = envelope.signed_digest();
         envelope.signature = identity.sign(digest).into();
-        Self { value: Arc::new(message), signer, digest, bytes: codec::encode(&envelope).into() }
+        let message = Arc::new(message);
+        Self {
+            value: message.clone(),
+            message,
+            signer,
+            digest,
+            bytes: codec::encode(&envelope).into(),
+        }
     }
 
     /// Checks the signature before the message is decoded.
@@ -82,11 +115,8 @@ impl Verified<Message> {
         if !envelope.signer.has_signed(digest, &envelope.signature) {
             return Err(Rejection::Forged);
         }
-        let message: Message = codec::decode(&envelope.payload)?;
-        if !message.is_well_formed() {
-            return Err(Rejection::IllFormed);
-        }
-        Ok(Self { value: Arc::new(message), signer: envelope.signer, digest, bytes })
+        let message = decode(digest, &envelope.payload)?;
+        Ok(Self { value: message.clone(), message, signer: envelope.signer, digest, bytes })
     }
 
     /// The same record, typed as the part of the message that `pick` finds.
@@ -94,6 +124,7 @@ impl Verified<Message> {
         let value = pick(&self.value)?.clone();
         Some(Verified {
             value,
+            message: self.message.clone(),
             signer: self.signer,
             digest: self.digest,
             bytes: self.bytes.clone(),
@@ -122,7 +153,12 @@ impl<T> Verified<T> {
 
 impl<T> Clone for Verified<T> {
     fn clone(&self) -> Self {
-        Self { value: self.value.clone(), bytes: self.bytes.clone(), ..*self }
+        Self {
+            value: self.value.clone(),
+            message: self.message.clone(),
+            bytes: self.bytes.clone(),
+            ..*self
+        }
     }
 }
 

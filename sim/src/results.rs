@@ -140,20 +140,18 @@ fn course(
     };
     for round in 0..=scenario.rounds {
         let snapshot = snapshots.iter().rfind(|snapshot| snapshot.round <= round);
-        let variant = snapshot.map_or_else(
-            || start.with(Vec::new()),
-            |snapshot| start.with(snapshot.entries.clone()),
-        );
+        let later = snapshot.map(|snapshot| start.with(snapshot.entries.clone()));
+        let variant = later.as_ref().unwrap_or(&start);
         let phase = team.phases.iter().rposition(|(from, _)| *from <= round).unwrap_or(0);
         let cases = &team.phases[phase].1.held_out;
-        let (now, earlier) = (scores(&scorer, &variant, cases)?, &team.phases[0].1.held_out);
+        let (now, earlier) = (scores(&scorer, variant, cases)?, &team.phases[0].1.held_out);
         course.harness = variant.resolve(&team.tags).harness.clone();
         course.rounds.push(TeamScore {
             held_out: mean(&now),
             tasks: cases.len(),
             rollouts: snapshot.map_or(0, |snapshot| snapshot.rollouts),
             earlier: (phase > 0)
-                .then(|| scores(&scorer, &variant, earlier).map(|all| mean(&all)))
+                .then(|| scores(&scorer, variant, earlier).map(|all| mean(&all)))
                 .transpose()?,
             bytes: protocol::Manifest::of(&course.harness)
                 .unwrap_or_default()
@@ -196,8 +194,21 @@ pub fn run(
             trace.snapshots.get(if is_central { 0 } else { at }).map_or(&[], Vec::as_slice),
         )
     };
-    let courses: Vec<_> =
-        workload.teams.iter().enumerate().map(of_team).collect::<Result<_, _>>()?;
+    // On two cores, unless the teams take turns at one model.
+    let teams: Vec<_> = workload.teams.iter().enumerate().collect();
+    let (first, second) =
+        teams.split_at(if scenario.has_model() { teams.len() } else { teams.len() / 2 });
+    let of_some = |some: &[_]| some.iter().copied().map(of_team).collect::<Result<Vec<_>, _>>();
+    let courses: Vec<_> = std::thread::scope(|scope| {
+        let second = scope.spawn(|| of_some(second));
+        let first = of_some(first)?;
+        Ok::<_, Error>(
+            first
+                .into_iter()
+                .chain(second.join().map_err(|_| Error::Failed("scoring crashed".into()))??)
+                .collect(),
+        )
+    })?;
     let named = || workload.teams().map(str::to_owned).zip(&courses);
     let honest = || {
         workload

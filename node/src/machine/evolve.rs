@@ -32,7 +32,7 @@ const PATIENCE: u32 = 6;
 const PROPOSALS: (u32, u32) = (50, 4);
 
 impl Pending {
-    fn key(&self) -> Digest {
+    pub fn key(&self) -> Digest {
         let claims: BTreeMap<_, _> =
             self.locals.iter().map(|local| (local.entry.id(), &local.entry.scope)).collect();
         Hasher::new("proposal").value(&claims).finish()
@@ -295,7 +295,7 @@ impl Node {
 
     /// Shows a proposal to the evolver as rejected, and if `for_good` never pays for it again.
     pub(super) fn remember_rejection(&mut self, pending: &Pending, reason: &str, for_good: bool) {
-        let [before, after] = [&*self.current, &self.with_proposal(pending)]
+        let [before, after] = [self.current.clone(), self.with_proposal(pending)]
             .map(|variant| variant.resolve(&self.settings.tags));
         let added = || {
             pending
@@ -323,7 +323,7 @@ impl Node {
     pub(super) fn adopt(&mut self, pending: &Pending, ruling: &Ruling, out: &mut Out) {
         if !self.follows_network() {
             let version = self.history.version();
-            let next = version.next(version.base, self.with_proposal(pending).entries);
+            let next = version.next(version.base, self.with_proposal(pending).entries.clone());
             self.history.install(Arc::new(next), self.history.base(), out);
         }
         let ids = pending.ids();

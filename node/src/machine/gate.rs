@@ -89,12 +89,16 @@ impl Node {
     }
 
     /// The current entries with a proposal's, in the order that they would have once adopted.
-    pub(super) fn with_proposal(&self, pending: &Pending) -> Variant {
+    pub(super) fn with_proposal(&self, pending: &Pending) -> Arc<Variant> {
+        let (key, mut last) = (pending.key(), crate::lock(&self.proposed));
+        if let Some((_, variant)) = last.as_ref().filter(|(known, _)| *known == key) {
+            return variant.clone();
+        }
         let since = self.history.version().number + 1;
         let mut entries = self.entries().to_vec();
         entries.extend(pending.locals.iter().map(|local| Entry { since, ..local.entry.clone() }));
         Entry::sort(&mut entries);
-        self.current.with(entries)
+        last.insert((key, Arc::new(self.current.with(entries)))).1.clone()
     }
 
     /// Why a proposal may not even be tried.

@@ -59,6 +59,8 @@ pub struct Node {
     link: Option<Link>,
     /// The installed version under the overlay.
     current: Arc<Variant>,
+    /// That with the proposal in the gate, so that it is not resolved again after every job.
+    proposed: std::sync::Mutex<Option<(Digest, Arc<Variant>)>>,
     /// The job that is out. Any other result is stale.
     running: Option<Digest>,
     /// Whether `state` has changed since it was written.
@@ -95,6 +97,7 @@ impl Node {
             state,
             history,
             link,
+            proposed: Default::default(),
             running: None,
             changed: false,
             now: Time::default(),
@@ -179,6 +182,7 @@ impl Node {
     }
 
     fn refresh(&mut self) {
+        self.proposed = Default::default();
         let version = self.history.version();
         let entries = self
             .state

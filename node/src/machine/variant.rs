@@ -21,6 +21,8 @@ pub struct Variant {
     /// The tag keys that some scope looks at. Other tags cannot change the result.
     keys: BTreeSet<String>,
     resolved: Mutex<HashMap<Tags, Arc<Resolved>>>,
+    /// The answer of `unapproved` for the first team that asked, which is the node's own.
+    waiting: std::sync::OnceLock<(String, BTreeMap<AdaptationId, String>)>,
 }
 
 impl Variant {
@@ -31,7 +33,14 @@ impl Variant {
     ) -> Self {
         let keys: BTreeSet<_> = entries.iter().flat_map(|entry| entry.scope.keys()).collect();
         let keys = keys.into_iter().map(str::to_owned).collect();
-        Self { base, entries, approved, keys, resolved: Mutex::default() }
+        Self {
+            base,
+            entries,
+            approved,
+            keys,
+            resolved: Mutex::default(),
+            waiting: Default::default(),
+        }
     }
 
     /// For another process of the same release.
@@ -97,6 +106,12 @@ impl Variant {
 
     /// The entries that could reach a team and that wait for approval, each with why.
     pub fn unapproved(&self, team: &str) -> BTreeMap<AdaptationId, String> {
+        let (first, waiting) =
+            self.waiting.get_or_init(|| (team.to_owned(), self.find_unapproved(team)));
+        if first == team { waiting.clone() } else { self.find_unapproved(team) }
+    }
+
+    fn find_unapproved(&self, team: &str) -> BTreeMap<AdaptationId, String> {
         let reaching = self.entries.iter().filter(|entry| entry.scope.reaches(TEAM, team));
         let adaptations: Vec<_> = reaching.map(|entry| &entry.adaptation).collect();
         match executable_change(&self.base, &apply(&self.base, adaptations.iter().copied()).harness)
