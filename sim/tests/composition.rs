@@ -197,3 +197,20 @@ fn dead_weight_in_a_crowded_harness_is_retired_and_what_did_not_fit_then_does() 
             && uses(&world, 1, "ant", "caterpillar")
     );
 }
+
+#[test]
+fn what_does_not_fit_beside_private_edits_is_left_out() {
+    const LONG: &str = "a line that takes up half of the room";
+    let mut secretive = author("a", "ant", Some(LONG));
+    secretive.settings.share = node::Share::Never;
+    let other = author("b", "bee", Some("another one, which needs about as much"));
+    let mut network = network(vec![secretive, other]);
+    network.base.insert(
+        protocol::HarnessPath::new("harness.toml").unwrap(),
+        protocol::File::from_text("max_bytes = 80"),
+    );
+    let mut world = calm(network);
+    settle(&mut world, 1);
+    let used = |member| uses(&world, member, "bee", "another one, which needs about as much");
+    assert!(uses(&world, 1, "ant", LONG) && !used(1) && used(2));
+}

@@ -8,7 +8,7 @@ use std::{
     sync::Arc,
 };
 
-use protocol::{AdaptationId, Counts, Digest, Entry, Harness, TEAM, Version};
+use protocol::{AdaptationId, Counts, Digest, Entry, Harness, Manifest, TEAM, Version};
 
 use super::{
     Action, LeftOut, Node, Out, Overlay, Record, Sharing,
@@ -23,6 +23,7 @@ use crate::tasks::Case;
 const OUTCOME_WITHIN: u64 = 8;
 const MAX_DISOWNED: usize = 10_000;
 const MAX_GROUPS: usize = 16;
+const NO_ROOM: &str = "beside the edits that stay on this node, it would pass `max_bytes`";
 
 type Ids = BTreeSet<AdaptationId>;
 
@@ -81,7 +82,10 @@ impl Node {
         }
         let moves = target.is_some();
         let (version, base) = target.unwrap_or((installed, self.history.base()));
-        let overlay = self.next_overlay(&version, first);
+        let mut overlay = self.next_overlay(&version, first);
+        let (overflow, no_room) =
+            (self.overflow(&version, &base, &overlay), LeftOut::Harmful(NO_ROOM.into()));
+        overlay.left_out.extend(overflow.iter().map(|id| (*id, no_room.clone())));
         let left_out = self.check(&version, base.clone(), &overlay, round)?;
 
         self.state.overlay = overlay;
@@ -94,6 +98,7 @@ impl Node {
             self.history.write(self.now, Record::new(Action::Installed, text), out);
             self.state.barren = Default::default();
         }
+        self.leave_out(&version, Some((overflow, no_room)), out);
         self.leave_out(&version, left_out, out);
         if let (Some(member), Some(link)) = (&mut self.state.membership, &mut self.link) {
             member.installed =
@@ -158,6 +163,32 @@ impl Node {
             LeftOut::Untested => false,
         });
         overlay
+    }
+
+    /// The new entries that do not fit. The aggregator cannot count edits that it has not seen.
+    fn overflow(&self, version: &Version, base: &Arc<Harness>, overlay: &Overlay) -> Ids {
+        let mut overflow = Ids::new();
+        if overlay.locals().next().is_none() {
+            return overflow;
+        }
+        let manifest = Manifest::of(base).unwrap_or_default();
+        let size = |variant: &Variant| {
+            manifest.learnable_size(&variant.resolve(&self.settings.tags).harness)
+        };
+        let limit = manifest.max_bytes.max(size(&self.current));
+        let entries = overlay.lay_over(version.entries.clone(), version.number, |_| true);
+        let after = self.variant(base.clone(), entries);
+        let in_use: Ids = self.entries().iter().map(Entry::id).collect();
+        let news = after.entries.iter().rev().filter(|entry| {
+            entry.scope.reaches(TEAM, self.team()) && !in_use.contains(&entry.id())
+        });
+        for entry in news {
+            if size(&after.without(&overflow)) <= limit {
+                break;
+            }
+            overflow.insert(entry.id());
+        }
+        overflow
     }
 
     /// The entries of a version that this team must not use.
