@@ -137,6 +137,8 @@ pub struct Worker {
     pub jobs: usize,
     /// The limit for a check, and for a repository's setup and its tests.
     pub timeout: Duration,
+    /// On a simulated clock, what every rollout counts as. Real times would get into the evidence.
+    pub rollout_time: Option<Duration>,
     /// Artifacts without which a run supports nothing.
     pub required_artifacts: Vec<String>,
     /// Told of each finished rollout.
@@ -160,6 +162,7 @@ impl Worker {
             scanner: Scanner::new(cases),
             jobs: 1,
             timeout: Duration::from_secs(600),
+            rollout_time: None,
             required_artifacts: Vec::new(),
             on_rollout: Box::new(|| {}),
         }

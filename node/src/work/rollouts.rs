@@ -173,7 +173,8 @@ impl Worker {
         };
         let started = Instant::now();
         let answer = self.agent.answer(&request)?;
-        let run = Run::new(&task.id, answer, started.elapsed(), scratch)?;
+        let took = self.rollout_time.unwrap_or_else(|| started.elapsed());
+        let run = Run::new(&task.id, answer, took, scratch)?;
         match self.required_artifacts.iter().find(|name| !run.artifacts.contains_key(*name)) {
             Some(name) => {
                 Err(Fault::Failed(format!("the agent did not leave the required artifact {name}")))

@@ -387,6 +387,7 @@ impl World {
 
     fn run(&mut self, member: usize, id: Digest, job: Job) {
         let participant = &mut self.network.participants[member - 1];
+        participant.worker.rollout_time = Some(participant.rollout_time);
         let before = participant.worker.log.meter();
         let mut done = participant.worker.work(job);
         done.took = participant.rollout_time * (done.meter - before) as u32;
