@@ -72,18 +72,29 @@ fn a_real_model_is_agent_and_evolver() {
     let url = std::env::var("EVOLVENET_TEST_MODEL").expect("EVOLVENET_TEST_MODEL is set");
     let project = Project::empty();
     project.text("init --template prompt");
+    // The template's tickets are beyond a model this small.
+    let capitals = "France:Paris Japan:Tokyo Italy:Rome Spain:Madrid Germany:Berlin Egypt:Cairo \
+        Peru:Lima Kenya:Nairobi Greece:Athens Norway:Oslo Cuba:Havana Russia:Moscow China:Beijing \
+        Canada:Ottawa Poland:Warsaw Austria:Vienna Portugal:Lisbon Ireland:Dublin Iran:Tehran \
+        Chile:Santiago Sweden:Stockholm Finland:Helsinki Hungary:Budapest Thailand:Bangkok";
+    let task = |(country, city)| {
+        format!("{{\"input\": \"What is the capital of {country}?\", \"expected\": \"{city}\"}}\n")
+    };
     let tasks: Vec<_> =
-        project.read("tasks.jsonl").lines().step_by(7).map(|line| format!("{line}\n")).collect();
+        capitals.split(' ').filter_map(|pair| pair.split_once(':')).map(task).collect();
+    project.write("harness/instructions.md", "Answer briefly.\n");
     let config = format!(
-        "[agent]\nkind = \"llm\"\n[judge]\nkind = \"contains\"\nignore_case = true\n[model]\nurl = \"{url}\"\nname = \"smol\"\ncontext = 2048\nmax_tokens = 12\ntemperature = 0\n[evolver]\nkind = \"toolbox\"\n[budget]\nproposals = 1\n"
+        "[agent]\nkind = \"llm\"\n[judge]\nkind = \"contains\"\nignore_case = true\n[model]\nurl = \"{url}\"\nname = \"smol\"\ncontext = 2048\nmax_tokens = 12\ntemperature = 0\n[evolver]\nkind = \"prompt-only\"\nbatch = 3\n[evolver.model]\nmax_tokens = 60\n[budget]\nproposals = 1\n"
     );
-    project.write("tasks.jsonl", tasks.concat()).write("evolvenet.toml", config);
+    project.write("tasks.jsonl", tasks.concat()).write("evolvenet.toml", &config);
     let scored = project.json("eval");
     assert!(
         scored["errors"] == 0
             && scored["tokens"].as_u64().unwrap() > 0
-            && scored["score"].as_f64().unwrap() > 0.0,
+            && scored["score"].as_f64().unwrap() > 0.5,
         "{scored}"
     );
+    // It answers in sentences, so an exact judge gives the evolver failures to read.
+    project.write("evolvenet.toml", config.replace("contains", "exact"));
     assert_eq!(project.json("evolve")["proposals"], 1);
 }
