@@ -132,7 +132,13 @@ fn seeds() -> Vec<Vec<u8>> {
             Version::first(Digest::default()).next(Digest::default(), entries),
         )),
         Message::Base(Arc::new(base())),
-        Message::Call(Arc::new(Call { round: 1, serial: 1, version: 0, ask: Ask::Trial(trial) })),
+        Message::Call(Arc::new(Call {
+            round: 1,
+            serial: 1,
+            version: 0,
+            panel: Default::default(),
+            ask: Ask::Trial(trial),
+        })),
         Message::Roster(Arc::new(Roster::founded_by(WRITER))),
     ];
     let remarks = [Remark::Comment("fine".into()), Remark::Unlabel("risky".into())];
