@@ -1,12 +1,13 @@
-//! `--dry-run`: what a command would cost, from earlier runs where there are any.
+//! What a budget buys and what it costs, from earlier runs where there are any.
 
-use node::{Goal, agent::prompt};
+use node::{Goal, Plan, Worker, agent::prompt};
+use serde::Serialize;
 use serde_json::json;
 
 use crate::{
     failure::Result,
     output::{Output, count},
-    project::{Equipment, Project},
+    project::{Cases, Equipment, Project},
     requests::node::Installed,
 };
 
@@ -27,6 +28,129 @@ fn of_request(model: &node::model::Model, bytes: usize) -> Cost {
     Cost { tokens: (usage.0 + usage.1) as f64, money: model.price(usage), ..REQUEST }
 }
 
+/// The most that some rollouts and proposals cost.
+#[derive(Serialize)]
+pub struct Bill {
+    rollouts: u64,
+    proposals: u32,
+    hours: f64,
+    tokens: f64,
+    money: f64,
+    measured_runs: usize,
+    #[serde(skip)]
+    rollout: Cost,
+    #[serde(skip)]
+    jobs: usize,
+}
+
+impl Bill {
+    /// With a `plan` the rollouts come in waves, with proposals between them.
+    pub fn new(
+        project: &Project,
+        installed: &Installed,
+        (worker, cases): (&Worker, &Cases),
+        rollouts: u64,
+        plan: Option<&Plan>,
+    ) -> Result<Self> {
+        let runs = worker.log.latest(RUNS_READ);
+        let mean =
+            |of: fn(&node::work::Run) -> f64| runs.iter().map(of).sum::<f64>() / runs.len() as f64;
+        let (agent, evolver) = project.paid_tools()?;
+        let bytes = |case: &std::sync::Arc<node::tasks::Case>| {
+            let harness = installed.variant.for_task(&case.task);
+            prompt(&harness.harness, &case.task.input, &[], usize::MAX)
+                .map_or(0, |chat| chat.bytes())
+        };
+        let sample = &cases.all[..cases.all.len().min(RUNS_READ)];
+        let rollout = match &agent {
+            _ if !runs.is_empty() => Cost {
+                seconds: mean(|run| run.millis as f64 / 1000.0),
+                tokens: mean(|run| run.answer.tokens as f64),
+                money: mean(|run| run.answer.money),
+            },
+            Some(Some(model)) => {
+                of_request(model, sample.iter().map(bytes).sum::<usize>() / sample.len().max(1))
+            }
+            Some(None) => SESSION,
+            None => REQUEST,
+        };
+        let proposal = evolver.map_or(Cost::default(), |model| {
+            model.map_or(SESSION, |model| of_request(&model, usize::MAX))
+        });
+        let (proposals, waves) = plan.map_or((0, 1), |plan| (plan.most_proposals, plan.steps()));
+        let total = |of: fn(&Cost) -> f64| {
+            of(&rollout) * rollouts as f64 + of(&proposal) * f64::from(proposals)
+        };
+        // A wave ends before the next begins, however many jobs there are.
+        let turns = |count: u64| {
+            let waves = u64::from(waves).min(count.max(1));
+            (count.div_ceil(waves).div_ceil(worker.jobs as u64) * waves).min(count) as f64
+        };
+        let seconds =
+            rollout.seconds * turns(rollouts) + proposal.seconds * turns(proposals.into());
+        Ok(Self {
+            rollouts,
+            proposals,
+            hours: seconds / 3600.0,
+            tokens: total(|cost| cost.tokens).round(),
+            money: total(|cost| cost.money),
+            measured_runs: runs.len(),
+            rollout,
+            jobs: worker.jobs,
+        })
+    }
+
+    /// The lines for time and money.
+    pub fn describe(&self) -> String {
+        let time = match self.hours * 60.0 {
+            minutes if minutes < 90.0 => count(minutes.ceil().max(1.0) as u64, "minute"),
+            _ => format!("{:.1} hours", self.hours),
+        };
+        let basis = match self.measured_runs {
+            0 => "assumed; `evolvenet check` measures one".to_owned(),
+            1 => "going by one run".to_owned(),
+            runs => format!("the mean of the last {runs} runs"),
+        };
+        let money = match self.rollout.money > 0.0 {
+            true => {
+                format!("up to {:.2} and {:.0} tokens, without the judge", self.money, self.tokens)
+            }
+            false => format!(
+                "the agent reports no price; at {:.2} a rollout it would be {:.2}",
+                SESSION.money,
+                self.money + SESSION.money * self.rollouts as f64
+            ),
+        };
+        format!(
+            "time      up to {time} with {}, at {:.1} s a rollout ({basis})\nmoney     {money}\n",
+            count(self.jobs, "job"),
+            self.rollout.seconds
+        )
+    }
+}
+
+/// The lines that say how a budget of `rollouts` is shared out.
+pub fn describe_plan(plan: &Plan, rollouts: u64, in_network: bool) -> String {
+    let kept_for =
+        if in_network { "the network's trial and for installing" } else { "the verdict" };
+    let together = match plan.proposals(true) {
+        0 => "none".to_owned(),
+        open => format!(
+            "up to {}, {open} at a time in {}",
+            plan.most_proposals,
+            count(plan.waves, "wave")
+        ),
+    };
+    format!(
+        "budget    {}: {} to evolve, and {} kept for {kept_for}\n\
+         proposals at least {} with a steady agent; with a noisy one, {together}\n",
+        count(rollouts, "rollout"),
+        plan.evolving,
+        rollouts - plan.evolving,
+        plan.proposals(false),
+    )
+}
+
 /// For `eval` with this many repeats, or with none for `evolve`. Nothing is run.
 pub fn dry_run(project: &Project, repeats: Option<u64>) -> Result<Output> {
     let installed = Installed::minding_folder(project)?;
@@ -34,60 +158,15 @@ pub fn dry_run(project: &Project, repeats: Option<u64>) -> Result<Output> {
         project.equip(Goal::Rest, installed.team.as_deref())?;
     settings.goal = Goal::Evolve;
     let plan = settings.plan(&project.split(&cases, &worker, &installed.variant, false)?);
-    let (rollouts, proposals) = match repeats {
-        Some(repeats) => (cases.all.len() as u64 * repeats, 0),
-        None => (
-            settings.budget.rollouts,
-            plan.proposals(false).min(settings.budget.proposals.map_or(u64::MAX, u64::from)),
-        ),
+    let (rollouts, plan) = match repeats {
+        Some(repeats) => (cases.all.len() as u64 * repeats, None),
+        None => (settings.budget.rollouts, Some(&plan)),
     };
-
-    let runs = worker.log.latest(RUNS_READ);
-    let mean =
-        |of: fn(&node::work::Run) -> f64| runs.iter().map(of).sum::<f64>() / runs.len() as f64;
-    let (agent, evolver) = project.paid_tools()?;
-    let (rollout, basis) = if runs.is_empty() {
-        let bytes = |case: &std::sync::Arc<node::tasks::Case>| {
-            let harness = installed.variant.for_task(&case.task);
-            prompt(&harness.harness, &case.task.input, &[], usize::MAX)
-                .map_or(0, |chat| chat.bytes())
-        };
-        let sample = &cases.all[..cases.all.len().min(RUNS_READ)];
-        let cost = match &agent {
-            Some(Some(model)) => {
-                of_request(model, sample.iter().map(bytes).sum::<usize>() / sample.len().max(1))
-            }
-            Some(None) => SESSION,
-            None => REQUEST,
-        };
-        (cost, "assumed; `evolvenet check` measures one".to_owned())
-    } else {
-        let cost = Cost {
-            seconds: mean(|run| run.millis as f64 / 1000.0),
-            tokens: mean(|run| run.answer.tokens as f64),
-            money: mean(|run| run.answer.money),
-        };
-        (cost, format!("the mean of the last {}", count(runs.len(), "run")))
-    };
-    let proposal = evolver.map_or(Cost::default(), |model| {
-        model.map_or(SESSION, |model| of_request(&model, usize::MAX))
+    let bill = Bill::new(project, &installed, (&worker, &cases), rollouts, plan)?;
+    let buys = plan.map_or(format!("rollouts  up to {rollouts}\n"), |plan| {
+        describe_plan(plan, rollouts, false)
     });
-
-    let total = |of: fn(&Cost) -> f64, jobs: usize| {
-        of(&rollout) * rollouts as f64 / jobs as f64 + of(&proposal) * proposals as f64
-    };
-    let (hours, tokens, money) = (
-        total(|cost| cost.seconds, worker.jobs) / 3600.0,
-        total(|cost| cost.tokens, 1),
-        total(|cost| cost.money, 1),
-    );
-    let text = format!(
-        "rollouts  up to {rollouts}, each {:.1} s and {:.0} tokens ({basis})\nproposals about {proposals}\n\
-         time      about {hours:.2} hours\ntokens    about {tokens:.0}\nmoney     about {money:.2}, without the judge\n\nNothing was run.",
-        rollout.seconds, rollout.tokens
-    );
-    Ok(Output::new(
-        json!({"dry_run": true, "rollouts": rollouts, "proposals": proposals, "hours": hours, "tokens": tokens.round(), "money": money, "measured_runs": runs.len()}),
-        text,
-    ))
+    let mut json = json!(bill);
+    (json["dry_run"], json["plan"]) = (true.into(), json!(plan));
+    Ok(Output::new(json, format!("{buys}{}\nNothing was run.", bill.describe())))
 }

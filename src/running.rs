@@ -38,6 +38,10 @@ impl<'a> Running<'a> {
         Ok(Self { project, node, worker, store })
     }
 
+    pub fn longest_round(&self) -> std::time::Duration {
+        self.node.longest_round()
+    }
+
     /// Runs with no network, and tells each decision as it is made.
     pub fn alone(mut self) -> Result<Node> {
         if self.node.is_evolving() {

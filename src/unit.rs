@@ -7,7 +7,8 @@ use harness::input::{Mistake, Source};
 use protocol::{Digest, File, Harness, HarnessPath, Hasher, Stored};
 use serde::{Deserialize, Serialize};
 
-const FORMAT: u32 = 1;
+/// It follows the format of the store that it holds.
+const FORMAT: u32 = 2;
 const MAX_UNIT: u64 = 2 << 30;
 
 /// What the project needs of the machine that it runs on.
@@ -76,7 +77,7 @@ impl Unit {
         let text = Source::read(file, MAX_UNIT)?.text;
         let head: Sealed<serde::de::IgnoredAny> = serde_json::from_str(&text)
             .map_err(|_| wrong("this is not an exported project, or is cut short"))?;
-        if head.evolvenet_unit != FORMAT {
+        if !(1..=FORMAT).contains(&head.evolvenet_unit) {
             return Err(Mistake::new(
                 file,
                 format!("this unit has format {}", head.evolvenet_unit),

@@ -37,6 +37,8 @@ pub(crate) struct Books {
     pub round_requested: bool,
     pub last_opened: Option<Time>,
     pub record: Record,
+    /// What each member last said that it can do in a round.
+    pub profiles: BTreeMap<MemberId, protocol::Profile>,
     pub disputes: Vec<crate::merges::Dispute>,
     #[serde(skip)]
     pub last_offers: BTreeMap<MemberId, LastOffer>,
@@ -103,6 +105,7 @@ impl Books {
         let theirs: Vec<_> =
             self.pending.values().filter(|o| o.signer() == member).map(Verified::digest).collect();
         self.discharge(&theirs, out);
+        self.profiles.remove(&member);
         self.last_offers.remove(&member);
         out.delete(format!("last-offer/{member}"));
     }

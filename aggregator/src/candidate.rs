@@ -10,10 +10,13 @@ use protocol::{Arm, Conflict, Entry, Fate, Outcome, Scope, Summary, TEAM, Trial}
 pub struct Candidate {
     pub entries: Vec<Entry>,
     pub conflicts: Vec<Conflict>,
-    /// Groups of offered entries that have to show a gain, the most promising first.
-    pub(crate) unproven: Vec<Vec<usize>>,
+    /// For each offered entry, the rank of the proposal that it is part of. The most promising is 0.
+    pub(crate) proposals: BTreeMap<usize, usize>,
     /// Offered entries that their own authors do not use.
     pub(crate) tentative: std::collections::BTreeSet<usize>,
+    /// Tentative entries that change the same text, the more promising first. The trial gives each
+    /// team one of them at most.
+    pub(crate) rivals: Vec<(usize, usize)>,
     /// Whether the harness is so near its size limit that offers may not fit.
     pub(crate) crowded: bool,
     /// The scopes of the current version's entries, before this round.
@@ -33,8 +36,9 @@ impl Candidate {
             in_force,
             reasons: BTreeMap::new(),
             replaced: BTreeMap::new(),
-            unproven: Vec::new(),
+            proposals: BTreeMap::new(),
             tentative: Default::default(),
+            rivals: Vec::new(),
             crowded: false,
         }
     }
@@ -97,15 +101,39 @@ impl Candidate {
         }
     }
 
-    /// Limits an entry to its authors and some other teams.
-    pub(crate) fn confine(&mut self, at: usize, others: &[&String], reason: &str) {
-        let entry = &self.entries[at];
-        let teams = Scope::tag_in(TEAM, entry.authors.iter().chain(others.iter().copied()));
-        self.rescope(
-            at,
-            entry.scope.intersect(&teams).unwrap_or_else(|_| Scope::nowhere()),
-            reason,
-        );
+    /// Limits an entry to some teams.
+    pub(crate) fn confine<'a>(
+        &mut self,
+        at: usize,
+        teams: impl Iterator<Item = &'a String>,
+        reason: &str,
+    ) {
+        let scope = self.entries[at].scope.intersect(&Scope::tag_in(TEAM, teams));
+        self.rescope(at, scope.unwrap_or_else(|_| Scope::nowhere()), reason);
+    }
+
+    /// Gives an entry to all of a team's tasks.
+    pub(crate) fn widen(&mut self, at: usize, team: &str, reason: &str) {
+        if let Ok(scope) = self.entries[at].scope.union(&Scope::tag_in(TEAM, [team])) {
+            self.rescope(at, scope, reason);
+        }
+    }
+
+    /// Adds an offered entry that others have taken the place of, so that it gets an outcome.
+    pub(crate) fn add_replaced(&mut self, entry: Entry, reason: &str) {
+        self.entries.push(entry);
+        self.remove(self.entries.len() - 1, reason);
+    }
+
+    /// Takes out what builds on an entry that applies nowhere.
+    pub(crate) fn retire_dependents(&mut self) {
+        let mut gone = std::collections::HashSet::new();
+        for at in 0..self.entries.len() {
+            if self.entries[at].adaptation.builds_on().iter().any(|below| gone.contains(below)) {
+                self.remove(at, "what it builds on is not in the version");
+            }
+            gone.extend(self.entries[at].scope.is_nowhere().then(|| self.entries[at].id()));
+        }
     }
 
     /// The entries that would apply to a team, and that it did not write.

@@ -72,28 +72,18 @@ pub fn compose(
     }
     let teams: BTreeSet<_> = offers.iter().map(|(team, _)| *team).collect();
     keep_what_fits(&mut candidate, &ranked, base, &manifest, &teams, policy);
-    candidate.unproven = unproven(&candidate, &ranked, offers, record);
+    candidate.proposals = proposals(&candidate, &ranked, offers);
     let adopted = apply(base, current.entries.iter().map(|entry| &entry.adaptation)).harness;
     candidate.crowded |= manifest.learnable_size(&adopted) > manifest.max_bytes / 5 * 4;
     candidate
 }
 
-/// The bundles that are tentative, or whose every author has been refuted more often than borne out.
-fn unproven(
+/// For each offered entry, the rank of the bundle that it came in.
+fn proposals(
     candidate: &Candidate,
     ranked: &[usize],
     offers: &[(&str, &Offer)],
-    record: &Record,
-) -> Vec<Vec<usize>> {
-    let is_doubted = |&at: &usize| {
-        let entry = &candidate.entries[at];
-        !entry.scope.is_nowhere()
-            && (candidate.tentative.contains(&at)
-                || entry.authors.iter().all(|author| record.standing(author) < 0))
-    };
-    if !candidate.added().any(|at| is_doubted(&at)) {
-        return Vec::new();
-    }
+) -> BTreeMap<usize, usize> {
     let mut bundle_of = HashMap::new();
     for (team, bundle) in offers
         .iter()
@@ -107,13 +97,12 @@ fn unproven(
                 .or_insert(name);
         }
     }
-    let (mut groups, mut places) = (Vec::<Vec<usize>>::new(), HashMap::new());
-    for &at in ranked.iter().filter(|at| is_doubted(at)) {
-        let place = *places.entry(bundle_of[&candidate.entries[at].id()]).or_insert(groups.len());
-        groups.resize(groups.len().max(place + 1), Vec::new());
-        groups[place].push(at);
-    }
-    groups
+    let mut ranks = HashMap::new();
+    let rank = |&at: &usize| {
+        let next = ranks.len();
+        (at, *ranks.entry(bundle_of[&candidate.entries[at].id()]).or_insert(next))
+    };
+    ranked.iter().map(rank).collect()
 }
 
 fn gather<'a>(offers: &[(&'a str, &'a Offer)], tentative: bool) -> Support<'a> {
@@ -199,7 +188,13 @@ fn settle_conflicts(
                 && let Some(path) =
                     overlapping_edits(&a.adaptation, &b.adaptation, harness).cloned()
             {
-                settle(candidate, first, second, path, policy);
+                let are_open = [first, second].iter().all(|at| candidate.tentative.contains(at));
+                let met = candidate.rivals.iter().filter(|(_, later)| *later == second).count();
+                if are_open && policy == Policy::Scoped && met + 1 < trial::RULES.rivals {
+                    candidate.rivals.push((first, second));
+                } else {
+                    settle(candidate, first, second, path, policy);
+                }
             }
         }
     }

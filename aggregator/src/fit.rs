@@ -103,6 +103,7 @@ pub(crate) fn keep_what_fits(
                 // With task tags in play, "skipped here" does not mean "skipped everywhere".
                 entry.id() == skipped.id
                     && entry.authors.contains(*team)
+                    && candidate.rivals.iter().all(|(a, b)| *a != at && *b != at)
                     && entry.scope.keys().all(|k| k == TEAM)
             };
             if let Some(at) = candidate.added().find(own) {

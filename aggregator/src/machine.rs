@@ -34,7 +34,7 @@ pub struct Aggregator {
     /// When each member that is not connected was last seen.
     left: BTreeMap<MemberId, Time>,
     /// The members that have said what they hold, since this start.
-    heard: BTreeSet<MemberId>,
+    pub(crate) heard: BTreeSet<MemberId>,
     behind_since: Option<Time>,
     /// The members that hold the result of the last round.
     pub(crate) served: BTreeSet<MemberId>,
@@ -236,10 +236,16 @@ impl Aggregator {
                 let receipt = self.replica.sign(Message::Receipt(record.digest()));
                 self.replica.send(from, &receipt, out);
             }
-            Message::Report(report) => {
-                if let Some(round) = &mut self.round {
-                    round.take_report(from, report.clone());
+            Message::Report(_) | Message::WaveReport(_) => {
+                let roster = self.roster();
+                if let Some((round, team)) = self.round.as_mut().zip(roster.team(from)) {
+                    round.take_report(team, record);
                 }
+            }
+            Message::Profile(profile)
+                if self.books.profiles.insert(from, *profile) != Some(*profile) =>
+            {
+                self.books.save(out);
             }
             Message::Hello(hello) => {
                 self.heard.insert(from);

@@ -120,6 +120,28 @@ impl Aggregator {
         }
     }
 
+    /// The teams whose nodes are of a release without joint trials. They still offer, compare and
+    /// install, but their tasks do not count in waves.
+    pub fn teams_to_upgrade(&self) -> Vec<String> {
+        let is_old = |id: &protocol::MemberId| {
+            !self.books.profiles.contains_key(id)
+                && (self.heard.contains(id) || self.books.last_offers.contains_key(id))
+        };
+        let roster = self.roster();
+        let old = roster.members.iter().filter(|(id, _)| is_old(id));
+        let mut teams: Vec<_> = old.map(|(_, member)| member.team.clone()).collect();
+        teams.sort();
+        teams
+    }
+
+    /// What the trial measured of the release that waits for approval.
+    pub fn waiting_estimates(&self) -> &[protocol::Estimated] {
+        match self.round.as_ref().map(|round| &round.phase) {
+            Some(Phase::Review(release)) => &release.estimates,
+            _ => &[],
+        }
+    }
+
     /// A recent version with its base.
     pub fn archived(&self, number: u64) -> Option<(Arc<Version>, Arc<Harness>)> {
         let version = self.archive.versions.get(&number)?;
@@ -184,7 +206,7 @@ impl Aggregator {
         let Some(Phase::Review(release)) = waiting.map(|round| round.phase) else {
             return Err(OrderError::NothingToApprove);
         };
-        let Release { version, mut summary } = *release;
+        let Release { version, mut summary, estimates } = *release;
         if !approve {
             let reasons = vec![summary.intern("the operator rejected the release")];
             let current = self.version();
@@ -196,7 +218,7 @@ impl Aggregator {
                 outcome.reasons.clone_from(&reasons);
             }
         }
-        self.close(now, Release { version: version.filter(|_| approve), summary }, out);
+        self.close(now, Release { version: version.filter(|_| approve), summary, estimates }, out);
         Ok(())
     }
 
@@ -250,7 +272,7 @@ impl Aggregator {
             self.round.take_if(|_| is_merged).map(|round| round.phase)
         {
             let base = self.archive.bases.get(&next.base).cloned();
-            self.close(now, Release { version: Some(next), summary: release.summary }, out);
+            self.close(now, Release { version: Some(next), ..*release }, out);
             base.into_iter().for_each(|base| self.replica.publish(Message::Base(base), out));
             return Ok(false);
         }

@@ -1,17 +1,20 @@
 //! One round: call for offers, try the candidate, release it.
 //!
 //! Nothing of an open round is stored but its offers. After a restart the round opens again under
-//! the same number, and members answer its trials from their caches.
+//! the same number, and members answer its trial from the runs that they have.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    sync::Arc,
-    time::Duration,
+use std::{collections::BTreeSet, sync::Arc, time::Duration};
+
+use protocol::{
+    Ask, Call, Digest, Estimated, Estimates, MemberId, Message, Profile, Summary, Time, Version,
 };
 
-use protocol::{Ask, Call, Digest, MemberId, Message, Report, Summary, Time, Version};
-
-use crate::{Aggregator, Answers, Inquiry, Schedule, compose, machine::Out};
+use crate::{
+    Aggregator, Policy, Schedule, compose,
+    joint::{Decided, JointTrial},
+    lines::merge_offered_lines,
+    machine::Out,
+};
 
 /// The longest pause between rounds of a quiet network.
 const MAX_REST: Duration = Duration::from_secs(600);
@@ -19,18 +22,23 @@ const MAX_REST: Duration = Duration::from_secs(600);
 /// A round asks at most this many teams, so that a node's work and traffic do not grow with the
 /// network. The others evolve for themselves until their turn, and check each version.
 const PANEL: usize = 32;
+/// No member's plan makes the others wait longer than this in one phase.
+const MAX_WAIT: Duration = Duration::from_secs(48 * 3600);
 /// The bundles of one offer whose evidence the summary repeats.
 const MAX_CLAIMS: usize = 16;
 
 pub(crate) struct Round {
     pub number: u64,
+    /// When it is over at the latest, unless members' plans need longer.
     ends: Time,
+    /// When the phase is.
+    deadline: Time,
     pub phase: Phase,
 }
 
 pub(crate) enum Phase {
     Offers {
-        deadline: Time,
+        opened: Time,
     },
     Trial(Box<Trials>),
     /// The operator has to approve this release.
@@ -38,35 +46,34 @@ pub(crate) enum Phase {
 }
 
 pub(crate) struct Trials {
-    inquiry: Inquiry,
+    trial: JointTrial,
     offers: Vec<Digest>,
-    first: bool,
-    call: Digest,
-    deadline: Time,
-    asked: BTreeSet<MemberId>,
-    reports: BTreeMap<MemberId, Arc<Report>>,
+    /// The open call, with its digest.
+    call: Option<(Digest, Ask)>,
+    is_first: bool,
 }
 
 pub(crate) struct Release {
     pub version: Option<Version>,
     pub summary: Summary,
+    pub estimates: Vec<Estimated>,
 }
 
 impl Round {
     pub fn deadline(&self) -> Option<Time> {
-        match &self.phase {
-            Phase::Offers { deadline } => Some(*deadline),
-            Phase::Trial(trials) => Some(trials.deadline),
-            Phase::Review(_) => None,
-        }
+        (!matches!(self.phase, Phase::Review(_))).then_some(self.deadline)
     }
 
-    pub fn take_report(&mut self, from: MemberId, report: Arc<Report>) {
-        if let Phase::Trial(trials) = &mut self.phase
-            && report.call == trials.call
-            && trials.asked.contains(&from)
-        {
-            trials.reports.entry(from).or_insert(report);
+    pub fn take_report(&mut self, team: &str, message: &Message) {
+        let Phase::Trial(trials) = &mut self.phase else { return };
+        match message {
+            Message::WaveReport(report) => trials.trial.take_sums(team, report),
+            Message::Report(report)
+                if trials.call.as_ref().is_some_and(|(call, _)| *call == report.call) =>
+            {
+                trials.trial.take_report(team, report);
+            }
+            _ => {}
         }
     }
 }
@@ -122,8 +129,20 @@ impl Aggregator {
         self.books.save(out);
         self.panel = self.draw_panel(number);
         self.call(number, Ask::Offers, out);
-        let phase = Phase::Offers { deadline: now + self.settings.deadline / 2 };
-        self.round = Some(Round { number, ends: now + self.settings.deadline, phase });
+        let (ends, deadline) = (now + self.settings.deadline, now + self.settings.deadline / 2);
+        self.round = Some(Round { number, ends, deadline, phase: Phase::Offers { opened: now } });
+    }
+
+    /// The longest time that one of the round's teams says it may need, if deadlines follow plans.
+    fn time_needed(&self, of: impl Fn(&Profile) -> Duration) -> Duration {
+        let roster = self.roster();
+        let is_called = |id: &MemberId| roster.team(*id).is_some_and(|team| self.is_called(team));
+        let called = self
+            .books
+            .profiles
+            .iter()
+            .filter(|(id, _)| self.settings.follows_plans && is_called(id));
+        called.map(|(_, profile)| of(profile)).max().unwrap_or_default().min(MAX_WAIT)
     }
 
     /// The connected teams take turns, in an order that their names do not decide.
@@ -146,95 +165,102 @@ impl Aggregator {
     fn call(&mut self, round: u64, ask: Ask, out: &mut Out) -> Digest {
         // The round is in the serial, so that it still rises after a new key has dropped the last call.
         let serial = self.replica.call().map_or(0, |call| call.serial).max(round << 16) + 1;
-        let call =
-            Call { round, serial, version: self.version().number, ask, panel: self.panel.clone() };
+        // A node of an earlier release cannot read a wave, and would be sent it again and again.
+        let panel = match &ask {
+            Ask::Wave(wave) if !self.teams_to_upgrade().is_empty() => {
+                wave.teams.keys().cloned().collect()
+            }
+            _ => self.panel.clone(),
+        };
+        let call = Call { round, serial, version: self.version().number, ask, panel };
         self.replica.publish(Message::Call(Arc::new(call)), out);
         self.replica.call().map(|call| call.digest()).unwrap_or_default()
     }
 
-    fn step(&mut self, now: Time, round: Round, out: &mut Out) {
+    fn step(&mut self, now: Time, mut round: Round, out: &mut Out) {
         let roster = self.roster();
-        let called: Vec<_> = roster
-            .members
-            .iter()
-            .filter(|(_, member)| self.is_called(&member.team))
-            .map(|(id, _)| id)
-            .collect();
+        let called: Vec<_> =
+            roster.members.iter().filter(|(_, member)| self.is_called(&member.team)).collect();
         // The same share of the panel as of all members.
         let quorum = (self.quorum(now) * called.len()).div_ceil(roster.members.len().max(1));
-        let missing: Vec<MemberId> = match &round.phase {
-            Phase::Offers { .. } => {
-                let offered = |id: &MemberId| {
-                    self.books.last_offers.get(id).is_some_and(|o| o.round >= round.number)
-                };
-                called.iter().copied().filter(|id| !offered(id)).copied().collect()
+        // For each of them: whether it has answered in full, and whether at all.
+        let answers: Vec<(bool, bool)> = match &round.phase {
+            Phase::Offers { opened } => {
+                round.deadline = round.deadline.max(*opened + self.time_needed(|p| p.offer_time));
+                let offered =
+                    |id| self.books.last_offers.get(id).is_some_and(|o| o.round >= round.number);
+                called.iter().map(|(id, _)| (offered(*id), offered(*id))).collect()
             }
             Phase::Trial(t) => {
-                t.asked.iter().filter(|id| !t.reports.contains_key(id)).copied().collect()
+                let answer = |team: &str| {
+                    t.call.as_ref().map_or((true, true), |(_, ask)| t.trial.has_answered(team, ask))
+                };
+                called.iter().map(|(_, member)| answer(&member.team)).collect()
             }
             Phase::Review(_) => return self.round = Some(round),
         };
-        let needs_quorum = !matches!(&round.phase, Phase::Trial(trials) if !trials.first);
-        let present = called.len().saturating_sub(missing.len());
-        let quorate = !needs_quorum || present >= quorum;
-        let complete = quorate && !missing.iter().any(|member| self.is_expected(now, *member));
-        if !complete && round.deadline().is_some_and(|deadline| now < deadline) {
+        let is_awaited = |((id, _), (done, _)): (&(&MemberId, _), &(bool, bool))| {
+            !done && self.is_expected(now, **id)
+        };
+        let is_complete = answers.iter().filter(|(done, _)| *done).count() >= quorum
+            && !called.iter().zip(&answers).any(is_awaited);
+        if !is_complete && now < round.deadline {
             return self.round = Some(round);
         }
-        if !quorate {
+        let present = answers.iter().filter(|(_, begun)| *begun).count();
+        if present < quorum && !matches!(&round.phase, Phase::Trial(trials) if !trials.is_first) {
             let note = format!(
                 "only {present} of the {quorum} members needed answered in time; offers are \
                  carried over"
             );
             let summary = Summary { round: round.number, note: Some(note), ..Summary::default() };
-            return self.close(now, Release { version: None, summary }, out);
+            return self.close(now, Release { version: None, summary, estimates: Vec::new() }, out);
         }
         let trials = match round.phase {
             Phase::Trial(trials) => trials,
-            _ => self.begin_trials(),
+            _ => self.begin_trial(),
         };
-        self.next_trial(now, round.number, round.ends, trials, out);
+        self.next_call(now, round.number, round.ends, trials, out);
     }
 
-    fn begin_trials(&self) -> Box<Trials> {
-        let (roster, version) = (self.roster(), self.version());
-        let pending = self.books.pending.values();
-        let offers: Vec<_> =
-            pending.filter_map(|offer| Some((roster.team(offer.signer())?, &**offer))).collect();
+    fn begin_trial(&self) -> Box<Trials> {
+        let (roster, version, books) = (self.roster(), self.version(), &self.books);
+        let pending = books.pending.values();
+        let mut offers: Vec<_> = pending
+            .filter_map(|offer| Some((roster.team(offer.signer())?, (**offer).clone())))
+            .collect();
+        let policy = self.settings.policy;
+        let replaced = match policy {
+            Policy::Scoped | Policy::GlobalOnly => {
+                merge_offered_lines(&version, &mut offers, &books.withdrawn)
+            }
+            _ => Vec::new(),
+        };
+        let offers: Vec<_> = offers.iter().map(|(team, offer)| (*team, offer)).collect();
         let base = self.replica.base().map(|base| base.shared()).unwrap_or_default();
-        let mut candidate = compose(
-            &base,
-            &version,
-            &offers,
-            &self.books.withdrawn,
-            self.settings.policy,
-            &self.books.record,
-        );
+        let mut candidate =
+            compose(&base, &version, &offers, &books.withdrawn, policy, &books.record);
         self.add_merges(&mut candidate);
-        let teams = roster
-            .members
-            .values()
-            .map(|member| member.team.clone())
-            .filter(|team| self.is_called(team))
+        replaced.into_iter().for_each(|(entry, reason)| candidate.add_replaced(entry, &reason));
+        let called = roster.members.iter().filter(|(_, member)| self.is_called(&member.team));
+        let teams = called
+            .map(|(id, member)| (member.team.clone(), books.profiles.get(id).copied()))
             .collect();
         Box::new(Trials {
-            inquiry: Inquiry::new(
+            trial: JointTrial::new(
                 candidate,
                 teams,
                 &self.settings,
                 version.number,
-                self.books.record.clone(),
+                books.record.clone(),
             ),
-            offers: self.books.pending.keys().copied().collect(),
-            first: true,
-            call: Digest::default(),
-            deadline: Time::default(),
-            asked: BTreeSet::new(),
-            reports: BTreeMap::new(),
+            offers: books.pending.keys().copied().collect(),
+            call: None,
+            is_first: true,
         })
     }
 
-    fn next_trial(
+    fn next_call(
         &mut self,
         now: Time,
         number: u64,
@@ -242,31 +268,30 @@ impl Aggregator {
         mut trials: Box<Trials>,
         out: &mut Out,
     ) {
-        let roster = self.roster();
-        let reports = std::mem::take(&mut trials.reports);
-        let answers: Answers = reports
-            .iter()
-            .filter_map(|(id, report)| Some((roster.team(*id)?, &**report)))
-            .collect();
-        let mut trial = trials.inquiry.next(&answers);
-        // Out of time, the inquiry hears nothing more, and so ends on the safe side.
-        while now >= ends && trial.is_some() && !trials.asked.is_empty() {
-            trial = trials.inquiry.next(&Answers::new());
+        // A share of what is left, so that one slow member cannot use up the time of later calls.
+        let share = ends.since(now) / trials.trial.calls_left().max(2);
+        let time = share.max(self.time_needed(|profile| profile.wave_time));
+        let may_ask = !time.is_zero() || trials.call.is_none();
+        let Some(ask) = may_ask.then(|| trials.trial.next()).flatten() else {
+            return self.conclude(now, number, *trials, out);
+        };
+        match &ask {
+            Ask::Wave(wave) => tracing::info!(
+                round = number,
+                wave = wave.number,
+                teams = wave.teams.len(),
+                "wave opened"
+            ),
+            _ => tracing::info!(round = number, "comparison opened"),
         }
-        let Some(trial) = trial else { return self.conclude(now, number, *trials, out) };
-        trials.first = trials.asked.is_empty();
-        let asked =
-            roster.members.iter().filter(|(_, member)| trial.questions.contains_key(&member.team));
-        trials.asked = asked.map(|(id, _)| *id).collect();
-        // Half of what is left, so that one slow member cannot use up the time of later trials.
-        trials.deadline = now + ends.since(now) / 2;
-        tracing::info!(round = number, teams = trials.asked.len(), "trial opened");
-        trials.call = self.call(number, Ask::Trial(trial), out);
-        self.round = Some(Round { number, ends, phase: Phase::Trial(trials) });
+        trials.is_first = trials.call.is_none();
+        trials.call = Some((self.call(number, ask.clone(), out), ask));
+        self.round =
+            Some(Round { number, ends, deadline: now + time, phase: Phase::Trial(trials) });
     }
 
-    fn conclude(&mut self, now: Time, number: u64, trials: Trials, out: &mut Out) {
-        let Inquiry { mut candidate, findings, mut record, .. } = trials.inquiry;
+    fn conclude(&mut self, now: Time, number: u64, mut trials: Trials, out: &mut Out) {
+        let Decided { mut candidate, findings, estimates, record } = trials.trial.conclude();
         let (base, roster) =
             (self.replica.base().map(|base| base.shared()).unwrap_or_default(), self.roster());
         crate::fit::keep_within_size(
@@ -297,14 +322,17 @@ impl Aggregator {
         }
         let current = self.version();
         let next = current.next(current.base, candidate.entries);
-        let release = Release { version: (next.hash() != current.hash()).then_some(next), summary };
-        if !release.summary.offers.is_empty() {
-            record.fade();
-        }
+        let version = (next.hash() != current.hash()).then_some(next);
+        let release = Release { version, summary, estimates };
         self.books.record = record;
         if self.settings.approve_releases && release.version.is_some() {
             tracing::info!(round = number, "a release waits for approval");
-            self.round = Some(Round { number, ends: now, phase: Phase::Review(Box::new(release)) });
+            self.round = Some(Round {
+                number,
+                ends: now,
+                deadline: now,
+                phase: Phase::Review(Box::new(release)),
+            });
         } else {
             self.close(now, release, out);
         }
@@ -312,7 +340,11 @@ impl Aggregator {
 
     /// The version, the outcomes and the removal of their offers are one write.
     pub(crate) fn close(&mut self, now: Time, release: Release, out: &mut Out) {
-        let Release { version, mut summary } = release;
+        let Release { version, mut summary, estimates: factors } = release;
+        if !factors.is_empty() {
+            let estimates = Estimates { round: summary.round, factors };
+            self.replica.publish(Message::Estimates(Arc::new(estimates)), out);
+        }
         if let Some(version) = version {
             self.replica.publish(Message::Version(Arc::new(version)), out);
             self.archive.keep(&self.replica, out);

@@ -48,6 +48,8 @@ pub struct Settings {
     pub quorum: Option<usize>,
     /// The longest that a round lasts. Offers get the first half of it.
     pub deadline: Duration,
+    /// Whether a phase may last longer than that, where a member's plan needs the time.
+    pub follows_plans: bool,
     /// How long a member that is not connected is still waited for.
     pub grace: Duration,
     pub schedule: Schedule,
@@ -64,6 +66,7 @@ impl Default for Settings {
             policy: Policy::default(),
             quorum: None,
             deadline: Duration::from_secs(3600),
+            follows_plans: false,
             grace: Duration::from_secs(10),
             schedule: Schedule::default(),
             rounds: None,

@@ -15,7 +15,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::Error;
 
-const STORE_FORMAT: u32 = 1;
+/// Format 2 adds keys and records to format 1, so an older store needs no other change.
+const STORE_FORMAT: u32 = 2;
 /// No machine writes a key that starts like this.
 const LEDGER: &str = "!ledger";
 /// Machines keep what they need in memory, so sled's own cache can be small.
@@ -126,7 +127,7 @@ impl Store {
         let ledger = stored.load(LEDGER).map_err(|error| Error::Damaged(name(), error.problem))?;
         let ledger =
             ledger.unwrap_or(Ledger { format: STORE_FORMAT, commits: 0, sum: Digest::default() });
-        if ledger.format != STORE_FORMAT {
+        if !(1..=STORE_FORMAT).contains(&ledger.format) {
             return Err(Error::Format(name(), ledger.format));
         }
         stored.0.remove(LEDGER);
@@ -174,7 +175,7 @@ impl Store {
             }
         }
         if changed {
-            self.ledger.commits += 1;
+            (self.ledger.commits, self.ledger.format) = (self.ledger.commits + 1, STORE_FORMAT);
             let bytes = writes.values().flatten().map(|value| value.len() as u64).sum();
             require_room(&self.folder, bytes).and_then(|()| self.write(batch)).map_err(
                 |error| Error::Write(self.folder.display().to_string(), error.to_string()),

@@ -21,6 +21,7 @@ mod executable;
 mod harness;
 mod identity;
 mod keyed;
+mod lines;
 mod machine;
 mod manifest;
 mod message;
@@ -34,6 +35,7 @@ mod summary;
 mod task;
 mod trial;
 mod version;
+mod wave;
 
 pub use adaptation::{Adaptation, Kind};
 pub use board::{Board, Remark};
@@ -46,6 +48,7 @@ pub use executable::executable_reason;
 pub use harness::{File, Harness};
 pub use identity::{Identity, MemberId};
 pub use keyed::Syntax;
+pub use lines::merge_lines;
 pub use machine::{Effect, Effects, Event, Machine, StoreError, Stored, Time, Via};
 pub use manifest::{Manifest, Violation};
 pub use message::{Ask, Call, Hello, Join, Message, Offer, Offered, Report};
@@ -59,6 +62,9 @@ pub use summary::{Fate, Finding, Outcome, Summary};
 pub use task::{Assertion, Repository, Task, text_of};
 pub use trial::{Arm, Picks, Question, Trial};
 pub use version::{Entry, Version};
+pub use wave::{
+    Assignment, Estimate, Estimated, Estimates, Factor, Profile, Sums, Wave, WaveReport,
+};
 
 /// The node tag that the roster assigns, and that no task can override.
 pub const TEAM: &str = "team";

@@ -9,7 +9,8 @@ use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Adaptation, Digest, Evidence, Harness, MemberId, Roster, Summary, Trial, Version, VersionId,
+    Adaptation, Digest, Estimates, Evidence, Harness, MemberId, Profile, Roster, Summary, Trial,
+    Version, VersionId, Wave, WaveReport,
 };
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -33,6 +34,10 @@ pub enum Message {
     Hello(Hello),
     /// The signer's change to the review board with this number.
     Board(u32, Bytes),
+    // Wire format 2: from a node, and from the aggregator to all.
+    Profile(Profile),
+    WaveReport(Arc<WaveReport>),
+    Estimates(Arc<Estimates>),
 }
 
 /// The aggregator asks for something. Only the latest call matters.
@@ -58,6 +63,18 @@ impl Call {
 pub enum Ask {
     Offers,
     Trial(Trial),
+    /// Wire format 2.
+    Wave(Wave),
+}
+
+impl Ask {
+    /// The candidate that it is about, if any.
+    pub fn candidate(&self) -> Option<&Trial> {
+        match self {
+            Self::Offers => None,
+            Self::Trial(candidate) | Self::Wave(Wave { candidate, .. }) => Some(candidate),
+        }
+    }
 }
 
 /// A node asks to join, or tells its new address.
@@ -126,6 +143,16 @@ pub struct Hello {
 }
 
 impl Message {
+    /// The oldest wire format that has this message. It is sent in that one, so that members of an
+    /// earlier release can read all that they know.
+    pub(crate) fn format(&self) -> u8 {
+        match self {
+            Self::Profile(_) | Self::WaveReport(_) | Self::Estimates(_) => 2,
+            Self::Call(call) if matches!(call.ask, Ask::Wave(_)) => 2,
+            _ => 1,
+        }
+    }
+
     pub(crate) fn is_well_formed(&self) -> bool {
         match self {
             Self::Roster(roster) => roster.is_well_formed(),
@@ -133,7 +160,12 @@ impl Message {
             Self::Call(call) => match &call.ask {
                 Ask::Offers => true,
                 Ask::Trial(t) => t.questions.values().all(|q| q.len() <= Trial::MAX_QUESTIONS),
+                Ask::Wave(wave) => {
+                    wave.factors.len() <= Wave::MAX_FACTORS
+                        && wave.rivals.len() <= Wave::MAX_FACTORS.pow(2)
+                }
             },
+            Self::WaveReport(report) => report.is_well_formed(),
             Self::Join(join) => join.address.as_ref().is_none_or(|address| {
                 address.len() <= 300 && address.chars().all(|c| c.is_ascii_graphic())
             }),

@@ -14,8 +14,8 @@ use crate::{
     codec::{self, DecodeError},
 };
 
-/// The first byte of every record.
-const WIRE_FORMAT: u8 = 1;
+/// The first byte of a record is its format. This is the newest one.
+const WIRE_FORMAT: u8 = 2;
 
 #[derive(Serialize, Deserialize)]
 struct Envelope {
@@ -37,7 +37,7 @@ impl Envelope {
 /// Why a record does not count.
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Rejection {
-    #[error("it is in wire format {0}, and this release reads format {WIRE_FORMAT}")]
+    #[error("it is in wire format {0}, and this release reads formats 1 to {WIRE_FORMAT}")]
     Format(u8),
     #[error(transparent)]
     Decode(#[from] DecodeError),
@@ -87,9 +87,8 @@ fn decode(digest: Digest, payload: &[u8]) -> Result<Arc<Message>, Rejection> {
 impl Verified<Message> {
     pub fn sign(message: Message, identity: &Identity, network: NetworkId) -> Self {
         let payload = codec::encode(&message).into();
-        let signer = identity.id();
-        let mut envelope =
-            Envelope { format: WIRE_FORMAT, network, signer, payload, signature: Bytes::new() };
+        let (signer, format) = (identity.id(), message.format());
+        let mut envelope = Envelope { format, network, signer, payload, signature: Bytes::new() };
         let digest = envelope.signed_digest();
         envelope.signature = identity.sign(digest).into();
         let message = Arc::new(message);
@@ -104,7 +103,7 @@ impl Verified<Message> {
 
     /// Checks the signature before the message is decoded.
     pub fn verify(bytes: Bytes, network: NetworkId) -> Result<Self, Rejection> {
-        if let Some(&format) = bytes.first().filter(|&&format| format != WIRE_FORMAT) {
+        if let Some(&format) = bytes.first().filter(|format| !(1..=WIRE_FORMAT).contains(format)) {
             return Err(Rejection::Format(format));
         }
         let envelope: Envelope = codec::decode(&bytes)?;
@@ -116,6 +115,9 @@ impl Verified<Message> {
             return Err(Rejection::Forged);
         }
         let message = decode(digest, &envelope.payload)?;
+        if message.format() != envelope.format {
+            return Err(Rejection::IllFormed);
+        }
         Ok(Self { value: message.clone(), message, signer: envelope.signer, digest, bytes })
     }
 

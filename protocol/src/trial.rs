@@ -14,6 +14,10 @@ impl Picks {
     pub fn has(&self, position: usize) -> bool {
         self.0.get(position / 8).is_some_and(|byte| byte >> (position % 8) & 1 == 1)
     }
+
+    pub fn iter(&self) -> impl Iterator<Item = usize> {
+        (0..self.0.len() * 8).filter(|position| self.has(*position))
+    }
 }
 
 impl FromIterator<usize> for Picks {
@@ -46,8 +50,7 @@ impl Arm {
 pub struct Question {
     pub before: Arm,
     pub after: Arm,
-    /// Run only the tasks that this arm and `after` score differently. That finds the cause of a
-    /// known change for a fraction of the rollouts.
+    /// Run only the tasks that this arm and `after` score differently.
     pub focus: Option<Arm>,
     /// A noisy agent answers from new runs, not from those that raised the question.
     pub fresh: bool,

@@ -4,6 +4,7 @@
 //! [`Network`] of them, and one of two drivers runs it: [`World`] on a virtual clock, with faults,
 //! or real libp2p peers on loopback.
 
+mod alone;
 pub mod datasets;
 mod embedded;
 mod faults;
@@ -20,7 +21,7 @@ mod world;
 
 pub use embedded::names as built_in;
 pub use faults::Faults;
-pub use network::{Network, Participant};
+pub use network::{Effort, Network, Participant};
 pub use results::{Outcome, Round, TeamScore, run};
 pub use scenario::{Scenario, Transport, Without};
 pub use strategy::Strategy;

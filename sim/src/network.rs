@@ -45,14 +45,26 @@ pub(crate) struct Snapshot {
     pub elapsed: Duration,
 }
 
+/// What one team's run took besides rollouts. It is counted in memory only.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Effort {
+    pub proposals: u64,
+    /// The batches of rollouts that it ran one after another.
+    pub waves: u64,
+    /// Whether an `evolve` ended with the verdict `gain`.
+    pub said_gain: bool,
+}
+
 #[derive(Default)]
 pub(crate) struct Trace {
     pub hash: Digest,
     pub summaries: BTreeMap<u64, Arc<Summary>>,
+    pub estimates: Vec<Arc<protocol::Estimates>>,
     /// The bytes of the frames that each member sent and received, in memory. The aggregator is first.
     pub traffic: Vec<u64>,
     /// For each participant.
     pub snapshots: Vec<Vec<Snapshot>>,
+    pub efforts: Vec<Effort>,
 }
 
 impl Trace {
@@ -61,6 +73,9 @@ impl Trace {
             && self.summaries.insert(summary.round, summary.shared()).is_none()
         {
             self.hash = aggregator.version().hash();
+            let latest = aggregator.replica().estimates().next_back();
+            self.estimates
+                .extend(latest.filter(|one| one.round == summary.round).map(|one| one.shared()));
         }
     }
 }
@@ -130,7 +145,7 @@ fn pooled(teams: &[Team], scenario: &Scenario) -> Team {
     let batch = teams.iter().map(|team| team.batch).min().unwrap_or(1);
     let mut tasks = Tasks::default();
     for turn in 0..scenario.batches() {
-        let round = turn as u64 / scenario.proposals + 1;
+        let round = turn as u64 / scenario.proposals.unwrap_or(1) + 1;
         for team in teams {
             let (_, own) =
                 team.phases.iter().rfind(|(from, _)| *from <= round).unwrap_or(&team.phases[0]);
@@ -160,8 +175,9 @@ impl Network {
     pub(crate) fn of(scenario: &Scenario, workload: &Workload, strategy: Strategy) -> Self {
         let central =
             (strategy == Strategy::Centralized).then(|| [pooled(&workload.teams, scenario)]);
-        let proposals =
-            central.as_ref().map_or(1, |_| workload.teams.len() as u32) * scenario.proposals as u32;
+        // One node stands for all teams, and has what they have together.
+        let stands_for = central.as_ref().map_or(1, |_| workload.teams.len() as u64);
+        let proposals = scenario.proposals.or(scenario.budget.is_none().then_some(1));
         let participant = |team: &Team| {
             let Team { conduct, tags, phases, batch } = team;
             let worker = workload.worker(
@@ -176,9 +192,12 @@ impl Network {
                 conduct.rollout_time.or(scenario.rollout_time).unwrap_or(participant.rollout_time);
             let settings = &mut participant.settings;
             settings.goal = Goal::Serve { rounds: Some(scenario.rounds), once: false };
-            settings.budget.proposals =
-                Some(if conduct.evolves == Some(false) { 0 } else { proposals });
-            (settings.batch, settings.share) = (Some(*batch), strategy.share());
+            let proposals = if conduct.evolves == Some(false) { Some(0) } else { proposals };
+            settings.budget.proposals = proposals.map(|each| (each * stands_for) as u32);
+            settings.budget.rollouts = scenario.budget.map_or(UNLIMITED, |each| each * stands_for);
+            settings.batch = scenario.budget.is_none().then_some(*batch);
+            (settings.share, settings.adopt) = (strategy.share(), scenario.adopt);
+            settings.timeout = participant.rollout_time;
             settings.shared_tags.clone_from(&scenario.share.tags);
             settings.self_check =
                 strategy == Strategy::Scoped && !scenario.without.contains(&Without::Narrowing);
@@ -200,8 +219,11 @@ impl Network {
         let work = |member: &Participant| {
             member.rollout_time * 100 * member.phases[0].1.all().count() as u32
         };
-        let deadline =
-            participants.iter().map(work).max().unwrap_or_default().max(Duration::from_secs(1200));
+        let usual = aggregator::Settings::default().deadline;
+        let deadline = match scenario.budget {
+            Some(_) => usual,
+            None => participants.iter().map(work).max().unwrap_or_default().max(usual / 3),
+        };
         let mut network = Self::new(scenario.seed, workload.base.clone(), participants);
         network.settings = aggregator::Settings {
             policy: strategy.policy(),
@@ -214,6 +236,7 @@ impl Network {
             .collect(),
             quorum: Some(staying / 2 + 1),
             deadline,
+            follows_plans: scenario.budget.is_some(),
             rounds: Some(scenario.rounds),
             ..network.settings
         };

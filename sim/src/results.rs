@@ -53,8 +53,11 @@ pub struct Outcome {
     pub uses: BTreeMap<String, BTreeMap<String, bool>>,
     pub hash: Digest,
     pub summaries: Vec<Arc<Summary>>,
+    pub estimates: Vec<Arc<protocol::Estimates>>,
     /// The bytes that the aggregator, and then each node, sent and received. Only counted in memory.
     pub traffic: Vec<u64>,
+    /// For each node.
+    pub efforts: Vec<crate::Effort>,
     /// Whether every node ends on the aggregator's version.
     pub converged: bool,
     pub base: Arc<Harness>,
@@ -75,7 +78,10 @@ fn in_memory(
     network: Network,
     on_round: &dyn Fn(u64),
 ) -> Result<Trace, Error> {
-    let patience = network.settings.deadline * 4 * scenario.rounds as u32;
+    let spent =
+        |member: &crate::Participant| member.rollout_time * scenario.budget.unwrap_or(0) as u32;
+    let longest = network.participants.iter().map(spent).sum::<Duration>();
+    let patience = network.settings.deadline.max(longest) * 4 * scenario.rounds as u32;
     let mut world = World::new(network, scenario.faults, scenario.seed)?;
     let mut rounds = 0;
     while !world.is_over() {
@@ -144,11 +150,17 @@ fn course(
         let variant = later.as_ref().unwrap_or(&start);
         let phase = team.phases.iter().rposition(|(from, _)| *from <= round).unwrap_or(0);
         let cases = &team.phases[phase].1.held_out;
-        let (now, earlier) = (scores(&scorer, variant, cases)?, &team.phases[0].1.held_out);
+        let score = |variant: &Variant| match workload
+            .truth(&team.conduct.name, &variant.resolve(&team.tags).harness)
+        {
+            Some(chances) => Ok(chances),
+            None => scores(&scorer, variant, cases),
+        };
+        let (now, earlier) = (score(variant)?, &team.phases[0].1.held_out);
         course.harness = variant.resolve(&team.tags).harness.clone();
         course.rounds.push(TeamScore {
             held_out: mean(&now),
-            tasks: cases.len(),
+            tasks: now.len(),
             rollouts: snapshot.map_or(0, |snapshot| snapshot.rollouts),
             earlier: (phase > 0)
                 .then(|| scores(&scorer, variant, earlier).map(|all| mean(&all)))
@@ -159,11 +171,8 @@ fn course(
         });
         if round == scenario.rounds {
             course.used = cases.iter().map(|case| variant.for_task(&case.task)).collect();
-            course.gains = now
-                .iter()
-                .zip(scores(&scorer, &start, cases)?)
-                .map(|(after, before)| after - before)
-                .collect();
+            course.gains =
+                now.iter().zip(score(&start)?).map(|(after, before)| after - before).collect();
         }
     }
     Ok(course)
@@ -182,6 +191,9 @@ pub fn run(
             hash: protocol::Version::first(workload.base.digest()).hash(),
             ..Trace::default()
         },
+        (Strategy::LocalOnly, _) if scenario.budget.is_some() => {
+            crate::alone::run(network, scenario.rounds)?
+        }
         (_, Transport::Memory) => in_memory(scenario, network, on_round)?,
         (_, Transport::Libp2p) => loopback::run(network, on_round)?,
     };
@@ -292,9 +304,11 @@ pub fn run(
         entries,
         converged,
         traffic: trace.traffic,
+        efforts: trace.efforts,
         base: Arc::new(workload.base.clone()),
         hash,
         summaries: trace.summaries.into_values().collect(),
+        estimates: trace.estimates,
         harnesses,
     })
 }

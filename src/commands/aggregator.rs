@@ -83,9 +83,9 @@ pub struct Run {
     /// Exit once this round is over and connected nodes have its result
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..))]
     rounds: Option<u64>,
-    /// The longest that a round lasts
-    #[arg(long, value_name = "TIME", value_parser = duration::parse, default_value = "1h")]
-    deadline: Duration,
+    /// The longest that a round lasts [default: an hour, or as long as the nodes' plans need]
+    #[arg(long, value_name = "TIME", value_parser = duration::parse)]
+    deadline: Option<Duration>,
     /// How long a member that is not connected is still waited for
     #[arg(long, value_name = "TIME", value_parser = duration::parse, default_value = "10s")]
     grace: Duration,
@@ -174,7 +174,8 @@ impl Run {
         require(home)?;
         let settings = Settings {
             quorum: self.quorum.map(usize::from),
-            deadline: self.deadline,
+            deadline: self.deadline.unwrap_or(Settings::default().deadline),
+            follows_plans: self.deadline.is_none(),
             grace: self.grace,
             schedule: self.every.map_or(
                 if self.on_demand { Schedule::OnDemand } else { Schedule::Continuous },

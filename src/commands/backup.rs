@@ -17,7 +17,8 @@ use crate::{
     state::{Home, KEY, Role},
 };
 
-const FORMAT: u32 = 1;
+/// It follows the format of the store that it holds.
+const FORMAT: u32 = 2;
 const MAX_BACKUP: u64 = 2 << 30;
 
 /// Values are in Base64.
@@ -55,7 +56,7 @@ impl Backup {
         let deployed = fs::read_dir(home.folder.join("deployed")).into_iter().flatten().flatten();
         let deployed =
             deployed.map(|entry| format!("deployed/{}", entry.file_name().to_string_lossy()));
-        let names = ["splits.json", "meter"]
+        let names = ["splits.json", "meter", "generation"]
             .into_iter()
             .chain((!self.without_key).then_some(KEY))
             .map(String::from)
@@ -104,7 +105,7 @@ impl Restore {
         };
         let archive: Archive = serde_json::from_str(&Source::read(&file, MAX_BACKUP)?.text)
             .map_err(|_| wrong("this is not a backup, or is cut short"))?;
-        if archive.evolvenet_backup != FORMAT {
+        if !(1..=FORMAT).contains(&archive.evolvenet_backup) {
             return Err(Mistake::new(
                 &file,
                 format!("this backup has format {}", archive.evolvenet_backup),
@@ -143,8 +144,8 @@ impl Restore {
             text += &format!("The state that was here is in {}.\n", aside.display());
         }
         for (name, content) in &archive.files {
-            // What has been spent and shown since the backup stays spent and shown.
-            if !(["meter", "splits.json"].contains(&name.as_str())
+            // What has been spent, shown or discarded since the backup stays so.
+            if !(["meter", "splits.json", "generation"].contains(&name.as_str())
                 && home.folder.join(name.as_str()).exists())
             {
                 home.write(name.as_str(), &decode(content)?)?;

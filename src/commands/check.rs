@@ -5,6 +5,7 @@ use protocol::Manifest;
 use serde_json::json;
 
 use crate::{
+    estimate::{Bill, describe_plan},
     failure::{Failure, Result},
     output::{Output, count},
     project::{Equipment, Project},
@@ -121,6 +122,10 @@ impl Check {
             (!project.has_evolver(), "there is no [evolver], so `evolve` cannot run"),
             (steady == 0, "the budget buys no proposal; raise `rollouts` under [budget]"),
             (
+                steady > 0 && noisy == 0,
+                "if the agent is noisy, the budget buys no trial; raise `rollouts` under [budget]",
+            ),
+            (
                 plan.hidden < tasks.hidden.len(),
                 "the budget covers only a sample of the hidden tasks; a larger one would use all",
             ),
@@ -146,11 +151,10 @@ impl Check {
             "agent     ran task {} in {} ms, and scored {}\n",
             rollout.case.task.id, mark.millis, mark.score
         );
-        text += &format!(
-            "budget    {} buy at least {}, or {noisy} if the agent is noisy\n",
-            count(settings.budget.rollouts, "rollout"),
-            count(steady, "proposal")
-        );
+        let rollouts = settings.budget.rollouts;
+        let bill = Bill::new(&project, &installed, (&worker, &cases), rollouts, Some(&plan))?;
+        text += &describe_plan(&plan, rollouts, installed.follows_network);
+        text += &bill.describe();
         text += &format!(
             "gain      the smallest that {} can show: {}, or {} if one score in five changes by \
              itself\n",
@@ -163,6 +167,7 @@ impl Check {
             "tasks": cases.all.len(),
             "splits": {"visible": tasks.visible.len(), "hidden": tasks.hidden.len(), "held_out": tasks.held_out.len()},
             "plan": plan,
+            "cost": bill,
             "proposals": steady,
             "proposals_if_noisy": noisy,
             "smallest_gain": smallest,

@@ -25,7 +25,7 @@ pub struct Eval {
     /// Run each task this often, which shows the agent's noise
     #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u64).range(1..=100))]
     repeats: u64,
-    /// Run the agent even where the result is cached
+    /// Discard all cached results, here and for later commands; use it when the agent has changed
     #[arg(long)]
     fresh: bool,
     /// Score the files that `deploy --host` writes, in which the model applies the scopes
@@ -68,9 +68,12 @@ impl Eval {
         // Shuffled, so that a bad stretch at the top of the file is not taken for an outage.
         let mut order: Vec<_> = (0..cases.all.len()).collect();
         order.sort_by_key(|&at| cases.all[at].key);
-        let first = if self.fresh { net::now().0 } else { 0 };
+        if self.fresh {
+            let state = project.home.make()?;
+            worker.log.start_afresh(state).map_err(crate::failure::cannot("write", state))?;
+        }
         let mut marks: Vec<Vec<Mark>> = vec![Vec::new(); order.len()];
-        for repeat in first..first + self.repeats {
+        for repeat in 0..self.repeats {
             let rollout = |&at: &usize| Rollout {
                 case: cases.all[at].clone(),
                 harness: installed.variant.for_task(&cases.all[at].task),
@@ -137,6 +140,14 @@ impl Eval {
         );
         text += "That is all of them, also those that it has learnt from; `evolve` reports on \
                  held-out tasks.\n";
+        let rollouts = worker.log.meter();
+        let cached = all.clone().flat_map(sound).count().saturating_sub(rollouts as usize);
+        if cached > 0 {
+            text += &format!(
+                "{} came from the cache; `eval --fresh` runs the agent again.\n",
+                if rollouts == 0 { "Every result".into() } else { count(cached, "result") }
+            );
+        }
         text.extend(noise.map(|noise| {
             format!("The score of {:.0}% of the tasks changed between repeats.\n", noise * 100.0)
         }));
@@ -166,7 +177,8 @@ impl Eval {
             "high": high,
             "version": installed.version,
             "hash": installed.hash,
-            "rollouts": worker.log.meter(),
+            "rollouts": rollouts,
+            "cached": cached,
             "tokens": all.flat_map(sound).map(|mark| mark.tokens).fold(0, u64::saturating_add),
             "noise": noise,
             "slices": slices.iter().map(|(name, score, tasks)| json!({"tag": name, "score": score, "tasks": tasks})).collect::<Vec<_>>(),

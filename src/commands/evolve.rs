@@ -118,7 +118,9 @@ fn describe(conclusion: &Conclusion) -> String {
             "Do not deploy this. `evolvenet log` shows what was adopted, and `evolvenet revert` \
              takes it out."
         }
-        (Verdict::NoGain, 0) => "Nothing that was proposed helped. `evolvenet log` says why.",
+        (Verdict::NoGain, 0) => {
+            "No proposal both helped and kept to the rules. `evolvenet log` says why."
+        }
         (Verdict::NoGain, _) => "What was adopted did not carry over to the held-out tasks.",
         (Verdict::Undecided, _) => {
             "There is too little evidence to tell, which is not the same as no gain. More tasks or \

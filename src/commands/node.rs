@@ -1,5 +1,9 @@
 use std::{
     path::Path,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
     time::{Duration, Instant},
 };
 
@@ -17,6 +21,7 @@ use crate::{
     running::Running,
 };
 
+const TIME_TO_CONNECT: Duration = Duration::from_secs(15 * 60);
 /// A deployment that was refused is tried again this often.
 const DEPLOY_RETRY: Duration = Duration::from_secs(60);
 
@@ -42,9 +47,10 @@ pub enum Node {
         /// Do what is pending, and exit
         #[arg(long)]
         once: bool,
-        /// With --once, exit after this long at the latest
-        #[arg(long, value_name = "TIME", value_parser = duration::parse, default_value = "15m")]
-        time_limit: Duration,
+        /// With --once, exit after this long at the latest [default: as long as a round's rollouts
+        /// may take, or 15m if no member can be reached]
+        #[arg(long, value_name = "TIME", value_parser = duration::parse)]
+        time_limit: Option<Duration>,
         /// Serve Prometheus metrics here
         #[arg(long, value_name = "HOST:PORT")]
         metrics: Option<String>,
@@ -144,17 +150,25 @@ impl Node {
             );
         }
         let running = Running::prepare(&project, Goal::Serve { rounds, once }, address)?;
+        let heard = Arc::new(AtomicBool::new(false));
         if once {
-            let handle = driver.handle();
+            let (handle, heard, for_work) =
+                (driver.handle(), heard.clone(), running.longest_round());
             std::thread::spawn(move || {
-                std::thread::sleep(time_limit);
+                std::thread::sleep(time_limit.unwrap_or(TIME_TO_CONNECT));
+                if time_limit.is_none() && heard.load(Relaxed) {
+                    std::thread::sleep(for_work);
+                }
                 handle.stop();
             });
         }
-        let (mut deploy, mut halted, mut heard) = (deployer(&project), false, false);
+        let (mut deploy, mut halted) = (deployer(&project), false);
         let node = running.run(driver, metrics.as_deref(), |node| {
             deploy(node);
-            heard |= node.replica().is_some_and(|replica| replica.neighbours().next().is_some());
+            heard.fetch_or(
+                node.replica().is_some_and(|replica| replica.neighbours().next().is_some()),
+                Relaxed,
+            );
             let fork = node.replica().and_then(|replica| replica.fork());
             if let Some(fork) = fork.filter(|_| !halted) {
                 tracing::error!(
@@ -165,7 +179,7 @@ impl Node {
             }
             halted = fork.is_some();
         })?;
-        if once && !heard {
+        if once && !heard.load(Relaxed) {
             return Err(Failure::running(
                 "no member of the network could be reached within the time limit",
             ));

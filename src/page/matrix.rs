@@ -1,18 +1,54 @@
 //! Whose adaptations helped whom.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use node::Action;
-use protocol::{Counts, Finding};
+use protocol::{Counts, Finding, Summary};
 use serde_json::{Value, json};
 
 use crate::requests::catalogue::Catalogue;
 
-/// A cell for each author and team. It is `shared` where a trial did not tell its authors apart.
-pub fn cells(view: &Catalogue) -> Vec<Value> {
-    let mut cells: BTreeMap<(&str, &str), (Counts, bool)> = BTreeMap::new();
-    for summary in &view.summaries {
-        let mut by_team: BTreeMap<&str, (Vec<&Finding>, Option<&Finding>)> = BTreeMap::new();
+#[derive(Default)]
+struct Cell {
+    /// The change in the team's score.
+    change: f64,
+    /// Of the comparisons that the author's adaptations were in.
+    counts: Counts,
+    /// Whether a trial did not tell this author's adaptations from another's.
+    shared: bool,
+}
+
+#[derive(Default)]
+struct Matrix<'a>(BTreeMap<(&'a str, &'a str), Cell>);
+
+fn mean(counts: Counts) -> f64 {
+    counts.score as f64 / Counts::ONE as f64 / f64::from(counts.tasks.max(1))
+}
+
+impl<'a> Matrix<'a> {
+    fn add(&mut self, author: &'a str, team: &'a str, change: f64, counts: Counts, shared: bool) {
+        let cell = self.0.entry((author, team)).or_default();
+        cell.change += change;
+        cell.counts += counts;
+        cell.shared |= shared;
+    }
+
+    /// An author's estimates for a team where the round has any, and otherwise the team's comparisons.
+    fn add_round(&mut self, summary: &'a Summary, view: &'a Catalogue) {
+        let authors: BTreeMap<_, _> =
+            summary.outcomes.iter().map(|outcome| (outcome.id, &outcome.authors)).collect();
+        let mut estimated = BTreeSet::new();
+        for (ids, teams) in view.estimates.of_round(summary.round) {
+            let of_id = |id| authors.get(id).and_then(|authors| authors.first());
+            // A group of several authors is an older one on trial again, and was counted when it came.
+            let all: BTreeSet<_> = ids.iter().map(of_id).collect();
+            let [Some(author)] = Vec::from_iter(all)[..] else { continue };
+            for (team, estimate) in teams {
+                self.add(author, team, estimate.mean, Counts::default(), false);
+                estimated.insert((author, team));
+            }
+        }
+        let mut by_team: BTreeMap<&String, (Vec<&Finding>, Option<&Finding>)> = BTreeMap::new();
         for finding in summary.findings.iter().filter(|finding| !finding.authors.is_empty()) {
             let (apart, whole) = by_team.entry(&finding.team).or_default();
             if finding.subject == Finding::WHOLE {
@@ -23,26 +59,42 @@ pub fn cells(view: &Catalogue) -> Vec<Value> {
         }
         for (team, (apart, whole)) in by_team {
             for finding in if apart.is_empty() { Vec::from_iter(whole) } else { apart } {
+                let part = mean(finding.counts) / finding.authors.len() as f64;
                 for author in &finding.authors {
-                    let (counts, is_shared) = cells.entry((author, team)).or_default();
-                    *counts += finding.counts;
-                    *is_shared |= finding.authors.len() > 1;
+                    let is_known = estimated.contains(&(author, team));
+                    let (change, shared) =
+                        if is_known { (0.0, false) } else { (part, finding.authors.len() > 1) };
+                    self.add(author, team, change, finding.counts, shared);
                 }
             }
         }
-        summary.claims.iter().for_each(|claim| {
-            cells.entry((&claim.team, &claim.team)).or_default().0 += claim.counts
-        });
+        for claim in &summary.claims {
+            let change = if estimated.contains(&(&claim.team, &claim.team)) {
+                0.0
+            } else {
+                mean(claim.counts)
+            };
+            self.add(&claim.team, &claim.team, change, claim.counts, false);
+        }
     }
+}
+
+/// A cell for each author and team.
+pub fn cells(view: &Catalogue) -> Vec<Value> {
+    let mut matrix = Matrix::default();
+    view.summaries.iter().for_each(|summary| matrix.add_round(summary, view));
     let own = view.tags.get(protocol::TEAM).map_or("", String::as_str);
-    for record in view
-        .records
-        .iter()
-        .filter(|record| record.action == Action::Adopted && view.summaries.is_empty())
-    {
-        cells.entry((own, own)).or_default().0 +=
-            record.evidence.as_ref().map(protocol::Evidence::total).unwrap_or_default();
+    let adopted = view.records.iter().filter(|record| record.action == Action::Adopted);
+    for record in adopted.filter(|_| view.summaries.is_empty()) {
+        let counts = record.evidence.as_ref().map(protocol::Evidence::total).unwrap_or_default();
+        matrix.add(
+            own,
+            own,
+            record.estimate.map_or(mean(counts), |estimate| estimate.mean),
+            counts,
+            false,
+        );
     }
-    let cell = |((author, team), (counts, shared)): ((&str, &str), (Counts, bool))| json!({"author": author, "team": team, "fixed": counts.fixed, "broke": counts.broke, "shared": shared});
-    cells.into_iter().map(cell).collect()
+    let cell = |((author, team), Cell { change, counts, shared })| json!({"author": author, "team": team, "change": change, "fixed": counts.fixed, "broke": counts.broke, "shared": shared});
+    matrix.0.into_iter().map(cell).collect()
 }

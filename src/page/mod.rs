@@ -70,9 +70,13 @@ pub fn common(view: &Catalogue, waiting: &Value) -> Value {
         let mut evidence: Vec<_> = records
             .iter()
             .filter_map(|record| {
-                Some(format!("This team's gate: {}", evidence_text(record.evidence.as_ref()?)))
+                Some(format!("This team's tasks: {}", evidence_text(record.evidence.as_ref()?)))
             })
             .collect();
+        let estimate = view.estimates.of(*id).map(|estimate| estimate.text(""));
+        evidence.extend(
+            estimate.iter().flat_map(|text| text.lines()).map(|line| line.trim().to_owned()),
+        );
         for (summary, outcome) in rounds {
             let bears = |finding: &&Finding| {
                 finding.subject != Finding::WHOLE

@@ -3,7 +3,7 @@
 /** @typedef {{name: string, points: [number, number][]}} Series */
 /** @typedef {{title: string, x: string, series: Series[]}} Chart */
 /** @typedef {{title: string, head: string[], rows: (string | number)[][]}} Table */
-/** @typedef {{author: string, team: string, fixed: number, broke: number, shared: boolean}} Cell */
+/** @typedef {{author: string, team: string, change: number, shared: boolean}} Cell */
 /** @typedef {{id: string, text: string, diff: ?string}} Release */
 /**
  * @typedef {{id: string, kind: string, files: string, authors: string[], scope: string, reason: string, state: string,
@@ -81,19 +81,19 @@ const matrix = (cells) => {
   const title = "Whose adaptations helped whom";
   if (cells.length === 0) return section(title, "matrix", faint("Nothing has been tried yet."));
   const teams = [...new Set(cells.flatMap((cell) => [cell.author, cell.team]))].sort((a, b) => a.localeCompare(b, "en", { numeric: true })).slice(0, MOST.teams);
-  const largest = Math.max(1, ...cells.map((cell) => Math.abs(cell.fixed - cell.broke)));
+  const largest = Math.max(1, ...cells.map((cell) => Math.abs(cell.change * 100)));
   /** @type {(author: string, team: string) => Child} */
   const entry = (author, team) => {
     const cell = cells.find((cell) => cell.author === author && cell.team === team);
     if (!cell) return null;
-    const net = cell.fixed - cell.broke;
+    const net = Math.round(cell.change * 100);
     const style = `background: color-mix(in srgb, var(${net < 0 ? "--bad" : "--good"}) ${Math.sqrt(Math.abs(net) / largest) * 50}%, transparent)`;
-    const attributes = { style, title: `${author} fixed ${cell.fixed} and broke ${cell.broke} of ${team}'s tasks`, "aria-pressed": String(chosen.author === author) };
+    const attributes = { style, title: `The adaptations of ${author} change the score of ${team} by ${net} points`, "aria-pressed": String(chosen.author === author) };
     return button(`${net > 0 ? "+" : ""}${net}${cell.shared ? "*" : ""}`, attributes, () => choose({ author, id: "" }, "list"));
   };
   const rows = teams.map((author) => make("tr", {}, make("th", {}, author), ...teams.map((team) => make("td", {}, entry(author, team)))));
   const head = make("tr", {}, make("th", {}), ...teams.map((team) => make("th", {}, team)));
-  const help = "Hidden tasks fixed less broken, before narrowing. Rows are authors; pick a cell to list its adaptations. * marks a joint effect.";
+  const help = "Points of score on hidden tasks, for all that was offered. Rows are authors; pick a cell to list its adaptations. * marks an equal share of a joint effect.";
   return section(title, "matrix", make("div", { class: "scroll" }, make("table", {}, head, ...rows)), faint(help));
 };
 

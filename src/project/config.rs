@@ -152,6 +152,7 @@ pub struct Budget {
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Gate {
+    pub adopt: node::Adopt,
     pub no_regressions: bool,
     pub max_errors: Option<f64>,
 }

@@ -183,6 +183,8 @@ impl Project {
                 per_month: budget.rollouts_per_month,
             },
             batch: evolver.batch,
+            jobs: agent.jobs.unwrap_or(1),
+            adopt: gate.adopt,
             objective: self.config.objective,
             no_regressions: gate.no_regressions,
             max_errors: gate.max_errors.unwrap_or(usual.max_errors),

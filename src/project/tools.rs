@@ -67,15 +67,18 @@ impl Project {
         let program = described.command.as_ref().map(|command| shell.fingerprint(command));
         settings.evolver = Digest::of(format!("{:?} {program:?}", self.evolver_kind()).as_bytes());
         settings.deterministic |= agent.is_deterministic();
+        settings.timeout = self.config.agent.timeout.unwrap_or(AGENT_TIMEOUT);
         let state = self.home.make()?;
         let mut worker = Worker {
             log: RunLog::on_disk(state, goal != Goal::Rest).map_err(cannot("write", state))?,
             shell,
-            jobs: self.config.agent.jobs.unwrap_or(1),
+            jobs: settings.jobs,
             timeout: self.judge_timeout(),
             required_artifacts: self.config.agent.artifacts.clone(),
             ..Worker::new(agent, judge, evolver, cases.all.clone())
         };
+        // `eval --fresh` says that the agent has changed in a way that cannot be seen from here.
+        settings.fingerprint = worker.log.since_fresh_start(settings.fingerprint);
         worker.scanner.shares_examples = self.config.share.examples;
         Ok(Equipment { settings, worker, cases })
     }

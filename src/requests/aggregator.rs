@@ -81,6 +81,10 @@ fn catalogue(aggregator: &Aggregator) -> Catalogue<'_> {
         summaries: replica.summaries().map(Verified::shared).collect(),
         numbered: Box::new(|number| aggregator.archived(number)),
         runs: None,
+        estimates: super::estimates::Measurements::of_network(
+            replica,
+            aggregator.waiting_estimates(),
+        ),
         replica: Some(replica),
         version,
     }
@@ -220,6 +224,7 @@ fn review(aggregator: &Aggregator) -> Output {
             outcome.fate,
             outcome.scope
         );
+        text.extend(view.estimates.of(outcome.id).map(|estimate| estimate.text("  ")));
         text.extend(version.entry(outcome.id).map(|entry| view.diff_of(&entry.adaptation)));
     }
     text += &format!(
@@ -227,7 +232,7 @@ fn review(aggregator: &Aggregator) -> Output {
         hash.short()
     );
     Output::new(
-        json!({"waiting": [{"id": hash, "version": version.number, "summary": summary}]}),
+        json!({"waiting": [{"id": hash, "version": version.number, "summary": summary, "estimates": aggregator.waiting_estimates()}]}),
         text,
     )
 }

@@ -33,6 +33,7 @@ pub struct Catalogue<'a> {
     pub summaries: Vec<Arc<Summary>>,
     pub numbered: Box<dyn Fn(u64) -> Option<WithBase> + 'a>,
     pub runs: Option<RunLog>,
+    pub estimates: super::estimates::Measurements,
     pub replica: Option<&'a protocol::Replica>,
 }
 
@@ -196,7 +197,7 @@ impl Catalogue<'_> {
         let brief = |a: &Adaptation| json!({"id": a.id(), "kind": a.kind(), "files": a.files(), "reason": a.reason});
         let record = |r: &Record| {
             let adaptations: Vec<_> = r.adaptations.iter().map(brief).collect();
-            json!({"time": r.time, "version": r.version, "action": r.action, "text": r.text, "why": r.why, "adaptations": adaptations, "evidence": r.evidence, "fixed": r.fixed, "broke": r.broke})
+            json!({"time": r.time, "version": r.version, "action": r.action, "text": r.text, "why": r.why, "adaptations": adaptations, "evidence": r.evidence, "estimate": r.estimate, "fixed": r.fixed, "broke": r.broke})
         };
         let round = |summary: &Arc<Summary>| {
             let outcomes: Vec<_> =

@@ -8,6 +8,7 @@ mod show;
 pub mod aggregator;
 mod card;
 pub mod catalogue;
+pub mod estimates;
 pub mod lineage;
 mod modules;
 pub mod node;

@@ -133,11 +133,15 @@ impl Installed {
 }
 
 fn catalogue<'a>(node: &'a Node, tags: Tags, folder: &Path) -> Catalogue<'a> {
+    let waiting = node.waiting().into_iter().map(|waiting| waiting.adaptation);
     Catalogue {
         version: node.history().version(),
         base: node.history().base(),
         entries: node.entries().to_vec(),
-        others: node.waiting().into_iter().map(|waiting| waiting.adaptation).collect(),
+        others: waiting
+            .chain(node.on_trial().into_iter().map(|(adaptation, _)| adaptation))
+            .collect(),
+        estimates: super::estimates::Measurements::of_node(node),
         tags,
         records: node.history().records().collect(),
         summaries: node
@@ -311,8 +315,10 @@ fn review(node: &Node, view: &Catalogue) -> Output {
             adaptation.claim
         );
         text += &format!("  evidence  {}\n", evidence.as_deref().unwrap_or("none yet"));
+        let estimate = view.estimates.of(adaptation.id());
+        text.extend(estimate.map(|estimate| estimate.text("  ")));
         text += &format!("{}{diff}\n", view.remarks(adaptation.id()).text);
-        items.push(json!({"id": adaptation.id(), "to": waiting.to, "why": waiting.why, "authors": waiting.authors, "reason": adaptation.reason, "evidence": evidence, "diff": diff}));
+        items.push(json!({"id": adaptation.id(), "to": waiting.to, "why": waiting.why, "authors": waiting.authors, "reason": adaptation.reason, "evidence": evidence, "estimate": estimate, "diff": diff}));
     }
     text += if items.is_empty() {
         "Nothing waits for you.\n"

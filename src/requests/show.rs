@@ -95,6 +95,9 @@ impl Catalogue<'_> {
             (json["builds_on"], json["authors"]) =
                 (json!(adaptation.builds_on()), json!(entry.map(|entry| &entry.authors)));
         }
+        let estimate = self.estimates.of(id);
+        text.extend(estimate.map(|estimate| estimate.text("")));
+        json["estimate"] = json!(estimate);
         let mut evidence = Vec::new();
         for record in
             self.records.iter().filter(|record| record.adaptations.iter().any(|a| a.id() == id))
@@ -142,11 +145,6 @@ impl Catalogue<'_> {
                 outcome.scope,
                 summary.reason(outcome)
             );
-            let offered =
-                summary.claims.iter().filter(|claim| outcome.authors.contains(&claim.team));
-            for finding in offered.chain(summary.findings.iter().take(12)) {
-                text += &format!("  {}: {} {}\n", finding.team, finding.subject, finding.counts);
-            }
             outcomes.push(outcome_json(summary, outcome));
         }
         let remarks = self.remarks(id);

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use aggregator::Aggregator;
 use node::{LeftOut, Node, Sharing};
-use protocol::{Replica, Version};
+use protocol::{Counts, Finding, Replica, Version};
 use serde_json::json;
 
 use super::catalogue::date;
@@ -75,6 +75,7 @@ pub fn of_node(node: &Node, running: bool) -> Output {
         ("evolving", json!(node.is_evolving())),
         ("pin", json!(overlay.pin)),
         ("trouble", json!(node.trouble())),
+        ("stale", json!(node.is_stale())),
     ] {
         output.json[key] = value;
     }
@@ -118,6 +119,23 @@ pub fn of_node(node: &Node, running: bool) -> Output {
                 format!("no; {} left out until then", count(untested, "adaptation"))
             },
         );
+        let fared = replica.summaries().rev().find_map(|summary| {
+            let is_own = |finding: &&Finding| {
+                finding.team == node.team() && finding.subject == Finding::WHOLE
+            };
+            Some((summary.round, summary.findings.iter().rfind(is_own)?.counts))
+        });
+        if let Some((round, counts)) = fared {
+            let change = counts.score as f64 / Counts::ONE as f64 / f64::from(counts.tasks.max(1));
+            let text = format!(
+                "in round {round}, against going without it, what the network chose for this team \
+                 {counts} hidden tasks ({:+.1} points)",
+                change * 100.0
+            );
+            line(&mut output, "compared", text);
+            output.json["with_others"] =
+                json!({"round": round, "change": change, "counts": counts});
+        }
         let locals: Vec<_> = overlay
             .locals()
             .map(|local| json!({"id": local.entry.id(), "sharing": local.sharing}))
@@ -156,6 +174,13 @@ pub fn of_node(node: &Node, running: bool) -> Output {
             format!("{}; see `evolvenet review`", count(waiting, "decision")),
         );
     }
+    if node.is_stale() {
+        line(
+            &mut output,
+            "stale",
+            "the agent has changed, and what is in use has yet to be tried with it",
+        );
+    }
     node.trouble().into_iter().for_each(|trouble| line(&mut output, "trouble", trouble));
     output
 }
@@ -188,6 +213,11 @@ pub fn of_aggregator(aggregator: &Aggregator, running: bool) -> Output {
             ),
         );
     }
+    let outdated = aggregator.teams_to_upgrade();
+    if !outdated.is_empty() {
+        let text = "should upgrade evolvenet; until then they install versions, but run no waves";
+        line(&mut output, "upgrade", format!("{} {text}", some_of(&outdated, 20)));
+    }
     let waiting = aggregator.waiting_release().is_some();
     if waiting {
         line(&mut output, "waiting", "a release; see `evolvenet review`");
@@ -215,6 +245,7 @@ pub fn of_aggregator(aggregator: &Aggregator, running: bool) -> Output {
     }
     for (key, value) in [
         ("teams", json!(teams)),
+        ("should_upgrade", json!(outdated)),
         ("waiting", json!(u8::from(waiting))),
         ("phase", json!(overview.phase)),
         ("quorum", json!(overview.quorum)),

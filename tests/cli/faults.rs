@@ -179,7 +179,7 @@ fn the_manifest_is_enforced_before_a_rollout_is_paid_for() {
             .write("evolver.sh", edit)
             .append("evolvenet.toml", "allow_executable = true\n");
         assert!(rejection(&project).contains(why), "{why}");
-        assert_eq!(project.calls(), 13, "each task once, and three to measure noise");
+        assert_eq!(project.calls(), 15, "each task once, and five to measure noise");
     }
 }
 

@@ -16,3 +16,4 @@ mod scenarios;
 mod settings;
 mod support;
 mod task_files;
+mod trials;

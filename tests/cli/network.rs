@@ -60,6 +60,7 @@ fn three_teams_end_on_one_hash_and_gain_from_each_other_and_no_task_leaves() {
             .replace("\",\"expected\":\"yes", &format!(" {MARKER}\",\"expected\":\"yes")),
     );
     teams[0].append("evolver.sh", &format!("echo \"$brief\" >> \"$EVOLVENET_HARNESS/notes.md\"; echo '{{\"why\": \"saw {MARKER}\"}}'"));
+    teams[0].append("evolvenet.toml", "[budget]\nproposals = 4\n");
     let quic = format!("quic://{}", hub.address.replace("127.0.0.1", "localhost"));
     teams[1].write("harness/mine.md", "only here");
     let invites = [

@@ -151,17 +151,23 @@ fn built_in(arguments: &str) -> Value {
 
 #[test]
 fn small_noisy_teams_prove_together_what_none_can_alone() {
-    let results = built_in("small-teams --seeds 8 --strategy local-only --strategy scoped");
+    let (project, scenario) = (Project::empty(), include_str!("../../scenarios/small-teams.toml"));
+    project.write("s.toml", format!("budget = 160\nproposals = 1\n{scenario}"));
+    let results =
+        &project.json("sim s.toml --seeds 6 --strategy local-only --strategy scoped")["strategies"];
     let share = |strategy: &str, edit: &str, team: &str| {
         results[strategy]["adopted"][edit][team].as_f64().unwrap()
     };
+    let mean = |strategy, edit| {
+        (1..=5).map(|n| share(strategy, edit, &format!("small-{n}"))).sum::<f64>() / 5.0
+    };
     assert!(
-        share("scoped", "real", "small-1") > 0.8 && share("local-only", "real", "small-1") < 0.6
+        mean("scoped", "real") > 0.9
+            && mean("local-only", "real") < 0.6
+            && mean("scoped", "placebo") < 0.3
     );
     assert!(
-        share("scoped", "placebo", "small-1") < 0.3
-            && share("scoped", "costly", "small-3") < 0.2
-            && share("scoped", "costly", "small-5") > 0.6
+        share("scoped", "costly", "small-3") < 0.2 && share("scoped", "costly", "small-5") > 0.6
     );
 }
 

@@ -44,7 +44,7 @@ impl Brief<'_> {
             None => Edit::PutFile { path, file: File::from_text(text) },
         }
     }
-    /// The learnable files, the latest rejections, and as many raw failures as fit in `room` bytes.
+    /// The learnable files, the latest rejections and open proposals, and as many raw failures as fit in `room` bytes.
     pub(super) fn prompt(&self, room: usize) -> String {
         let (room, manifest) =
             (room.saturating_sub(INSTRUCTIONS), Manifest::of(self.harness).unwrap_or_default());
@@ -68,6 +68,22 @@ impl Brief<'_> {
             prompt += &format!(
                 "\n# Tried before, and rejected\n{}\n",
                 clip(&format!("{}\n{}", rejected.reason, rejected.diff), room / 24)
+            );
+        }
+        if !self.open.is_empty() {
+            let each = (room / 6 / self.open.len()).max(80);
+            let changes = |diff: &str| {
+                let is_change = |line: &&str| {
+                    line.starts_with(['+', '-'])
+                        && !line.starts_with("+++")
+                        && !line.starts_with("--- ")
+                };
+                clip(&Vec::from_iter(diff.lines().filter(is_change)).join("\n"), each) + "\n"
+            };
+            let open: String = self.open.iter().rev().map(|open| changes(&open.diff)).collect();
+            prompt += &format!(
+                "\n# Being tried already; propose something else\n{}\n",
+                clip(&open, room / 6)
             );
         }
         let each =

@@ -79,7 +79,7 @@ pub struct Episode {
     pub tokens: u64,
 }
 
-/// An earlier proposal that was turned down. It names no task.
+/// An earlier proposal, which was turned down or is still on trial. It names no task.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Rejected {
     /// The reason that the evolver gave for it.
@@ -96,6 +96,8 @@ pub struct Brief<'a> {
     pub failures: Vec<Episode>,
     pub successes: Vec<Episode>,
     pub rejected: &'a [Rejected],
+    /// The proposals on trial. They are not in `harness`, and a new one should differ from them.
+    pub open: &'a [Rejected],
     /// What the evolver saved last time.
     pub state: &'a Value,
     #[serde(skip)]

@@ -1,4 +1,4 @@
-//! Answering a trial's questions on hidden tasks.
+//! Answering the comparisons that end a network's trial, on hidden tasks.
 
 use std::{collections::HashSet, sync::Arc};
 
@@ -18,8 +18,6 @@ use crate::tasks::Case;
 /// Consecutive questions share arms, and each has at most three.
 const ARMS_KEPT: usize = 4;
 const TRIED_KEPT: usize = 16;
-/// Keeps a trial's fresh runs apart from the gate's.
-pub(super) const TRIAL_RUNS: u64 = 1 << 56;
 
 /// The node's work on one call.
 pub(super) struct Answering {
@@ -100,7 +98,7 @@ impl Node {
         }
         answering.arms.clear();
         self.lab.tidy();
-        let noisy = self.state.noise.is_some_and(|noise| noise.changed > 0);
+        let noisy = self.is_known_noisy();
         let report = Report { call: call.digest(), noisy, answers: answering.answers.clone() };
         tracing::info!(round = call.round, questions = questions.len(), "answered a trial");
         if let (Some(aggregator), Some(link)) = (self.aggregator(), &mut self.link) {
@@ -156,26 +154,21 @@ impl Node {
         }
         let mut cases = Lab::affected(&before, &after, &deciders);
         let is_whole = matches!(question.before, Arm::Current { .. }) && question.focus.is_none();
-        let pairs = if self.is_noisy()? {
-            // Tasks picked for having changed would change back by chance, so there is no focus.
-            let set =
-                if question.fresh { answering.call.serial } else { answering.call.round << 16 };
-            self.lab.compare_afresh(&before, &after, &cases, TRIAL_RUNS | set)?
-        } else {
-            if is_whole {
-                self.lab.baseline(&before, &cases, 0)?;
-            }
-            if let Some(focus) = &question.focus {
-                let focus = self.arm(answering, trial, focus)?;
-                cases = self.lab.compare(&focus, &after, &cases, 0)?.discordant();
-            }
-            self.lab.compare(&before, &after, &cases, 0)?
-        };
+        // Tasks picked for having changed would change back by chance, so a noisy agent has no focus.
+        if let Some(focus) = &question.focus
+            && !self.is_noisy()?
+        {
+            let focus = self.arm(answering, trial, focus)?;
+            cases = self.lab.compare(&focus, &after, &cases, 0)?.discordant();
+        }
+        let runs = if question.fresh { answering.call.serial } else { answering.call.round << 16 };
+        let name = Hasher::new("trial").number(runs).finish();
+        let pairs = self.check_once(&before, &after, &cases, name)?;
         let counts = pairs.counts();
         if counts.errored * 2 > counts.tasks {
             return Err(Halt::Spent);
         }
-        if is_whole && !counts.shows_harm() && !(self.settings.no_regressions && counts.broke > 0) {
+        if is_whole && !self.loses(counts) && !(self.settings.no_regressions && counts.broke > 0) {
             push_bounded(&mut self.state.tried, harnesses_digest(&after, &deciders), TRIED_KEPT);
             self.changed = true;
         }

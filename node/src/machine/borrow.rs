@@ -5,15 +5,14 @@ use std::collections::BTreeMap;
 use protocol::{Digest, Entry, Manifest, Message};
 
 use super::{
-    Local, Node, Out, Sharing,
-    answer::TRIAL_RUNS,
-    gate::Ruling,
+    Action, Local, Node, Out, Sharing,
     lab::{Halt, Lab},
+    pairs::Pairs,
     state::Pending,
 };
 
 impl Node {
-    /// While the aggregator is away, gates peers' offers like this node's own proposals.
+    /// While the aggregator is away, takes those of peers' offers that this team gains from.
     pub(super) fn borrow(&mut self, out: &mut Out) -> Result<(), Halt> {
         while self.is_aggregator_away()
             && self.state.evolution.is_none()
@@ -21,7 +20,11 @@ impl Node {
         {
             match self.try_borrowed(&pending) {
                 Err(Halt::Need(work)) => return Err(Halt::Need(work)),
-                Ok(Some(ruling)) => self.adopt(&pending, &ruling, out),
+                Ok(Some(pairs)) => {
+                    let text = format!("{}; on hidden tasks it {}", pending.why, pairs.counts());
+                    let record = self.describe(&pending, Action::Adopted, text, &pairs);
+                    self.adopt(vec![(pending, record)], &pairs, out);
+                }
                 _ => {}
             }
             let offers = self
@@ -36,21 +39,16 @@ impl Node {
         Ok(())
     }
 
-    fn try_borrowed(&mut self, pending: &Pending) -> Result<Option<Ruling>, Halt> {
+    fn try_borrowed(&mut self, pending: &Pending) -> Result<Option<Pairs>, Halt> {
         let (before, after) = (self.current.clone(), self.with_proposal(pending));
         let cases = Lab::affected(&before, &after, &self.deciders());
-        if cases.is_empty() || self.validate(pending, &after, &cases)?.is_some() {
+        if cases.is_empty() || self.validate(&pending.adaptations(), &after, &cases)?.is_some() {
             return Ok(None);
         }
-        let (pairs, needed) = match self.is_noisy()? {
-            true => (self.lab.compare_afresh(&before, &after, &cases, TRIAL_RUNS)?, 2.0),
-            false => (self.lab.compare(&before, &after, &cases, 0)?, 0.0),
-        };
-        let counts = pairs.counts();
-        let passed = counts.z() > needed && !(self.settings.no_regressions && counts.broke > 0);
-        Ok(passed.then(|| {
-            Ruling::new(true, format!("{}; on hidden tasks it {counts}", pending.why), pairs)
-        }))
+        let pairs = self.check_once(&before, &after, &cases, pending.key())?;
+        let needed = if self.is_known_noisy() { trial::RULES.clear } else { 0.0 };
+        let gains = pairs.counts().z() > needed;
+        Ok((gains && !self.regresses(&before, &after, &pairs, pending.key())?).then_some(pairs))
     }
 
     fn next_overheard(&self) -> Option<(Digest, Pending)> {

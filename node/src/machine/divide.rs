@@ -3,7 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use protocol::{
-    Adaptation, AdaptationId, Edit, Entry, Harness, HarnessPath, Scope, TEAM, overlapping_edits,
+    Adaptation, AdaptationId, Digest, Edit, Entry, Harness, HarnessPath, Hasher, Scope, TEAM,
+    merge_lines, overlapping_edits,
 };
 
 use super::{Local, Node, Sharing, state::Pending};
@@ -70,7 +71,11 @@ impl Node {
                 .map_or(Sharing::Ready { approved: false }, Sharing::Private);
             locals.push(Local { entry: Entry::new(adaptation, self.team(), 0), sharing });
         }
-        Pending { locals, why, by_owner, divisible: !by_owner }
+        let mut pending = Pending { locals, why, by_owner, divisible: !by_owner };
+        if !by_owner {
+            pending.leave_out_lines_of(self.entries());
+        }
+        pending
     }
 }
 
@@ -90,6 +95,32 @@ fn rests_on(new: &Adaptation, old: &Entry, scope: &Scope, base: &Harness) -> boo
 }
 
 impl Pending {
+    pub fn key(&self) -> Digest {
+        let claims: BTreeMap<_, _> =
+            self.locals.iter().map(|local| (local.entry.id(), &local.entry.scope)).collect();
+        Hasher::new("proposal").value(&claims).finish()
+    }
+
+    /// Whether the two cannot be in one harness. Both were written against `harness`.
+    pub fn overlaps(&self, other: &Self, harness: &Harness) -> bool {
+        let clash = |a: &Entry, b: &Entry| {
+            a.scope.overlaps(&b.scope)
+                && overlapping_edits(&a.adaptation, &b.adaptation, harness).is_some()
+        };
+        self.locals.iter().any(|a| other.locals.iter().any(|b| clash(&a.entry, &b.entry)))
+    }
+
+    /// Leaves out the lines that these entries add already.
+    pub fn leave_out_lines_of(&mut self, held: &[Entry]) {
+        let entries: Vec<_> = self.locals.iter().map(|local| local.entry.clone()).collect();
+        let mut merged = merge_lines(held, &entries);
+        let pieces = |Local { entry, sharing }| {
+            let entries = merged.remove(&entry.id()).unwrap_or_else(|| vec![entry]);
+            entries.into_iter().map(move |entry| Local { entry, sharing: sharing.clone() })
+        };
+        self.locals = std::mem::take(&mut self.locals).into_iter().flat_map(pieces).collect();
+    }
+
     pub fn ids(&self) -> BTreeSet<AdaptationId> {
         self.locals.iter().map(|local| local.entry.id()).collect()
     }
@@ -100,13 +131,22 @@ impl Pending {
 
     /// The parts to try when the whole has failed: by file if there are few, else by kind.
     pub fn parts(&self) -> Vec<Pending> {
+        self.divided(self.locals.len() > MAX_PARTS)
+    }
+
+    /// The factors that it makes in a trial, if there are several.
+    pub fn by_kind(&self) -> Vec<Pending> {
+        self.divided(true)
+    }
+
+    /// What builds on another stays with it.
+    fn divided(&self, by_kind: bool) -> Vec<Pending> {
         let mut parts: Vec<Vec<Local>> = Vec::new();
         for local in &self.locals {
             let adaptation = &local.entry.adaptation;
             let belongs = |other: &Local| {
                 adaptation.builds_on().contains(&other.entry.id())
-                    || self.locals.len() > MAX_PARTS
-                        && other.entry.adaptation.kind() == adaptation.kind()
+                    || by_kind && other.entry.adaptation.kind() == adaptation.kind()
             };
             let (joined, apart): (Vec<_>, Vec<_>) =
                 parts.into_iter().partition(|part| part.iter().any(belongs));

@@ -1,51 +1,24 @@
-//! The local loop: show the evolver a batch of visible tasks, and gate what it proposes.
+//! The local loop: gather proposals, try them together in waves, and adopt those that help.
 
-use std::{collections::BTreeMap, sync::Arc};
-
-use harness::diff;
-use protocol::{Digest, Hasher, Manifest};
-use serde_json::Value;
+use protocol::{Hasher, capability};
+use trial::{Decision, Fit, Look, RULES, Standing};
 
 use super::{
-    Action, Bundle, Goal, Node, Out, Record,
-    gate::{Ruling, SMOKE},
-    lab::{Halt, Lab},
-    state::{Evolution, Pending, push_bounded},
-};
-use crate::{
-    evolver::Rejected,
-    words::clip,
-    work::{Consultation, Screened, Work},
+    Action, Goal, Node, Out, Share,
+    lab::Halt,
+    own_trial::Next,
+    plan::FEWEST_PAIRS,
+    state::{Ended, Evolution, Pending},
+    verdict::NEGLIGIBLE,
+    wave::{Draw, Layout},
 };
 
-const REJECTIONS_KEPT: usize = 500;
-const REJECTIONS_SHOWN: usize = 20;
-const REGRESSIONS_KEPT: usize = 100;
-const MAX_WAITING: usize = 32;
-/// Each costs every team a question in the trial.
-const MAX_HOPES: usize = 2;
-const MAX_FAULTS: u32 = 3;
-/// The evolver is out of ideas once it has seen every visible task, and this many proposals in a
-/// row have brought nothing.
-const PATIENCE: u32 = 6;
-/// Without a limit of the owner's: alone, and in one round.
-const PROPOSALS: (u32, u32) = (50, 4);
-
-impl Pending {
-    pub fn key(&self) -> Digest {
-        let claims: BTreeMap<_, _> =
-            self.locals.iter().map(|local| (local.entry.id(), &local.entry.scope)).collect();
-        Hasher::new("proposal").value(&claims).finish()
-    }
-
-    fn record(&self, action: Action, text: impl Into<String>) -> Record {
-        Record {
-            why: self.why.clone(),
-            adaptations: self.adaptations(),
-            ..Record::new(action, text)
-        }
-    }
-}
+/// A steady agent's proposals are compared one at a time, so that each can build on the last. Once
+/// this many in a row have failed, they are screened together.
+const MISSES: u32 = 3;
+const SCREENED_TOGETHER: usize = 8;
+/// A wave costs as much as two comparisons.
+const NOT_WORTH_A_WAVE: usize = 2;
 
 impl Node {
     pub(super) fn begin_evolution(&mut self, round: Option<u64>) {
@@ -54,294 +27,228 @@ impl Node {
         self.changed = true;
     }
 
-    fn evolution(&mut self) -> &mut Evolution {
+    pub(super) fn evolution(&mut self) -> &mut Evolution {
         self.state.evolution.get_or_insert_default()
     }
 
-    /// Goes on until no more proposals are to be made. The lab's limits must be set.
+    /// Goes on until all is decided that the budget can decide. The lab's limits must be set.
     pub(super) fn evolve(&mut self, out: &mut Out) -> Result<(), Halt> {
-        while self.evolution().ended.is_none() {
-            let step = match self.state.pending.front().cloned() {
-                Some(pending) => self.rule_on(&pending, out).map(|()| None),
-                None => self.consult(),
-            };
-            let ended = match step {
-                Err(Halt::Spent) if self.lab.time.is_some_and(|time| time.is_zero()) => {
-                    Some("the time budget is spent".into())
+        while !self.evolution().is_over {
+            match self.step(out) {
+                Err(Halt::Spent) => {
+                    let no_time = self.lab.time.is_some_and(|time| time.is_zero());
+                    let evolution = self.evolution();
+                    evolution.ended.get_or_insert(if no_time {
+                        Ended::Time
+                    } else {
+                        Ended::Rollouts
+                    });
+                    // First no more proposals, then no more waves, then no last comparison.
+                    evolution.shortfalls += 1;
+                    evolution.is_over = evolution.shortfalls > 2;
                 }
-                Err(Halt::Spent) => Some("the rollout budget is spent".into()),
                 step => step?,
-            };
-            (self.evolution().ended, self.changed) = (ended, true);
+            }
+            self.changed = true;
         }
         Ok(())
     }
 
-    pub(super) fn is_out_of_ideas(&self) -> bool {
-        self.state.barren.0 >= PATIENCE && self.state.barren.1 >= self.tasks.visible.len()
-    }
-
-    fn batch_size(&self) -> usize {
-        let more = self.state.evolution.as_ref().map_or(0, |evolution| evolution.more);
-        self.settings.plan(&self.tasks).batch.saturating_add(more).min(self.tasks.visible.len())
-    }
-
-    /// Asks the evolver for a proposal, or says why not.
-    fn consult(&mut self) -> Result<Option<String>, Halt> {
-        let Evolution { proposals, faults: (faults, fault), .. } = self.evolution().clone();
-        let usual = if self.settings.goal == Goal::Evolve { PROPOSALS.0 } else { PROPOSALS.1 };
-        let at_limit = proposals >= self.settings.budget.proposals.unwrap_or(usual);
-        if faults >= MAX_FAULTS || faults > 0 && faults == proposals && at_limit {
-            return Err(Halt::Failed(format!("the evolver gave no proposal: {fault}")));
-        } else if self.settings.goal == Goal::Propose {
-            return Ok(Some("your edits were tried".into()));
-        } else if at_limit {
-            return Ok(Some("the limit on proposals is reached".into()));
-        } else if self.tasks.visible.is_empty() || self.tasks.hidden.is_empty() {
-            return Ok(Some("there are too few tasks to both learn from and decide on".into()));
-        } else if self.is_out_of_ideas() {
-            return Ok(Some("the evolver has no more to offer".into()));
-        }
-        let (plan, current, deciders) =
-            (self.settings.plan(&self.tasks), self.current.clone(), self.deciders());
-        let noisy = self.is_noisy()?;
-        let hidden = self.lab.baseline(&current, &deciders, 0)?;
-        let has_costs = self.settings.objective.has_costs();
-        if !has_costs
-            && !noisy
-            && hidden.iter().all(|mark| mark.score >= 1.0 || mark.error.is_some())
-        {
-            return Ok(Some("every hidden task is right".into()));
-        }
-        let gate_cost = deciders.len() + if noisy { plan.confirmation() } else { 0 };
-        let batch: Vec<_> = self
-            .tasks
-            .visible
-            .iter()
-            .cycle()
-            .skip(self.state.cursor)
-            .take(self.batch_size())
-            .cloned()
-            .collect();
-        if self.lab.affordable() < gate_cost {
-            return Err(Halt::Spent);
-        }
-        let marks = self.lab.baseline(&current, &batch, 0)?;
-        // Edits are made to one harness: the one with the most failures.
-        let mut groups: BTreeMap<Digest, (usize, Vec<_>)> = BTreeMap::new();
-        for (rollout, mark) in Lab::rollouts(&current, &batch, 0)
-            .into_iter()
-            .zip(marks)
-            .filter(|(_, mark)| mark.error.is_none())
-        {
-            let (failures, rollouts) = groups.entry(rollout.harness.digest).or_default();
-            *failures += usize::from(mark.score < 1.0);
-            rollouts.push(rollout);
-        }
-        let worst =
-            groups.into_values().max_by_key(|(failures, rollouts)| (*failures, rollouts.len()));
-        let Some((_, rollouts)) = worst.filter(|(failures, _)| *failures > 0 || has_costs) else {
-            self.next_batch();
-            return Ok(None);
-        };
-        let rejected = self.state.rejected.iter().rev().take(REJECTIONS_SHOWN).rev();
-        Err(self.lab.need(Work::Propose(Box::new(Consultation {
-            rollouts,
-            goal: Manifest::of(&current.base).unwrap_or_default().goal,
-            rejected: rejected.map(|(_, rejected)| rejected.clone()).collect(),
-            state: self.state.evolver.clone(),
-            public: current.base.clone(),
-            limit: self.lab.limit.saturating_sub(gate_cost as u64),
-        }))))
-    }
-
-    fn next_batch(&mut self) {
-        let size = self.batch_size();
-        self.state.cursor = (self.state.cursor + size) % self.tasks.visible.len().max(1);
-        self.state.barren = (self.state.barren.0 + 1, self.state.barren.1 + size);
-        (self.evolution().more, self.changed) = (0, true);
-    }
-
-    pub(super) fn take_proposal(
-        &mut self,
-        screened: Screened,
-        saved: Option<Value>,
-        more: usize,
-        out: &mut Out,
-    ) {
-        if let Some(saved) = saved {
-            self.state.save_evolver(saved, out);
-        }
-        let evolution = self.evolution();
-        (evolution.proposals, evolution.faults) = (evolution.proposals + 1, Default::default());
-        if screened.edits.is_empty() && more > 0 && self.batch_size() < self.tasks.visible.len() {
-            let evolution = self.evolution();
-            evolution.more = evolution.more.saturating_add(more);
-            self.changed = true;
-            return;
-        }
-        self.next_batch();
-        if !screened.edits.is_empty() {
-            let mut pending = self.divide(screened, false);
-            pending.locals.retain(|local| !self.state.disowned.contains(&local.entry.id()));
-            self.state.pending.extend(Some(pending).filter(|pending| !pending.locals.is_empty()));
-        }
-    }
-
-    pub(super) fn take_evolver_fault(&mut self, problem: String, out: &mut Out) {
-        self.history.write(self.now, Record::new(Action::Discarded, &problem), out);
-        let evolution = self.evolution();
-        (evolution.proposals, evolution.faults) =
-            (evolution.proposals + 1, (evolution.faults.0 + 1, problem));
-        self.changed = true;
-    }
-
-    fn was_rejected(&self, pending: &Pending) -> bool {
-        let key = pending.key();
-        !pending.by_owner && self.state.rejected.iter().any(|(known, _)| *known == key)
-            || self.state.waiting.iter().any(|(waiting, _)| waiting.key() == key)
-    }
-
-    fn rule_on(&mut self, pending: &Pending, out: &mut Out) -> Result<(), Halt> {
-        if self.was_rejected(pending) {
-            self.state.pending.pop_front();
-            return Ok(());
-        }
-        let (ids, after) = (pending.ids(), self.with_proposal(pending));
-        let manifest = Manifest::of(&self.current.base).unwrap_or_default();
-        let admitted =
-            pending.adaptations().iter().all(|adaptation| manifest.admits(adaptation).is_ok());
-        let mut unapproved = after.unapproved(self.team());
-        unapproved.retain(|id, _| ids.contains(id));
-        if let Some(reason) = unapproved.values().next().filter(|_| admitted) {
-            if pending.by_owner || self.settings.trust_evolver {
-                Arc::make_mut(&mut self.state.overlay.approved).extend(ids);
-                self.refresh();
+    fn step(&mut self, out: &mut Out) -> Result<(), Halt> {
+        let Evolution { ended, shortfalls, .. } = *self.evolution();
+        if shortfalls < 2 {
+            if let Some(&at) = self.trial.needing(Next::Comparison).first() {
+                return self.compare(at, out);
+            }
+            let (room, waving) = (self.room(), self.trial.needing(Next::Wave));
+            let may_enter =
+                |next: &Pending| next.by_owner || room > 0 && !self.is_crowded_out(next);
+            if let Some(next) = self
+                .state
+                .pending
+                .iter()
+                .position(may_enter)
+                .and_then(|at| self.state.pending.remove(at))
+            {
+                self.state.pending.push_front(next.clone());
+                return self.admit(&next, out);
+            }
+            // An evolver that is out of ideas may have more once what is open has been decided.
+            let may_have_more = !self.is_out_of_ideas() || waving.is_empty();
+            let has_room = room > 0 && self.state.pending.len() < RULES.rivals;
+            if ended.is_none() && (has_room && may_have_more || self.settings.goal == Goal::Propose)
+            {
+                let ended = self.consult()?;
+                self.evolution().ended = ended;
                 return Ok(());
             }
-            self.state.pending.pop_front();
-            if self.state.waiting.len() < MAX_WAITING {
-                self.history.write(
-                    self.now,
-                    pending.record(
-                        Action::Waiting,
-                        format!("{reason}, so it waits for `evolvenet review`"),
-                    ),
-                    out,
-                );
-                self.state.waiting.push((pending.clone(), reason.clone()));
+            if !waving.is_empty() && self.settings.goal != Goal::Propose {
+                if !self.is_noisy()? {
+                    return self.screen_steadily(&waving, out);
+                } else if let Some(pairs) = self.next_wave_size(waving.len()) {
+                    return self.noisy_wave(&waving, pairs, out);
+                }
             }
-            return Ok(());
         }
-        let ruling = self.gate(pending)?;
-        let routed =
-            if ruling.passed { None } else { self.routed(pending, ruling.pairs.counts())? };
-        self.state.pending.pop_front();
-        self.state.fresh += u64::from(ruling.confirmed);
-        let evolution = self.evolution();
-        evolution.confirming = None;
-        evolution.judged += 1;
-        evolution.confirmations += u32::from(ruling.confirmed);
-        evolution.unconfirmed += u32::from(ruling.in_doubt);
-        if let Some(routed) = routed {
-            let text = format!("{}, so it is tried for some tasks only", ruling.text);
-            self.history.write(self.now, pending.record(Action::Rejected, text), out);
-            self.remember_rejection(pending, &ruling.text, true);
-            self.state.pending.push_front(routed);
-        } else if ruling.passed {
-            self.adopt(pending, &ruling, out);
+        self.decide(out)
+    }
+
+    /// Whether what this node cannot decide goes to the network's trial.
+    pub(super) fn pools(&self) -> bool {
+        let round = self.state.evolution.as_ref().and_then(|evolution| evolution.round);
+        self.settings.pools
+            && self.settings.share == Share::Auto
+            && round.is_some_and(|round| round > 0 && round != self.state.sat_out)
+    }
+
+    /// The waves of one trial.
+    fn waves(&self) -> u32 {
+        self.settings.plan(&self.tasks).waves
+    }
+
+    /// How many more proposals may go on trial now.
+    pub(super) fn room(&self) -> usize {
+        let (plan, open) = (self.settings.plan(&self.tasks), self.trial.needing(Next::Wave).len());
+        let Some(evolution) = &self.state.evolution else { return 0 };
+        let proposals_left = plan.most_proposals.saturating_sub(evolution.proposals) as usize;
+        let all = if self.is_known_noisy() {
+            let to_prove = if self.pools() { 1 } else { RULES.waves_to_prove.min(plan.waves) };
+            if evolution.waves + to_prove <= plan.waves { plan.open } else { 0 }
+        } else if evolution.misses < MISSES
+            || self.lab.affordable() / (plan.hidden + plan.batch).max(1) > proposals_left + open
+            // Whether a proposal is mixed shows only when it is compared by itself.
+            || self.current.base.get(capability::FILE).is_some()
+        {
+            1
         } else {
-            let record = pending.record(Action::Rejected, &ruling.text);
-            let record = if ruling.pairs.0.is_empty() {
-                record
-            } else {
-                ruling.pairs.describe(record, &self.settings.shared_tags)
+            SCREENED_TOGETHER
+        };
+        all.saturating_sub(open)
+    }
+
+    /// The rollouts of the comparison that ends a noisy agent's trial.
+    fn cost_of_comparing(&self) -> usize {
+        2 * self.deciders().len()
+    }
+
+    /// The fewest rollouts with which a new proposal could be decided.
+    pub(super) fn cost_of_deciding(&self) -> usize {
+        let hidden = self.deciders().len();
+        if self.is_known_noisy() { self.cost_of_comparing() + 2 * FEWEST_PAIRS } else { hidden }
+    }
+
+    /// An equal share of what is left for this trial's waves, if there is to be another.
+    fn next_wave_size(&mut self, open: usize) -> Option<usize> {
+        let (plan, done) = (self.settings.plan(&self.tasks), self.evolution().waves);
+        let spare = self.lab.affordable().saturating_sub(self.cost_of_comparing()) / 2;
+        let left = plan.waves.checked_sub(done).filter(|left| *left > 0)? as usize;
+        let most = plan.hidden.max(RULES.pairs_per_factor * open).max(2 * FEWEST_PAIRS);
+        let most = if self.pools() { most.min(plan.pairs) } else { most };
+        Some((spare / left).max(FEWEST_PAIRS.min(spare)).min(most))
+            .filter(|pairs| *pairs >= FEWEST_PAIRS)
+    }
+
+    /// Runs a wave of these open proposals, and returns the estimates after it.
+    fn own_wave(&mut self, open: &[usize], pairs: usize) -> Result<Fit, Halt> {
+        let name =
+            open.iter().fold(Hasher::new("own wave").number(self.trial.waves), |name, &at| {
+                name.digest(self.trial.pending(at).key())
+            });
+        let layout = |node: &Self| {
+            let proposals: Vec<_> = open.iter().map(|&at| node.trial.pending(at)).collect();
+            let all = node.with_proposals(&proposals);
+            let factor = |(&at, pending): (&usize, &&Pending)| {
+                let ids = pending.ids();
+                let is_its = |position: &usize| ids.contains(&all.entries[*position].id());
+                (
+                    at,
+                    pending.locals[0].entry.adaptation.kind(),
+                    (0..all.entries.len()).filter(is_its).collect(),
+                )
             };
-            self.history.write(self.now, record, out);
-            // An agent's complaint may quote a hidden task, and the evolver must not read one.
-            self.remember_rejection(
-                pending,
-                if ruling.text.starts_with(SMOKE) { SMOKE } else { &ruling.text },
-                // What had no room may fit once something has been retired.
-                !ruling.in_doubt && !ruling.text.contains("`max_bytes`"),
-            );
-            self.hope_for(pending, &ruling);
-            pending.parts().into_iter().rev().for_each(|part| self.state.pending.push_front(part));
+            let harness = node.current.resolve(&node.settings.tags);
+            let two = (0..open.len()).flat_map(|a| (0..a).map(move |b| (a, b)));
+            let rivals = two
+                .filter(|&(a, b)| proposals[a].overlaps(proposals[b], &harness.harness))
+                .collect();
+            Layout { factors: open.iter().zip(&proposals).map(factor).collect(), all, rivals }
+        };
+        let earlier = self.trial.pairs.clone();
+        let drawn = self.draw(
+            layout,
+            Draw { name: name.finish(), pairs, earlier: &earlier, skipped: 0, by_kind: false },
+        );
+        let results = self.run_pairs(&drawn)?;
+        self.trial.pairs.extend(results.into_iter().map(|(_, pair)| pair));
+        self.trial.waves += 1;
+        open.iter().for_each(|&at| self.trial.tested[at].waves += 1);
+        Ok(self.trial.fit(!self.is_known_noisy()))
+    }
+
+    fn noisy_wave(&mut self, open: &[usize], pairs: usize, out: &mut Out) -> Result<(), Halt> {
+        let fit = self.own_wave(open, pairs)?;
+        let plan = self.settings.plan(&self.tasks);
+        self.evolution().waves += 1;
+        // Where no new proposal would take its place, one that trails a little may as well stay.
+        let has_successors = self.room() + open.len() > 0
+            && self.evolution().proposals < plan.most_proposals
+            && !self.is_out_of_ideas();
+        for &at in open {
+            let trails = fit.decide(at, Some(0), Standing::Open) == Decision::Drop;
+            if trails && (has_successors || fit.belief(at, Some(0)).lead() < -RULES.harm) {
+                self.drop_from_trial(at, &fit, out);
+            }
         }
+        let is_clear = |&at: &usize| fit.belief(at, Some(0)).lead() > RULES.clear;
+        let left = self.trial.needing(Next::Wave);
+        if !left.is_empty() && left.iter().all(is_clear) && self.trial.is_confirmed(Look::Early) {
+            self.evolution().waves = self.waves();
+        }
+        self.trial.save(out);
         Ok(())
     }
 
-    /// Keeps a proposal that this team's tasks could not decide on, for the network to try.
-    fn hope_for(&mut self, pending: &Pending, ruling: &Ruling) {
-        let counts = ruling.pairs.counts();
-        let is_open = counts.fixed > 0
-            && !counts.shows_harm()
-            && (!self.settings.no_regressions || counts.broke == 0);
-        if is_open
-            && self.settings.pools
-            && self.follows_network()
-            && !pending.by_owner
-            && pending.parts().is_empty()
+    /// With a steady agent, a wave only picks the proposals that are worth a comparison of their own.
+    fn screen_steadily(&mut self, open: &[usize], out: &mut Out) -> Result<(), Halt> {
+        let hidden = self.deciders().len();
+        if open.len() <= NOT_WORTH_A_WAVE
+            || self.lab.affordable() < 3 * hidden && self.drawn.is_none()
         {
-            let hopes = &mut self.state.hopes;
-            hopes.push(Bundle {
-                locals: pending.locals.clone(),
-                evidence: ruling.pairs.evidence(&self.settings.shared_tags),
-            });
-            hopes.sort_by_key(|hope| -hope.evidence.total().net());
-            hopes.truncate(MAX_HOPES);
+            self.trial.set_next(open[0], Next::Comparison);
+            return Ok(());
         }
+        let fit = self.own_wave(open, hidden)?;
+        self.drawn = None;
+        let mean = |at: usize| fit.belief(at, Some(0)).mean;
+        let best = open.iter().copied().max_by(|a, b| mean(*a).total_cmp(&mean(*b)));
+        for &at in open {
+            let counts = self.trial.evidence(at).total();
+            let decision = fit.decide(at, Some(0), Standing::Open);
+            if counts.fixed > 0 && (decision == Decision::Use || Some(at) == best) {
+                self.trial.set_next(at, Next::Comparison);
+            } else if counts.fixed == 0 || self.trial.tested[at].waves >= RULES.waves_to_prove {
+                self.drop_from_trial(at, &fit, out);
+            }
+        }
+        self.trial.save(out);
+        Ok(())
     }
 
-    /// Shows a proposal to the evolver as rejected, and if `for_good` never pays for it again.
-    pub(super) fn remember_rejection(&mut self, pending: &Pending, reason: &str, for_good: bool) {
-        let [before, after] = [self.current.clone(), self.with_proposal(pending)]
-            .map(|variant| variant.resolve(&self.settings.tags));
-        let added = || {
-            pending
-                .adaptations()
-                .iter()
-                .flat_map(|a| a.edits().iter().map(|edit| edit.added().into_owned()))
-                .collect()
+    /// Ends a proposal's trial. Unless a gain is ruled out, it may be proposed and tried again.
+    pub(super) fn drop_from_trial(&mut self, at: usize, fit: &Fit, out: &mut Out) {
+        let (estimate, counts) = (fit.estimate(at, Some(0)), self.trial.evidence(at).total());
+        let Some((pending, next)) = self.trial.tested[at].open.take() else { return };
+        let is_final = match self.is_known_noisy() {
+            true => estimate.high < NEGLIGIBLE,
+            false => counts.fixed == 0 && counts.tasks > 0,
         };
-        let diff = Some(diff::unified(&before.harness, &after.harness))
-            .filter(|diff| !diff.is_empty())
-            .unwrap_or_else(added);
-        let rejected = Rejected {
-            why: clip(&pending.why, 500),
-            diff: clip(&diff, 1500),
-            reason: reason.to_owned(),
+        let result = match next {
+            Next::Decision => format!("on hidden tasks it {counts}"),
+            _ => format!("{estimate} in {} pairs of rollouts", estimate.pairs),
         };
-        let key = if for_good { pending.key() } else { Digest::default() };
-        push_bounded(&mut self.state.rejected, (key, rejected), REJECTIONS_KEPT);
-        // Only the latest are ever shown. Of the others, the key is enough.
-        if let Some((_, old)) = self.state.rejected.iter_mut().rev().nth(REJECTIONS_SHOWN) {
-            *old = Rejected { why: String::new(), diff: String::new(), reason: String::new() };
-        }
-    }
-
-    pub(super) fn adopt(&mut self, pending: &Pending, ruling: &Ruling, out: &mut Out) {
-        if !self.follows_network() {
-            let version = self.history.version();
-            let next = version.next(version.base, self.with_proposal(pending).entries.clone());
-            self.history.install(Arc::new(next), self.history.base(), out);
-        }
-        let ids = pending.ids();
-        self.state.overlay.retain_locals(|local| !ids.contains(&local.entry.id()));
-        let evidence = ruling.pairs.evidence(&self.settings.shared_tags);
-        self.state.overlay.bundles.push(Bundle { locals: pending.locals.clone(), evidence });
-        let record = ruling
-            .pairs
-            .describe(pending.record(Action::Adopted, &ruling.text), &self.settings.shared_tags);
-        self.history.write(self.now, record, out);
-        for pair in ruling.pairs.0.iter().filter(|pair| pair.is_fixed()) {
-            self.state.regressions.retain(|task| task.input != pair.case.task.input);
-            push_bounded(&mut self.state.regressions, pair.case.task.clone(), REGRESSIONS_KEPT);
-        }
-        if let Some(evolution) = &mut self.state.evolution {
-            evolution.adopted.extend(ids);
-        }
-        (self.state.barren, self.changed) = (Default::default(), true);
-        self.refresh();
+        let text = format!("{}: {result}", if is_final { "no gain" } else { "not shown to help" });
+        let mut record = pending.record(Action::Rejected, text);
+        record.estimate = Some(estimate);
+        self.reject(&pending, record, is_final, out);
     }
 }

@@ -4,7 +4,8 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use bytes::Bytes;
 use protocol::{
-    Adaptation, Digest, Effects, Evidence, Harness, StoreError, Stored, Time, Version, codec,
+    Adaptation, Digest, Effects, Estimate, Evidence, Harness, StoreError, Stored, Time, Version,
+    codec,
 };
 use serde::{Deserialize, Serialize};
 
@@ -41,6 +42,9 @@ pub struct Record {
     pub adaptations: Vec<Adaptation>,
     #[serde(default)]
     pub evidence: Option<Evidence>,
+    /// What these adaptations add to the score.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub estimate: Option<Estimate>,
     /// The ids of the tasks that were fixed, and that broke.
     #[serde(default)]
     pub fixed: Vec<String>,
@@ -62,6 +66,7 @@ impl Record {
             why,
             adaptations,
             evidence: None,
+            estimate: None,
             fixed,
             broke,
             runs,

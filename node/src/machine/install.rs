@@ -8,21 +8,18 @@ use std::{
     sync::Arc,
 };
 
-use protocol::{AdaptationId, Counts, Digest, Entry, Harness, Manifest, TEAM, Version};
+use protocol::{AdaptationId, Digest, Entry, Harness, Hasher, Manifest, TEAM, Version};
 
 use super::{
     Action, LeftOut, Node, Out, Overlay, Record, Sharing,
-    answer::{TRIAL_RUNS, harnesses_digest},
-    lab::{Halt, Lab},
-    pairs::Pairs,
+    answer::harnesses_digest,
+    lab::Halt,
     variant::{Variant, executable_change},
 };
-use crate::tasks::Case;
 
 /// An acknowledged offer that has no outcome after this many rounds was lost with a backup.
 const OUTCOME_WITHIN: u64 = 8;
 const MAX_DISOWNED: usize = 10_000;
-const MAX_GROUPS: usize = 16;
 const NO_ROOM: &str = "beside the edits that stay on this node, it would pass `max_bytes`";
 
 type Ids = BTreeSet<AdaptationId>;
@@ -221,90 +218,24 @@ impl Node {
                     .get(&entry.id())
                     .is_none_or(|old| **old != entry.scope && reaches_more(old))
         };
-        let suspects: Vec<_> = after.entries.iter().filter(is_news).cloned().collect();
-        match self.find_harm(&after, &suspects, &deciders, round) {
+        let mut suspects: Ids = after.entries.iter().filter(is_news).map(Entry::id).collect();
+        if self.is_known_noisy() && !self.settings.no_regressions {
+            // The trial's waves have said more about these than one more comparison could.
+            suspects.retain(|id| !self.waves.tested.contains(id));
+        }
+        let name = Hasher::new("install").number(round).finish();
+        match self.screen(&after, &suspects, name, false) {
             Err(Halt::Need(work)) => Err(Halt::Need(work)),
             Err(halt) => {
                 if let Halt::Failed(problem) = halt {
                     self.troubled(problem);
                 }
-                Ok(Some((suspects.iter().map(Entry::id).collect(), LeftOut::Untested)))
+                Ok(Some((suspects, LeftOut::Untested)))
             }
-            Ok(harm) => Ok(harm.map(|(ids, counts)| {
-                (ids, LeftOut::Harmful(format!("here it {counts} hidden tasks")))
-            })),
-        }
-    }
-
-    /// What `after` does to the hidden tasks, if that is harm. A noisy agent has to show it twice.
-    fn harm(
-        &mut self,
-        before: &Variant,
-        after: &Variant,
-        cases: &[Arc<Case>],
-        round: u64,
-    ) -> Result<Option<Pairs>, Halt> {
-        let cases = Lab::affected(before, after, cases);
-        if cases.is_empty() {
-            return Ok(None);
-        }
-        if !self.is_noisy()? {
-            self.lab.baseline(before, &cases, 0)?;
-            let pairs = self.lab.compare(before, after, &cases, 0)?;
-            let counts = pairs.counts();
-            return Ok((counts.shows_harm() || self.settings.no_regressions && counts.broke > 0)
-                .then_some(pairs));
-        }
-        let set = TRIAL_RUNS | round << 16;
-        self.lab.baseline(before, &cases, set * super::lab::MAX_REPEATS)?;
-        if !self.lab.compare_afresh(before, after, &cases, set)?.counts().shows_harm() {
-            return Ok(None);
-        }
-        Ok(Some(self.lab.compare_afresh(before, after, &cases, set | 0xffff)?)
-            .filter(|again| again.counts().shows_harm()))
-    }
-
-    /// Leaves out groups of suspects one at a time, and all of them if that does not end the harm.
-    fn find_harm(
-        &mut self,
-        after: &Variant,
-        suspects: &[Entry],
-        cases: &[Arc<Case>],
-        round: u64,
-    ) -> Result<Option<(Ids, Counts)>, Halt> {
-        let all: Ids = suspects.iter().map(Entry::id).collect();
-        let before = after.without(&all);
-        let whole = match self.harm(&before, after, cases, round)? {
-            Some(harm) => harm,
-            None if all.is_empty() || self.is_noisy()? => return Ok(None),
-            None => self.lab.compare(&before, after, &Lab::affected(&before, after, cases), 0)?,
-        };
-        if !whole.counts().shows_harm()
-            && !whole.counts().may_hide_harm()
-            && !self.settings.no_regressions
-        {
-            return Ok(None);
-        }
-        let mut order: Vec<_> = suspects
-            .iter()
-            .map(|entry| (entry.adaptation.kind(), &entry.authors, entry.id()))
-            .collect();
-        order.sort();
-        let (changed, mut guilty) = (whole.discordant(), Ids::new());
-        let mut trace = || {
-            for group in order.chunks(order.len().div_ceil(MAX_GROUPS)) {
-                let ids = group.iter().map(|(_, _, id)| *id).collect();
-                let counts = self.lab.compare(&after.without(&ids), after, &changed, 0)?.counts();
-                if counts.shows_harm() || counts.net() < 0 && whole.counts().shows_harm() {
-                    guilty.extend(ids);
-                }
+            Ok(screening) => {
+                let harm = format!("here it {} hidden tasks", screening.whole);
+                Ok(Some((screening.harmful, LeftOut::Harmful(harm))))
             }
-            self.harm(&before, &after.without(&guilty), cases, round)
-        };
-        match trace() {
-            Ok(None) => Ok(Some((guilty, whole.counts()))),
-            Err(Halt::Need(work)) => Err(Halt::Need(work)),
-            _ => Ok(Some((all, whole.counts()))),
         }
     }
 

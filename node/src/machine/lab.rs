@@ -19,9 +19,6 @@ use crate::{
 
 /// The worker has every run, so marks are only a short cut, and can be dropped between activities.
 const MARKS_KEPT: usize = 20_000;
-/// A noisy agent is run on at least this many pairs, by repeating tasks at most so often.
-const ENOUGH_PAIRS: usize = 40;
-pub(super) const MAX_REPEATS: u64 = 8;
 
 /// Why a procedure cannot go on.
 pub(super) enum Halt {
@@ -119,21 +116,28 @@ impl Lab {
         cases: &[Arc<Case>],
         repeat: u64,
     ) -> Result<Vec<Mark>, Halt> {
-        let mut rollouts = Self::rollouts(variant, cases, repeat);
-        if let Some(marks) =
-            rollouts.iter().map(|rollout| self.marks.get(&key(rollout)).cloned()).collect()
-        {
-            return Ok(marks);
-        }
+        self.all_of(Self::rollouts(variant, cases, repeat))
+    }
+
+    /// The marks of those rollouts that the budget and the time cover. All are run in one job.
+    pub fn some_of(&mut self, rollouts: Vec<Rollout>) -> Result<Vec<Option<Mark>>, Halt> {
         let mut asked = HashSet::new();
-        rollouts.retain(|rollout| {
-            !self.marks.contains_key(&key(rollout)) && asked.insert(key(rollout))
-        });
-        if rollouts.iter().any(|rollout| self.short.get(&key(rollout)) == Some(&self.limit)) {
-            return Err(Halt::Spent);
+        let is_missing = |r: &&Rollout| !self.marks.contains_key(&key(r)) && asked.insert(key(r));
+        let missing: Vec<_> = rollouts.iter().filter(is_missing).cloned().collect();
+        let is_short =
+            missing.iter().any(|rollout| self.short.get(&key(rollout)) == Some(&self.limit));
+        if missing.is_empty() || is_short || self.time == Some(Duration::ZERO) {
+            return Ok(rollouts
+                .iter()
+                .map(|rollout| self.marks.get(&key(rollout)).cloned())
+                .collect());
         }
         self.asked_limit = self.limit;
-        Err(self.need(Work::Rollouts { rollouts, limit: self.limit }))
+        Err(Halt::Need(Work::Rollouts { rollouts: missing, limit: self.limit }))
+    }
+
+    pub fn all_of(&mut self, rollouts: Vec<Rollout>) -> Result<Vec<Mark>, Halt> {
+        self.some_of(rollouts)?.into_iter().collect::<Option<_>>().ok_or(Halt::Spent)
     }
 
     /// Marks with a harness that is known to work, so that many errors mean an outage.
@@ -207,24 +211,17 @@ impl Lab {
         (candidate.for_task(&case.task).digest.number() ^ self.limit) >> 8
     }
 
-    /// For a noisy agent: compares on new runs, repeating a short list of tasks while the budget lasts.
-    pub fn compare_afresh(
+    /// The same in one job, so that nobody waits for two.
+    pub fn compare_at_once(
         &mut self,
         before: &Variant,
         after: &Variant,
         cases: &[Arc<Case>],
-        set: u64,
+        repeat: u64,
     ) -> Result<Pairs, Halt> {
-        let mut pairs = Pairs::default();
-        for repeat in (set * MAX_REPEATS..)
-            .take(ENOUGH_PAIRS.div_ceil(cases.len().max(1)).min(MAX_REPEATS as usize))
-        {
-            match self.compare(before, after, cases, repeat) {
-                Err(Halt::Spent) if !pairs.0.is_empty() => break,
-                more => pairs.0.extend(more?.0),
-            }
-        }
-        Ok(pairs)
+        self.all_of([before, after].map(|arm| Self::rollouts(arm, cases, repeat)).concat())?;
+        self.baseline(before, cases, repeat)?;
+        self.compare(before, after, cases, repeat)
     }
 
     /// The check command's complaint about a harness.

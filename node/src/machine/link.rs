@@ -24,6 +24,8 @@ pub(super) struct Link {
     pub overheard: BTreeMap<MemberId, BTreeMap<u64, (Verified<Message>, bool)>>,
     pub answering: Option<Answering>,
     join: Option<Digest>,
+    /// What the aggregator was last told of this node, and in which round.
+    profile: Option<(u64, protocol::Profile)>,
     /// Since when the aggregator has been silent.
     silent_since: Option<Time>,
     /// When the node last evolved without the aggregator.
@@ -56,6 +58,7 @@ impl Link {
             overheard,
             answering,
             join,
+            profile: None,
             silent_since,
             evolved_alone,
             idle_since,
@@ -147,9 +150,22 @@ impl Node {
         out.then.push(Effect::Peers { members, dial });
     }
 
+    /// Tells the aggregator what this node can do in a round, unless it knows.
+    pub(super) fn send_profile(&mut self, out: &mut Out) {
+        let (profile, aggregator) = (self.profile(), self.aggregator());
+        let Some((link, aggregator)) = self.link.as_mut().zip(aggregator) else { return };
+        let round = link.replica.call().map_or(0, |call| call.round);
+        if link.profile.replace((round, profile)) != Some((round, profile)) {
+            let profile = link.replica.sign(Message::Profile(profile));
+            link.replica.send(aggregator, &profile, out);
+        }
+    }
+
     /// Sends again whatever the aggregator has not acted on.
     fn repeat_unanswered(&mut self, just_connected: bool, out: &mut Out) {
         let away = self.is_aggregator_away();
+        // An offer is of little use to the aggregator without it.
+        let has_offers = self.link.as_ref().is_some_and(|link| !link.outbox.is_empty());
         let (Some(aggregator), Some(member), Some(link)) =
             (self.aggregator(), &self.state.membership, &mut self.link)
         else {
@@ -169,10 +185,14 @@ impl Node {
             link.join = Some(join.digest());
             link.replica.send(aggregator, &join, out);
         }
+        if just_connected || has_offers || link.replica.version().is_none() {
+            link.profile = None;
+        }
         let report = link.answering.as_ref().and_then(|answering| answering.report(&link.replica));
-        for record in
-            link.outbox.values().next().into_iter().chain(report).cloned().collect::<Vec<_>>()
-        {
+        let sums =
+            self.waves.report.as_ref().filter(|_| self.waves.is_open(link.replica.last_round()));
+        let unanswered = link.outbox.values().next().into_iter().chain(sums).chain(report);
+        for record in unanswered.cloned().collect::<Vec<_>>() {
             link.replica.send(aggregator, &record, out);
         }
         if away {
@@ -238,9 +258,18 @@ impl Node {
         let first_meter = self.state.spending.round.1;
         self.lab.time = None;
         self.lab.limit = self.capped(first_meter.saturating_add(self.settings.budget.rollouts));
+        self.send_profile(out);
         self.install(out)?;
+        self.answer_wave(out)?;
         self.answer(out)?;
         if self.follows_network() && !self.has_served() {
+            match self.retry_stale(out) {
+                Err(Halt::Failed(problem)) => {
+                    self.state.is_stale = false;
+                    self.troubled(problem);
+                }
+                tried => tried?,
+            }
             self.borrow(out)?;
             self.lab.limit =
                 self.capped(first_meter.saturating_add(self.settings.plan(&self.tasks).evolving));

@@ -5,24 +5,34 @@
 //! run, and the function is called again from the top. They change state only after their last
 //! such point, so a restart, or a more urgent request, costs nothing but a lookup in the cache.
 
+mod adopt;
 mod answer;
+mod answer_wave;
 mod borrow;
+mod compare;
+mod decide;
 mod divide;
 mod evolve;
-mod gate;
+mod gather;
 mod history;
 mod install;
 mod lab;
 mod link;
+mod noise;
 mod offer;
+mod own_trial;
 mod owner;
 mod pairs;
+mod plan;
 mod portable;
 mod route;
+mod screen;
 mod settings;
 mod state;
+mod validate;
 mod variant;
 mod verdict;
+mod wave;
 
 use std::sync::Arc;
 
@@ -30,14 +40,15 @@ pub use history::{Action, History, Record};
 use lab::{Halt, Lab};
 use link::Link;
 pub use owner::{OrderError, Waiting};
+pub use plan::Plan;
 pub use portable::strip_tasks;
 use protocol::{
-    Digest, Effect, Effects, Entry, Event, Identity, Machine, Replica, StoreError, Stored, TEAM,
-    Time,
+    Adaptation, Digest, Effect, Effects, Entry, Estimate, Event, Identity, Machine, Replica,
+    StoreError, Stored, TEAM, Time,
 };
-pub use settings::{Budget, Goal, Objective, Plan, Settings, Share};
+pub use settings::{Adopt, Budget, Goal, Objective, Settings, Share};
 use state::State;
-pub use state::{Bundle, LeftOut, Local, Membership, Noise, Overlay, Sharing};
+pub use state::{AgentChange, Bundle, LeftOut, Local, Membership, Noise, Overlay, Sharing};
 pub use variant::Variant;
 pub(crate) use variant::executable_change;
 pub use verdict::{Conclusion, HeldOut, Verdict};
@@ -54,13 +65,19 @@ pub struct Node {
     settings: Settings,
     tasks: Tasks,
     state: State,
+    trial: own_trial::OwnTrial,
+    waves: answer_wave::Waves,
     history: History,
     lab: Lab,
     link: Option<Link>,
     /// The installed version under the overlay.
     current: Arc<Variant>,
-    /// That with the proposal in the gate, so that it is not resolved again after every job.
+    /// That with the proposal at hand, so that it is not resolved again after every job.
     proposed: std::sync::Mutex<Option<(Digest, Arc<Variant>)>>,
+    /// The pairs of the wave at hand, so that they are not drawn again after every job.
+    drawn: Option<(Digest, Arc<[wave::Drawn]>)>,
+    /// Whether the agent has changed since the last run, and the journal has yet to say so.
+    has_new_agent: bool,
     /// The job that is out. Any other result is stale.
     running: Option<Digest>,
     /// Whether `state` has changed since it was written.
@@ -81,7 +98,7 @@ impl Node {
         meter: u64,
     ) -> Result<Self, StoreError> {
         let mut state = State::load(stored)?;
-        state.meet(settings.context(&tasks), meter);
+        let has_new_agent = state.meet(settings.context(&tasks), meter);
         state.find_regressions(&tasks);
         let link = state
             .membership
@@ -95,6 +112,10 @@ impl Node {
             settings,
             tasks,
             state,
+            trial: own_trial::OwnTrial::load(stored)?,
+            waves: stored.load(answer_wave::KEY)?.unwrap_or_default(),
+            drawn: None,
+            has_new_agent,
             history,
             link,
             proposed: Default::default(),
@@ -142,6 +163,24 @@ impl Node {
         self.state.noise
     }
 
+    /// When the agent last changed. Estimates from before then are stale.
+    pub fn agent_change(&self) -> Option<AgentChange> {
+        self.state.agent_change
+    }
+
+    /// Whether what is in use has yet to be tried with the changed agent.
+    pub fn is_stale(&self) -> bool {
+        self.state.is_stale
+    }
+
+    /// The adaptations that are on this node's own trial, each with its estimate so far.
+    pub fn on_trial(&self) -> Vec<(Adaptation, Estimate)> {
+        let fit = self.trial.fit(!self.is_known_noisy());
+        let open = self.trial.all_open().map(|(at, open, _)| (open, fit.estimate(at, Some(0))));
+        open.flat_map(|(open, estimate)| open.adaptations().into_iter().map(move |a| (a, estimate)))
+            .collect()
+    }
+
     pub fn meter(&self) -> u64 {
         self.lab.meter
     }
@@ -182,7 +221,7 @@ impl Node {
     }
 
     fn refresh(&mut self) {
-        self.proposed = Default::default();
+        (self.proposed, self.drawn) = Default::default();
         let version = self.history.version();
         let entries = self
             .state
@@ -211,17 +250,41 @@ impl Node {
             evolution.spent += done.took;
             self.changed = true;
         }
-        match done.outcome {
+        self.take_outcome(done.outcome, out);
+    }
+
+    fn take_outcome(&mut self, outcome: Result<Outcome, Fault>, out: &mut Out) {
+        match outcome {
             Ok(Outcome::Rollouts(marks)) => self.lab.take(marks),
             Ok(Outcome::Grouped(line)) => self.lab.grouped = Some(line),
             Ok(Outcome::Checked(complaint)) => self.lab.take_check(complaint),
             Ok(Outcome::Proposed { screened, state, more }) => {
                 self.take_proposal(screened, state, more, out)
             }
+            Ok(Outcome::Each(all)) => all.into_iter().for_each(|one| self.take_outcome(one, out)),
             Err(Fault::Failed(problem)) => self.take_evolver_fault(problem, out),
             Err(Fault::Fatal(problem)) => self.failure = Some(problem),
             // The time budget ran out, which the next step notices.
             Err(Fault::Stopped) => {}
+        }
+    }
+
+    /// Marks as stale all that was measured with another model, host version or judge.
+    fn note_new_agent(&mut self, out: &mut Out) {
+        self.trial.forget_results();
+        self.trial.save(out);
+        self.waves = Default::default();
+        out.delete(answer_wave::KEY);
+        let round = self.replica().map_or(0, Replica::last_round);
+        self.state.agent_change = Some(AgentChange { record: self.history.next_record(), round });
+        (self.state.is_stale, self.changed) = (!self.entries().is_empty(), true);
+        if self.state.is_stale {
+            let text = "the agent, its model or the judge has changed, so earlier estimates are \
+                        stale, and the adaptations in use go on trial again";
+            if self.follows_network() {
+                tracing::warn!("{text}");
+            }
+            self.history.write(self.now, Record::new(Action::Base, text), out);
         }
     }
 
@@ -253,6 +316,9 @@ impl Machine for Node {
     fn handle(&mut self, now: Time, event: Event<Done>) -> Out {
         let mut out = Out::default();
         self.now = now;
+        if std::mem::take(&mut self.has_new_agent) {
+            self.note_new_agent(&mut out);
+        }
         match event {
             Event::Done(id, done) if self.running == Some(id) => {
                 self.running = None;

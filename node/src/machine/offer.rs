@@ -1,8 +1,8 @@
-//! Evolving for a round, and offering what passed the gate.
+//! Evolving for a round, and offering what has proved itself or is still open.
 
 use std::{collections::BTreeSet, sync::Arc};
 
-use protocol::{Ask, Message, Offer, Offered, codec};
+use protocol::{Ask, Estimated, Message, Offer, Offered, codec};
 
 use super::{Node, Out, Share, Sharing, lab::Halt, link::MAX_OUTBOX};
 
@@ -76,6 +76,11 @@ impl Node {
             .map(protocol::Entry::id)
             .filter(|_| self.follows_network())
             .collect();
+        // What did not even lead in the last trial makes room for something new.
+        let last = self.replica().and_then(|replica| replica.estimates().next_back());
+        let factors = last.iter().flat_map(|estimates| &estimates.factors);
+        let trails = |f: &&Estimated| f.teams.get(self.team()).unwrap_or(&f.overall).mean <= 0.0;
+        let trailing: BTreeSet<_> = factors.filter(trails).flat_map(|f| &f.adaptations).collect();
         let (mut bundles, mut count, mut size) = (Vec::new(), 0, 0);
         let firm = self.state.overlay.bundles.iter().map(|bundle| (bundle, false));
         for (bundle, tentative) in firm.chain(
@@ -97,7 +102,8 @@ impl Node {
                 // One that builds on a private adaptation may quote it, and is of no use without it.
                 let is_decided = tentative
                     && (public.contains(&adaptation.id())
-                        || self.state.disowned.contains(&adaptation.id()));
+                        || self.state.disowned.contains(&adaptation.id())
+                        || trailing.contains(&adaptation.id()));
                 let goes = is_free
                     && !is_decided
                     && adaptation.builds_on().is_subset(&public)
@@ -121,6 +127,7 @@ impl Node {
     }
 
     fn offer(&mut self, round: u64, out: &mut Out) {
+        self.send_profile(out);
         let (bundles, aggregator) = (self.outgoing(), self.aggregator());
         let Some(link) = &mut self.link else { return };
         self.state.last_hopes = std::mem::take(&mut self.state.hopes);

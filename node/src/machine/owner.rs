@@ -2,11 +2,9 @@
 
 use std::sync::Arc;
 
-use protocol::{Adaptation, AdaptationId, Ask, Digest, Entry, Evidence, Harness, Time, Version};
+use protocol::{Adaptation, AdaptationId, Digest, Entry, Evidence, Harness, Time, Version};
 
-use super::{
-    Action, LeftOut, Node, Out, Record, Share, Sharing, gate::Ruling, pairs::Pairs, state::Pending,
-};
+use super::{Action, LeftOut, Node, Out, Record, Share, Sharing, pairs::Pairs, state::Pending};
 use crate::work::Screened;
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
@@ -62,12 +60,17 @@ impl Node {
         if self.is_untouched() && base.digest() != self.history.version().base {
             self.history.install(Arc::new(Version::first(base.digest())), Arc::new(base), out);
             self.history.forget_unused_bases(out);
-            self.forget_rejections();
+            self.forget_rejections(out);
         }
     }
 
     /// What failed with another base may work with this one.
-    fn forget_rejections(&mut self) {
+    fn forget_rejections(&mut self, out: &mut Out) {
+        if !self.trial.tested.is_empty() {
+            self.trial =
+                super::own_trial::OwnTrial { waves: self.trial.waves, ..Default::default() };
+            self.trial.save(out);
+        }
         self.state.rejected.clear();
         self.state.pending.clear();
     }
@@ -86,7 +89,7 @@ impl Node {
         );
         self.history.install(Arc::new(version.next(base.digest(), entries)), Arc::new(base), out);
         self.history.write(self.now, Record::new(Action::Base, text), out);
-        self.forget_rejections();
+        self.forget_rejections(out);
         Ok(())
     }
 
@@ -112,23 +115,20 @@ impl Node {
                 Record::new(Action::Base, "from the repository's main branch"),
                 out,
             );
-            self.forget_rejections();
+            self.forget_rejections(out);
         }
         Ok(())
     }
 
-    /// Queues the owner's own edits for the gate, or with `force` adopts them untried.
+    /// Queues the owner's own edits to be tried, or with `force` adopts them untried.
     pub fn propose(&mut self, screened: Screened, force: bool, out: &mut Out) -> Vec<AdaptationId> {
         let pending = self.divide(screened, true);
         let ids = pending.ids();
         self.state.overlay.left_out.retain(|id, _| !ids.contains(id));
         if force {
             Arc::make_mut(&mut self.state.overlay.approved).extend(&ids);
-            self.adopt(
-                &pending,
-                &Ruling::new(true, "adopted untried, by the owner".into(), Pairs::default()),
-                out,
-            );
+            let record = pending.record(Action::Adopted, "adopted untried, by the owner");
+            self.adopt(vec![(pending, record)], &Pairs::default(), out);
         } else {
             self.state.pending.retain(|queued| queued.ids() != ids);
             self.state.pending.push_front(pending);
@@ -231,10 +231,10 @@ impl Node {
         }
         let mut entries = self.entries().to_vec();
         if let Some(replica) = self.replica()
-            && let Some(Ask::Trial(trial)) = replica
+            && let Some(trial) = replica
                 .call()
                 .filter(|call| call.round > replica.last_round())
-                .map(|call| &call.ask)
+                .and_then(|call| call.ask.candidate())
         {
             entries.extend(
                 trial

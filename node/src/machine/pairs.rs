@@ -5,13 +5,23 @@ use std::{
     sync::Arc,
 };
 
-use protocol::{Counts, Evidence, Hasher, Slice, Tags};
+use protocol::{Counts, Estimate, Evidence, Hasher, Slice, Tags};
 
 use super::{Objective, Record};
 use crate::{stats, tasks::Case, work::Mark};
 
 /// A smaller slice would say too much about single tasks, and too little about anything else.
 const MIN_SLICE: u32 = 5;
+
+/// A task's values of `keys`, the only tags that may leave the node.
+pub(super) fn shared_tags(case: &Case, keys: &BTreeSet<String>) -> Tags {
+    keys.iter().filter_map(|key| Some((key.clone(), case.task.tags.get(key)?.clone()))).collect()
+}
+
+/// Whether so many distinct tasks with these tags may be reported as a slice of their own.
+pub(super) fn can_be_reported(tags: &Tags, tasks: u32) -> bool {
+    tasks >= MIN_SLICE && !tags.is_empty() && protocol::Scope::of_tags(tags).is_ok()
+}
 
 pub(super) struct Pair {
     pub case: Arc<Case>,
@@ -35,16 +45,10 @@ impl Pair {
 
     /// What the change is worth on this task. An error of its own making counts as a full loss.
     pub fn gain(&self, objective: &Objective) -> f64 {
-        let worth = |mark: &Mark| {
-            mark.score
-                - (objective.per_1k_tokens * mark.tokens as f64
-                    + objective.per_second * mark.millis as f64)
-                    / 1000.0
-        };
         match (&self.before.error, &self.after.error) {
             (Some(_), _) => 0.0,
             (None, Some(_)) => -1.0,
-            (None, None) => worth(&self.after) - worth(&self.before),
+            (None, None) => objective.worth(&self.after) - objective.worth(&self.before),
         }
     }
 
@@ -81,6 +85,44 @@ impl Pairs {
         stats::z(self.0.iter().map(|pair| pair.gain(objective)))
     }
 
+    /// The mean of a difference, with its interval. Copies of one task are one observation, like
+    /// the members of a family.
+    pub fn interval(&self, difference: impl Fn(&Pair) -> f64) -> stats::Interval {
+        let mut families: BTreeMap<_, (f64, usize)> = BTreeMap::new();
+        for pair in self.0.iter().filter(|pair| !pair.is_void()) {
+            let (sum, size) = families.entry(pair.case.cluster()).or_default();
+            (*sum, *size) = (*sum + difference(pair), *size + 1);
+        }
+        stats::paired(&Vec::from_iter(families.into_values()))
+    }
+
+    pub fn estimate(&self, objective: &Objective) -> Estimate {
+        let stats::Interval { mean, low, high } = self.interval(|pair| pair.gain(objective));
+        Estimate { mean, low, high, pairs: self.0.len() as u32 }
+    }
+
+    /// As pairs of a joint trial, in which `after` has these factors and `before` has none.
+    pub fn as_trial(&self, factors: &[usize], objective: &Objective) -> Vec<trial::Pair> {
+        let of = |pair: &Pair| trial::Pair {
+            task: pair.case.cluster(),
+            signs: factors.iter().map(|&at| (at, 1.0)).collect(),
+            difference: pair.gain(objective),
+        };
+        self.0.iter().filter(|pair| !pair.is_void()).map(of).collect()
+    }
+
+    /// The agent's complaint, if the comparison ended on its first task because the change made it fail.
+    pub fn smoke(&self) -> Option<&str> {
+        match &self.0[..] {
+            [only] if !only.is_void() => only.after.error.as_deref(),
+            _ => None,
+        }
+    }
+
+    pub fn broken(&self) -> Vec<Arc<Case>> {
+        self.0.iter().filter(|pair| pair.is_broken()).map(|pair| pair.case.clone()).collect()
+    }
+
     /// The cases whose score changed.
     pub fn discordant(&self) -> Vec<Arc<Case>> {
         self.0
@@ -95,20 +137,13 @@ impl Pairs {
         let mut cells: BTreeMap<Tags, Counts> = BTreeMap::new();
         let mut runs = Hasher::new("runs");
         for pair in &self.0 {
-            let tags = keys
-                .iter()
-                .filter_map(|key| Some((key.clone(), pair.case.task.tags.get(key)?.clone())));
-            *cells.entry(tags.collect()).or_default() += pair.counts();
+            *cells.entry(shared_tags(&pair.case, keys)).or_default() += pair.counts();
             runs = runs.digest(pair.before.run.1).digest(pair.after.run.1);
         }
         let mut slices: Vec<_> =
             cells.into_iter().map(|(tags, counts)| Slice { tags, counts }).collect();
         slices.sort_by_key(|slice| std::cmp::Reverse(slice.counts.tasks));
-        let can_stand = |slice: &Slice| {
-            slice.counts.tasks >= MIN_SLICE
-                && !slice.tags.is_empty()
-                && protocol::Scope::of_tags(&slice.tags).is_ok()
-        };
+        let can_stand = |slice: &Slice| can_be_reported(&slice.tags, slice.counts.tasks);
         let (mut slices, mut rest): (Vec<_>, Vec<_>) = slices.into_iter().partition(can_stand);
         rest.extend(slices.drain(slices.len().min(Evidence::MAX_SLICES - 1)..));
         if !rest.is_empty() {

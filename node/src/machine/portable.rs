@@ -20,7 +20,9 @@ pub fn strip_tasks(stored: &mut Stored) -> Result<Vec<Adaptation>, StoreError> {
     (state.trouble, state.pending, state.waiting, state.hopes, state.last_hopes) =
         Default::default();
     state.save(&mut out);
-    out.delete("evolver");
+    for key in ["evolver", super::own_trial::KEY, super::answer_wave::KEY] {
+        out.delete(key);
+    }
 
     let versions = (0..=history.version().number).filter_map(|number| history.numbered(number));
     let entries = versions

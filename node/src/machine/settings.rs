@@ -1,11 +1,11 @@
-//! What a node's owner chooses, and how a budget is shared out.
+//! What a node's owner chooses.
 
 use std::{collections::BTreeSet, time::Duration};
 
 use protocol::{Digest, Hasher, Tags};
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 
-use crate::tasks::Tasks;
+use crate::{tasks::Tasks, work::Mark};
 
 /// What the machine is started for.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -31,6 +31,17 @@ pub enum Share {
     Never,
 }
 
+/// How sure a trial must be before the harness changes.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Adopt {
+    /// Pure noise seldom changes the harness.
+    #[default]
+    Confirmed,
+    /// The best guess, for a team to which a harmless line costs nothing.
+    Likely,
+}
+
 /// What tokens and time are worth, in score.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -42,6 +53,12 @@ pub struct Objective {
 impl Objective {
     pub fn has_costs(&self) -> bool {
         *self != Self::default()
+    }
+
+    /// A rollout's score, less the price of its tokens and time.
+    pub(super) fn worth(&self, mark: &Mark) -> f64 {
+        let cost = self.per_1k_tokens * mark.tokens as f64 + self.per_second * mark.millis as f64;
+        mark.score - cost / 1000.0
     }
 }
 
@@ -74,6 +91,10 @@ pub struct Settings {
     pub budget: Budget,
     /// Visible tasks for each proposal. The default follows the budget.
     pub batch: Option<usize>,
+    /// How many rollouts or proposals the worker runs at once, and the longest that one may take.
+    pub jobs: usize,
+    pub timeout: Duration,
+    pub adopt: Adopt,
     pub objective: Objective,
     /// Turn down whatever breaks a hidden task, whatever else it fixes.
     pub no_regressions: bool,
@@ -104,6 +125,9 @@ impl Default for Settings {
             deterministic: false,
             budget: Budget::default(),
             batch: None,
+            jobs: 1,
+            timeout: Duration::ZERO,
+            adopt: Adopt::default(),
             objective: Objective::default(),
             no_regressions: false,
             max_errors: 0.5,
@@ -118,46 +142,7 @@ impl Default for Settings {
     }
 }
 
-/// How many tasks of each split a budget is spent on.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-pub struct Plan {
-    pub batch: usize,
-    pub hidden: usize,
-    pub held_out: usize,
-    /// Hidden tasks that are run twice, to measure noise.
-    pub repeated: usize,
-    /// What is left for evolving, once reporting or trials are provided for.
-    pub evolving: u64,
-}
-
-impl Plan {
-    /// How many proposals the budget buys at the least, with nothing cached.
-    pub fn proposals(&self, noisy: bool) -> u64 {
-        let each = self.batch + self.hidden + if noisy { self.confirmation() } else { 0 };
-        self.evolving.saturating_sub((self.hidden + self.repeated) as u64) / each.max(1) as u64
-    }
-
-    /// The fewest rollouts that are worth starting a confirmation with.
-    pub(super) fn confirmation(&self) -> usize {
-        self.hidden
-    }
-}
-
 impl Settings {
-    pub fn plan(&self, tasks: &Tasks) -> Plan {
-        let budget = self.budget.rollouts;
-        let part = |divisor: u64| usize::try_from(budget / divisor).unwrap_or(usize::MAX).max(1);
-        let serving = matches!(self.goal, Goal::Serve { .. });
-        let hidden = tasks.hidden.len().min(part(if serving { 10 } else { 7 }));
-        let held_out = if serving { 0 } else { tasks.held_out.len().min(part(6)) };
-        let batch =
-            self.batch.unwrap_or(part(16).clamp(part(6).min(8), 100)).min(tasks.visible.len());
-        let repeated = if self.deterministic { 0 } else { hidden.min(24).min(part(12)) };
-        // Held-out tasks are run before and after, with a little to spare for retries.
-        let reserved = if serving { budget * 2 / 5 } else { (2 * held_out + held_out / 8) as u64 };
-        Plan { batch, hidden, held_out, repeated, evolving: budget.saturating_sub(reserved) }
-    }
-
     /// Digests of what remembered results depend on: the agent, the evolver, and the tasks with
     /// the rules of the gate. A node that only takes orders has loaded none of them.
     pub(super) fn context(&self, tasks: &Tasks) -> Option<[Digest; 3]> {

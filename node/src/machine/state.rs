@@ -99,7 +99,7 @@ pub struct Local {
     pub sharing: Sharing,
 }
 
-/// Adaptations that passed the gate together.
+/// Adaptations that were tried together.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Bundle {
     pub locals: Vec<Local>,
@@ -168,7 +168,33 @@ pub struct Noise {
     pub tasks: usize,
 }
 
-/// A proposal on its way through the gate.
+/// The first journal record, and the last round, after which results are those of today's agent.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct AgentChange {
+    pub record: u64,
+    pub round: u64,
+}
+
+/// Why no more proposals are made. It is stored as the words that a user reads.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(super) enum Ended {
+    #[serde(rename = "the time budget is spent")]
+    Time,
+    #[serde(rename = "the rollout budget is spent")]
+    Rollouts,
+    #[serde(rename = "your edits were tried")]
+    OwnEditsTried,
+    #[serde(rename = "the limit on proposals is reached")]
+    ProposalLimit,
+    #[serde(rename = "there are too few tasks to both learn from and decide on")]
+    TooFewTasks,
+    #[serde(rename = "the evolver has no more to offer")]
+    NoMoreToOffer,
+    #[serde(rename = "every hidden task is right")]
+    AllRight,
+}
+
+/// A proposal that has not been decided on.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(super) struct Pending {
     pub locals: Vec<Local>,
@@ -188,20 +214,26 @@ pub(super) struct Evolution {
     pub first_meter: u64,
     pub spent: Duration,
     pub proposals: u32,
-    /// Proposals that the gate ruled on.
+    /// Proposals that were turned down or offered for others to try.
     pub judged: u32,
-    /// Those of them that looked better, and that only more evidence could have confirmed.
+    /// Those of them for which a gain is not ruled out.
     pub unconfirmed: u32,
-    pub confirmations: u32,
-    /// How many tasks the confirmation under way is run on.
-    pub confirming: Option<usize>,
+    /// Comparisons in a row that brought nothing.
+    pub misses: u32,
+    /// How many batches of visible tasks have been shown.
+    pub turn: usize,
+    /// The waves of the trial under way, and once they are done, whether no other trial follows.
+    pub waves: u32,
+    pub is_last_trial: Option<bool>,
+    /// How often the budget has not covered a step.
+    pub shortfalls: u8,
+    pub is_over: bool,
     /// The evolver's failures in a row, and the last of them.
     pub faults: (u32, String),
     /// Extra visible tasks that the evolver has asked for.
     pub more: usize,
     pub adopted: Vec<AdaptationId>,
-    /// Why no more proposals are made.
-    pub ended: Option<String>,
+    pub ended: Option<Ended>,
 }
 
 /// The meter at the start of the current round, day and month, each with that period's name.
@@ -221,7 +253,7 @@ pub(super) struct State {
     pub overlay: Overlay,
     pub noise: Option<Noise>,
     pub evolution: Option<Evolution>,
-    /// Proposals to gate, first to last.
+    /// Proposals that have yet to go on trial, first to last.
     pub pending: VecDeque<Pending>,
     /// Proposals that the hidden tasks could not decide on. They go out with the next offer.
     pub hopes: Vec<Bundle>,
@@ -234,7 +266,7 @@ pub(super) struct State {
     pub evolver: Arc<Value>,
     /// The next visible task to show the evolver.
     pub cursor: usize,
-    /// Proposals and visible tasks since the harness last changed.
+    /// Proposals and visible tasks since the evolver last had something new.
     pub barren: (u32, usize),
     /// Each under the digest of its adaptations' ids.
     pub rejected: VecDeque<(Digest, Rejected)>,
@@ -244,8 +276,9 @@ pub(super) struct State {
     pub regressions: VecDeque<Task>,
     /// The digests of the inputs of those that an export left behind.
     pub absent_regressions: BTreeSet<Digest>,
-    /// How many sets of fresh runs have been used up.
-    pub fresh: u64,
+    pub agent_change: Option<AgentChange>,
+    /// Whether what is in use has yet to be tried with the changed agent.
+    pub is_stale: bool,
     /// Harnesses that a trial showed to be harmless here.
     pub tried: VecDeque<Digest>,
     pub offered_round: u64,
@@ -274,8 +307,9 @@ impl State {
         self.evolver = Arc::new(saved);
     }
 
-    /// Forgets what was learnt about another agent, evolver or set of tasks.
-    pub fn meet(&mut self, context: Option<[Digest; 3]>, meter: u64) {
+    /// Forgets what was learnt about another agent, evolver or set of tasks. Returns whether the
+    /// agent has changed.
+    pub fn meet(&mut self, context: Option<[Digest; 3]>, meter: u64) -> bool {
         // The meter starts again if its file is deleted.
         let Spending { round, day, month } = &mut self.spending;
         for start in [&mut round.1, &mut day.1, &mut month.1]
@@ -284,7 +318,7 @@ impl State {
         {
             *start = meter.min(*start);
         }
-        let Some(context @ [agent, evolver, gate]) = context else { return };
+        let Some(context @ [agent, evolver, gate]) = context else { return false };
         if agent != self.context[0] {
             self.noise = None;
         }
@@ -295,7 +329,8 @@ impl State {
             self.rejected.iter_mut().for_each(|(key, _)| *key = Digest::default());
             (self.barren, self.tried) = Default::default();
         }
-        self.context = context;
+        let [known, ..] = std::mem::replace(&mut self.context, context);
+        agent != known && known != Digest::default()
     }
 }
 

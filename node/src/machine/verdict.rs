@@ -1,21 +1,21 @@
 //! One `evolve` from start to end, and what the held-out tasks say about it.
 
 use super::lab::Lab;
-use std::{collections::BTreeMap, fmt};
+use std::fmt;
 
 use serde::Serialize;
 
 use super::{
     Action, Goal, Node, Noise, Objective, Out, Record,
     lab::Halt,
-    pairs::{Pair, Pairs},
-    state::Evolution,
+    pairs::Pairs,
+    state::{Ended, Evolution},
 };
-use crate::stats::{self, Interval};
+use crate::stats::Interval;
 
 /// "No gain" is said only when a gain of this size is ruled out.
-const NEGLIGIBLE: f64 = 0.05;
-/// With fewer hidden tasks, a gate that adopted nothing has shown nothing either.
+pub(super) const NEGLIGIBLE: f64 = 0.05;
+/// With fewer hidden tasks, a trial that adopted nothing has shown nothing either.
 const FEWEST_TO_TELL: usize = 5;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -73,22 +73,11 @@ pub struct Conclusion {
     pub stopped: String,
 }
 
-fn interval(pairs: &Pairs, difference: impl Fn(&Pair) -> f64) -> Interval {
-    let mut families: BTreeMap<_, (f64, usize)> = BTreeMap::new();
-    for pair in pairs.0.iter().filter(|pair| !pair.is_void()) {
-        // Copies of one task are one observation, like the members of a family.
-        let (sum, size) =
-            families.entry(pair.case.task.family.as_ref().ok_or(pair.case.question)).or_default();
-        (*sum, *size) = (*sum + difference(pair), *size + 1);
-    }
-    stats::paired(&Vec::from_iter(families.into_values()))
-}
-
 fn held_out(pairs: &Pairs, objective: &Objective) -> HeldOut {
     let counts = pairs.counts();
     let tasks = (counts.tasks - counts.errored) as usize;
     let mean = |sum: f64| sum / tasks.max(1) as f64 + 0.0;
-    let Interval { low, high, .. } = interval(pairs, |pair| pair.after.score - pair.before.score);
+    let Interval { low, high, .. } = pairs.interval(|pair| pair.after.score - pair.before.score);
     let Record { fixed, broke, .. } =
         pairs.describe(Record::new(Action::Verdict, ""), &Default::default());
     HeldOut {
@@ -102,7 +91,7 @@ fn held_out(pairs: &Pairs, objective: &Objective) -> HeldOut {
         broke,
         tokens: mean(counts.tokens as f64),
         seconds: mean(counts.millis as f64) / 1000.0,
-        objective: objective.has_costs().then(|| interval(pairs, |pair| pair.gain(objective))),
+        objective: objective.has_costs().then(|| pairs.interval(|pair| pair.gain(objective))),
     }
 }
 
@@ -118,7 +107,7 @@ impl Node {
         // A third of the time is kept for reporting, as at most a third of the rollouts are.
         self.lab.time = budget.time.map(|time| (time * 2 / 3).saturating_sub(evolution.spent));
         self.lab.limit = self.capped(evolution.first_meter.saturating_add(plan.evolving));
-        if let Err(halt) = self.evolve(out) {
+        if let Err(halt) = self.retry_stale(out).and_then(|()| self.evolve(out)) {
             if matches!(halt, Halt::Failed(_)) {
                 self.abandon_evolution();
             }
@@ -151,6 +140,10 @@ impl Node {
 
     fn run_held_out(&mut self, evolution: &Evolution, tasks: usize) -> Result<Pairs, Halt> {
         let before = self.current.without(&evolution.adopted.iter().copied().collect());
+        match self.lab.compare_at_once(&before, &self.current, &self.tasks.held_out[..tasks], 0) {
+            Err(Halt::Spent) => {}
+            all => return all,
+        }
         let mut pairs = Pairs::default();
         // In parts, so that what the budget did cover is still reported.
         for cases in self.tasks.held_out[..tasks].chunks(tasks.div_ceil(2).max(16)) {
@@ -166,8 +159,12 @@ impl Node {
         Ok(pairs)
     }
 
-    /// The gate has run both arms on these tasks, so this costs next to nothing.
+    /// A steady agent has run both arms on these tasks. With a noisy one, a task that goes wrong
+    /// once has not been forgotten.
     fn forgotten(&mut self, evolution: &Evolution) -> Result<Vec<String>, Halt> {
+        if self.is_known_noisy() {
+            return Ok(Vec::new());
+        }
         let before = self.current.without(&evolution.adopted.iter().copied().collect());
         let mut cases = Lab::affected(&before, &self.current, &self.deciders());
         cases
@@ -189,14 +186,17 @@ impl Node {
         out: &mut Out,
     ) {
         let mut held_out = held_out(pairs, &self.settings.objective);
-        let stopped = evolution.ended.clone().unwrap_or_default();
+        let stopped = serde_json::json!(evolution.ended).as_str().unwrap_or_default().to_owned();
         let (low, high) = held_out
             .objective
             .map_or((held_out.low, held_out.high), |interval| (interval.low, interval.high));
         let verdict = if evolution.adopted.is_empty() {
             // The harness is the same, byte for byte, so the change is known exactly.
             (held_out.low, held_out.high) = (0.0, 0.0);
-            let cut_short = evolution.judged == 0 && stopped.contains("budget")
+            let cut_short = evolution.judged == 0
+                && matches!(evolution.ended, Some(Ended::Time | Ended::Rollouts))
+                || self.trial.all_open().next().is_some()
+                || !self.state.pending.is_empty()
                 || !self.state.waiting.is_empty();
             let too_few = self.settings.plan(&self.tasks).hidden < FEWEST_TO_TELL;
             if cut_short || too_few || evolution.unconfirmed > 0 {

@@ -18,6 +18,7 @@ pub struct Consultation {
     pub rollouts: Vec<Rollout>,
     pub goal: String,
     pub rejected: Vec<Rejected>,
+    pub open: Vec<Rejected>,
     pub state: Arc<Value>,
     /// Text in here is known to the other members already.
     pub public: Arc<Harness>,
@@ -26,10 +27,39 @@ pub struct Consultation {
 }
 
 impl Worker {
-    pub(super) fn consult(&mut self, consultation: &Consultation) -> Result<Outcome, Fault> {
-        let Consultation { rollouts, goal, rejected, state, public, .. } = consultation;
-        let harness =
-            &rollouts.first().ok_or(Fault::Failed("no visible task ran".into()))?.harness.harness;
+    /// Has the evolver answer all the consultations at the same time.
+    pub(super) fn consult(&mut self, all: &[Consultation]) -> Vec<Result<Outcome, Fault>> {
+        let crashed = || (Vec::new(), Err(Fault::Fatal("the evolver's thread crashed".into())));
+        let replies: Vec<_> = std::thread::scope(|scope| {
+            let others: Vec<_> =
+                all.iter().skip(1).map(|one| scope.spawn(|| self.ask(one))).collect();
+            let first = all.first().map(|one| self.ask(one));
+            first
+                .into_iter()
+                .chain(others.into_iter().map(|other| other.join().unwrap_or_else(|_| crashed())))
+                .collect()
+        });
+        let screen = |(consultation, (shown, proposal)): (
+            &Consultation,
+            (Vec<Episode>, Result<Proposal, Fault>),
+        )| {
+            for (episode, rollout) in shown.iter().zip(consultation.rollouts.iter().cycle()) {
+                self.scanner.remember(episode, &rollout.harness.harness);
+            }
+            let Proposal { edits, why, scope, state, more } = proposal?;
+            let scope = scope.unwrap_or_else(Scope::global);
+            let screened = self.scanner.screen(edits, why, scope, &consultation.public);
+            Ok(Outcome::Proposed { screened, state, more })
+        };
+        all.iter().zip(replies).map(screen).collect()
+    }
+
+    /// The evolver's reply, and every episode that it was shown.
+    fn ask(&self, consultation: &Consultation) -> (Vec<Episode>, Result<Proposal, Fault>) {
+        let Consultation { rollouts, goal, rejected, open, state, .. } = consultation;
+        let Some(harness) = rollouts.first().map(|rollout| &rollout.harness.harness) else {
+            return (Vec::new(), Err(Fault::Failed("no visible task ran".into())));
+        };
         let episodes: Vec<_> =
             rollouts.iter().filter_map(|rollout| self.episode(rollout)).collect();
         let shown = RefCell::new(episodes.clone());
@@ -39,20 +69,10 @@ impl Worker {
             Ok(episodes)
         };
         let (successes, failures) = episodes.into_iter().partition(|episode| episode.score >= 1.0);
-        let proposal = self.evolver.propose(&Brief {
-            goal,
-            failures,
-            successes,
-            rejected,
-            state,
-            harness,
-            try_out: &try_out,
-        });
-        shown.into_inner().iter().for_each(|episode| self.scanner.remember(episode, harness));
-
-        let Proposal { edits, why, scope, state, more } = proposal?;
-        let screened = self.scanner.screen(edits, why, scope.unwrap_or_else(Scope::global), public);
-        Ok(Outcome::Proposed { screened, state, more })
+        let brief =
+            Brief { goal, failures, successes, rejected, open, state, harness, try_out: &try_out };
+        let proposal = self.evolver.propose(&brief);
+        (shown.take(), proposal)
     }
 
     fn try_out(

@@ -56,6 +56,8 @@ pub enum Work {
         limit: u64,
     },
     Propose(Box<Consultation>),
+    /// Several proposals at once, from an evolver that saves no state.
+    ProposeEach(Vec<Consultation>),
     /// Looks for what tells apart the visible tasks that a change helps and harms.
     Group {
         pairs: Vec<(Rollout, Rollout)>,
@@ -91,6 +93,7 @@ pub enum Outcome {
         state: Option<Value>,
         more: usize,
     },
+    Each(Vec<Result<Outcome, Fault>>),
     Grouped(Option<Screened>),
     /// The check's complaint, if it had one.
     Checked(Option<String>),
@@ -117,6 +120,9 @@ impl Job {
                 of("group", &Vec::from_iter(pairs.iter().map(|(_, after)| after.clone())))
             }
             Work::Propose(consultation) => of("propose", &consultation.rollouts),
+            Work::ProposeEach(all) => {
+                of("propose", &Vec::from_iter(all.iter().flat_map(|one| one.rollouts.clone())))
+            }
             Work::Check { command, harness } => {
                 Hasher::new("check").bytes(command).digest(harness.digest)
             }
@@ -176,7 +182,8 @@ impl Worker {
                 self.roll_out(&rollouts, limit).map(Outcome::Rollouts)
             }
             Work::Group { pairs, public } => Ok(Outcome::Grouped(self.group(&pairs, &public))),
-            Work::Propose(consultation) => self.consult(&consultation),
+            Work::Propose(consultation) => self.consult(&[*consultation]).remove(0),
+            Work::ProposeEach(all) => Ok(Outcome::Each(self.consult(&all))),
             Work::Check { command, harness } => {
                 self.check(&command, &harness.harness).map(Outcome::Checked)
             }

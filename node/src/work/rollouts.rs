@@ -63,7 +63,9 @@ impl Worker {
             rollout.case.question
         };
         let hasher = Hasher::new("run").digest(task).digest(rollout.harness.digest);
-        hasher.digest(self.agent.fingerprint()).number(rollout.repeat).finish()
+        self.log.since_fresh_start(
+            hasher.digest(self.agent.fingerprint()).number(rollout.repeat).finish(),
+        )
     }
 
     fn judge_key(&self, rollout: &Rollout) -> Digest {

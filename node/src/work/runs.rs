@@ -16,6 +16,7 @@ use super::{Fault, Scratch};
 use crate::lock;
 use crate::{agent::Answer, judge::Judgement};
 
+const GENERATION: &str = "generation";
 const RUN_FORMAT: u32 = 1;
 const MAX_ARTIFACTS: usize = 1000;
 const MAX_ARTIFACT_BYTES: u64 = 64 << 20;
@@ -88,6 +89,8 @@ struct RunFile {
 
 pub struct RunLog {
     folder: Option<PathBuf>,
+    /// How often the cache has been started afresh.
+    generation: u64,
     /// Encoded, which takes a fifth of the memory.
     memory: Mutex<HashMap<Digest, Vec<u8>>>,
     /// On disk the meter is the length of a file, so that no crash can tear or lose a count.
@@ -96,7 +99,7 @@ pub struct RunLog {
 
 impl RunLog {
     pub fn in_memory() -> Self {
-        Self { folder: None, memory: Mutex::default(), meter: Mutex::default() }
+        Self { folder: None, generation: 0, memory: Mutex::default(), meter: Mutex::default() }
     }
 
     /// Runs go under `state/runs`. Those that are not `metered` count against no budget.
@@ -107,8 +110,15 @@ impl RunLog {
         let file = metered.then(open).transpose()?;
         let count =
             file.as_ref().map(fs::File::metadata).transpose()?.map_or(0, |metadata| metadata.len());
+        let generation = match fs::read_to_string(state.join(GENERATION)) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => 0,
+            text => text?.trim().parse().map_err(|_| {
+                io::Error::other(format!("`{GENERATION}` does not hold a number; delete it"))
+            })?,
+        };
         Ok(Self {
             folder: Some(folder),
+            generation,
             memory: Mutex::default(),
             meter: Mutex::new((count, file)),
         })
@@ -174,6 +184,23 @@ impl RunLog {
         draft.write_all(&serde_json::to_vec(&file)?)?;
         draft.persist(path)?;
         Ok(())
+    }
+
+    /// Makes every run so far unknown to the cache. They stay on disk, as the evidence that they are.
+    pub fn start_afresh(&mut self, state: &Path) -> io::Result<()> {
+        self.generation += 1;
+        let mut draft = tempfile::NamedTempFile::new_in(state)?;
+        write!(draft, "{}", self.generation)?;
+        draft.persist(state.join(GENERATION))?;
+        Ok(())
+    }
+
+    /// `digest` itself until the first fresh start, and another one after each.
+    pub fn since_fresh_start(&self, digest: Digest) -> Digest {
+        match self.generation {
+            0 => digest,
+            later => Hasher::new("generation").digest(digest).number(later).finish(),
+        }
     }
 
     /// The newest runs on disk, of any agent.

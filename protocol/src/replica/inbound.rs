@@ -96,7 +96,9 @@ impl Replica {
         let allowed = match &*record {
             Message::Join(_) | Message::Refusal(..) => first_hand,
             Message::Receipt(_) => first_hand && Some(signer) == self.records.aggregator(),
-            Message::Report(_) => first_hand && is_node,
+            Message::Report(_) | Message::WaveReport(_) | Message::Profile(_) => {
+                first_hand && is_node
+            }
             Message::Offer(_) => is_node && record.bytes().len() <= Offer::MAX_BYTES,
             Message::Board(..) if self.is_member(from) && self.is_member(signer) => {
                 self.charge(now, from, HELLO_COST)?;
@@ -172,6 +174,7 @@ impl Replica {
         for (round, summary) in &records.summaries {
             if !(theirs.summaries.contains(round) || full && Some(round) < theirs.summaries.first())
             {
+                frames.extend(records.estimates.get(round).map(|record| courier.wrap(record)));
                 frames.push(courier.wrap(summary));
             }
         }

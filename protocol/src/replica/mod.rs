@@ -102,6 +102,11 @@ impl Replica {
         self.records.summaries.values()
     }
 
+    /// What the trials of recent rounds measured, oldest first.
+    pub fn estimates(&self) -> impl DoubleEndedIterator<Item = &Verified<crate::Estimates>> {
+        self.records.estimates.values()
+    }
+
     /// The number of the last round that is over.
     pub fn last_round(&self) -> u64 {
         self.summaries().next_back().map_or(0, |summary| summary.round)

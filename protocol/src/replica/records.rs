@@ -6,8 +6,8 @@ use bytes::Bytes;
 
 use super::Replica;
 use crate::{
-    Call, Digest, Effects, Harness, Hello, MemberId, Message, NetworkId, Rejection, Roster,
-    StoreError, Stored, Summary, Verified, Version, VersionId,
+    Call, Digest, Effects, Estimates, Harness, Hello, MemberId, Message, NetworkId, Rejection,
+    Roster, StoreError, Stored, Summary, Verified, Version, VersionId,
 };
 
 /// How far back a second hash for a version number is noticed.
@@ -27,6 +27,7 @@ pub(super) struct Records {
     pub version: Option<(VersionId, Verified<Version>)>,
     pub call: Option<Verified<Call>>,
     pub summaries: BTreeMap<u64, Verified<Summary>>,
+    pub estimates: BTreeMap<u64, Verified<Estimates>>,
     pub fork: Option<Fork>,
     chain: BTreeMap<u64, VersionId>,
 }
@@ -72,6 +73,9 @@ impl Records {
             Message::Call(_) => self.call = part!(record, Call),
             Message::Summary(s) => {
                 self.summaries.extend(part!(record, Summary).map(|r| (s.round, r)))
+            }
+            Message::Estimates(e) => {
+                self.estimates.extend(part!(record, Estimates).map(|r| (e.round, r)))
             }
             _ => {}
         }
@@ -122,7 +126,12 @@ impl Records {
                 .as_ref()
                 .is_none_or(|held| call.serial > held.serial)
                 .then(|| "call".into()),
-            Message::Summary(summary) => self.admit_summary(summary.round, record.signer(), out),
+            Message::Summary(s) => {
+                admit_round(&mut self.summaries, "summary", s.round, record, out)
+            }
+            Message::Estimates(e) => {
+                admit_round(&mut self.estimates, "estimates", e.round, record, out)
+            }
             _ => return Err(Rejection::Unauthorised),
         };
         let Some(key) = key else { return Ok(false) };
@@ -177,23 +186,6 @@ impl Records {
         Some("version".into())
     }
 
-    fn admit_summary<J>(
-        &mut self,
-        round: u64,
-        signer: MemberId,
-        out: &mut Effects<J>,
-    ) -> Option<String> {
-        match self.summaries.get(&round) {
-            Some(held) if held.signer() == signer => return None,
-            None if self.summaries.len() >= Replica::SUMMARIES_KEPT => {
-                let oldest = self.summaries.first_entry().filter(|oldest| *oldest.key() < round)?;
-                out.delete(format!("record/summary/{:020}", oldest.remove().round));
-            }
-            _ => {}
-        }
-        Some(format!("summary/{round:020}"))
-    }
-
     pub fn hello(&self) -> Hello {
         Hello {
             roster: self.roster.as_ref().map(|roster| roster.rank()),
@@ -204,4 +196,23 @@ impl Records {
             board: BTreeMap::new(),
         }
     }
+}
+
+/// The key for a record of which there is one for each round, if it is news. The oldest makes room.
+fn admit_round<T, J>(
+    held: &mut BTreeMap<u64, Verified<T>>,
+    name: &str,
+    round: u64,
+    record: &Verified<Message>,
+    out: &mut Effects<J>,
+) -> Option<String> {
+    match held.get(&round) {
+        Some(known) if known.signer() == record.signer() => return None,
+        None if held.len() >= Replica::SUMMARIES_KEPT => {
+            let oldest = held.first_entry().filter(|oldest| *oldest.key() < round)?;
+            out.delete(format!("record/{name}/{:020}", oldest.remove_entry().0));
+        }
+        _ => {}
+    }
+    Some(format!("{name}/{round:020}"))
 }

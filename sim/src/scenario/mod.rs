@@ -36,6 +36,7 @@ pub(crate) enum WorkloadKind {
     ToolCalling,
     Custom,
     Coins,
+    Costly,
 }
 
 /// What a run can leave out, to show what it adds.
@@ -154,13 +155,18 @@ pub struct Scenario {
     #[serde(default)]
     pub transport: Transport,
     /// For each team in each round.
-    #[serde(default = "one")]
-    pub(crate) proposals: u64,
+    pub(crate) proposals: Option<u64>,
+    /// Each team's rollouts in each round. With it, teams plan as real ones do.
+    pub(crate) budget: Option<u64>,
+    #[serde(default)]
+    pub(crate) adopt: node::Adopt,
     pub(crate) harness: Option<PathBuf>,
     #[serde(default)]
     pub without: Vec<Without>,
     #[serde(default)]
     pub(crate) coins: crate::workload::coins::Coins,
+    #[serde(default)]
+    pub(crate) costly: crate::workload::costly::Costly,
     #[serde(default)]
     pub(crate) agent: Choice<AgentKind>,
     #[serde(default)]
@@ -259,7 +265,7 @@ impl Scenario {
 
     /// How many batches of visible tasks a team needs.
     pub(crate) fn batches(&self) -> usize {
-        (self.drawn_for.unwrap_or(self.rounds) * self.proposals) as usize
+        (self.drawn_for.unwrap_or(self.rounds) * self.proposals.unwrap_or(1)) as usize
     }
 
     /// The folder that its commands run in.
@@ -268,6 +274,12 @@ impl Scenario {
             .as_ref()
             .and_then(|(source, _)| source.beside(Path::new(".")).canonicalize().ok())
             .unwrap_or(".".into())
+    }
+
+    /// Each team's source, and its number there.
+    pub(crate) fn team_numbers(&self) -> impl Iterator<Item = (usize, usize)> {
+        let sources = self.sources.iter().enumerate();
+        sources.flat_map(|(at, source)| (0..source.teams).map(move |number| (at, number)))
     }
 
     /// One team of a source, counted from 0.

@@ -8,6 +8,7 @@ use std::{collections::BTreeSet, path::Path};
 
 const MAX_ROUNDS: u64 = 1000;
 const MAX_TEAMS: usize = 1000;
+const MAX_BUDGET: u64 = 1_000_000;
 const MAX_DRAW: usize = 10_000;
 
 impl Scenario {
@@ -34,10 +35,16 @@ impl Scenario {
             "add a [[source]] with `name`, `tasks` and `teams`",
         )?;
         require(
-            (1..=100).contains(&self.proposals),
+            self.proposals.is_none_or(|proposals| (1..=100).contains(&proposals)),
             "proposals",
             "`proposals` is out of range",
             "use 1 to 100",
+        )?;
+        require(
+            self.budget.is_none_or(|budget| (1..=MAX_BUDGET).contains(&budget)),
+            "budget",
+            "`budget` is out of range",
+            &format!("use 1 to {MAX_BUDGET} rollouts"),
         )?;
         let own = self
             .conduct
@@ -87,7 +94,8 @@ impl Scenario {
                 "use fewer",
             )?;
             require(
-                self.workload == WorkloadKind::Coins || source.tasks != Path::new(""),
+                matches!(self.workload, WorkloadKind::Coins | WorkloadKind::Costly)
+                    || source.tasks != Path::new(""),
                 &key("tasks"),
                 "`tasks` is missing",
                 "add `tasks`",

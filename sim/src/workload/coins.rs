@@ -158,23 +158,19 @@ pub(super) fn workload(scenario: &Scenario) -> Workload {
         };
         Team { conduct, tags, phases: vec![(1, tasks)], batch: draw.visible }
     };
-    let teams = scenario
-        .sources
-        .iter()
-        .enumerate()
-        .flat_map(|(at, source)| (0..source.teams).map(move |number| (at, number)));
     let files = [RULES].into_iter().chain((!coins.topics.is_empty()).then_some(capability::FILE));
     Workload {
         base: files
             .filter_map(|name| Some((HarnessPath::new(name).ok()?, File::from_text(""))))
             .collect(),
-        teams: teams.map(team).collect(),
+        teams: scenario.team_numbers().map(team).collect(),
         notes: Vec::new(),
         tools: Tools {
             judge: Arc::new(Matcher::new(Matching::Exact)),
             usual: Pair { agent: Some(coins.clone()), evolver: coins.clone() },
             own: BTreeMap::new(),
             shares_examples: false,
+            costly: None,
         },
     }
 }

@@ -3,6 +3,7 @@
 mod benchmarks;
 mod checkers;
 pub(crate) mod coins;
+pub(crate) mod costly;
 mod deal;
 mod misbehaviour;
 mod routing;
@@ -44,6 +45,7 @@ impl Workload {
         let mut workload = match scenario.workload {
             WorkloadKind::Routing | WorkloadKind::ToolChoice => routing::workload(scenario),
             WorkloadKind::Coins => Ok(coins::workload(scenario)),
+            WorkloadKind::Costly => Ok(costly::workload(scenario)),
             _ => deal::workload(scenario),
         }?;
         if scenario.without.contains(&Without::Misbehaving) {
@@ -91,6 +93,11 @@ impl Workload {
             misbehaviour::make_liar(&mut worker);
         }
         worker
+    }
+
+    /// Where it is known: a harness's chance of a right answer on each of a team's future tasks.
+    pub(crate) fn truth(&self, team: &str, harness: &Harness) -> Option<Vec<f64>> {
+        self.tools.costly.map(|world| world.truth(team, harness))
     }
 
     /// A worker with a team's agent and an honest judge.

@@ -30,6 +30,8 @@ pub(super) struct Tools {
     /// For the teams that the scenario describes.
     pub own: BTreeMap<String, Pair>,
     pub shares_examples: bool,
+    /// In this world, each worker gets an evolver of its own.
+    pub costly: Option<super::costly::Costly>,
 }
 
 /// The model of a team, or with the default conduct the scenario's.
@@ -99,12 +101,14 @@ impl Tools {
             usual: pair(scenario, &Conduct::default(), &shell)?,
             own: own.collect::<Result<_, Mistake>>()?,
             shares_examples: scenario.share.examples,
+            costly: None,
         })
     }
 
     pub fn worker(&self, team: &str, cases: Vec<Arc<Case>>) -> Worker {
         let Pair { agent, evolver } = self.own.get(team).unwrap_or(&self.usual).clone();
         let agent = agent.unwrap_or_else(|| Arc::new(Router::default()));
+        let evolver = self.costly.map_or(evolver, |world| world.evolver(team));
         let mut worker = Worker::new(agent, self.judge.clone(), evolver, cases);
         worker.scanner.shares_examples = self.shares_examples;
         worker

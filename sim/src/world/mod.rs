@@ -100,6 +100,7 @@ impl World {
             .collect();
         let trace = Trace {
             snapshots: network.participants.iter().map(|_| Vec::new()).collect(),
+            efforts: vec![Default::default(); network.participants.len()],
             traffic: vec![0; disks.len()],
             ..Trace::default()
         };
@@ -387,10 +388,7 @@ impl World {
 
     fn run(&mut self, member: usize, id: Digest, job: Job) {
         let participant = &mut self.network.participants[member - 1];
-        participant.worker.rollout_time = Some(participant.rollout_time);
-        let before = participant.worker.log.meter();
-        let mut done = participant.worker.work(job);
-        done.took = participant.rollout_time * (done.meter - before) as u32;
+        let done = self.trace.efforts[member - 1].work(participant, job);
         self.plan(
             done.took.as_millis() as u64,
             member,

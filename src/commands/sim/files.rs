@@ -26,6 +26,8 @@ impl Results {
         else {
             return Value::Null;
         };
+        let mut estimates = crate::requests::estimates::Measurements::default();
+        estimates.add_rounds(first.estimates.iter().map(|round| &**round), 0);
         let view = Catalogue {
             version: protocol::Version::first(first.base.digest()).into(),
             base: first.base.clone(),
@@ -36,6 +38,7 @@ impl Results {
             summaries: first.summaries.clone(),
             numbered: Box::new(|_| None),
             runs: None,
+            estimates,
             replica: None,
         };
         let line = |name: &str, series: &Series, of: &dyn Fn(&sim::Round) -> f64| {

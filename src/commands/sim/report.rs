@@ -18,6 +18,10 @@ pub struct Series {
     pub first: Option<Outcome>,
     pub seeds: Vec<Vec<Round>>,
     gains: Vec<Interval>,
+    /// For each team on each seed.
+    efforts: Vec<sim::Effort>,
+    /// For each seed, how many teams end with other files than they began with.
+    changed: Vec<usize>,
     /// For each known edit and each team, the seeds on which the team ends up using it.
     uses: BTreeMap<String, BTreeMap<String, f64>>,
 }
@@ -147,6 +151,9 @@ impl Series {
         let decisions = self.decisions();
         let fates: BTreeMap<_, usize> =
             decisions.iter().map(|(fate, reasons)| (fate, reasons.values().sum())).collect();
+        let effort = |of: fn(&sim::Effort) -> u64| {
+            self.efforts.iter().map(of).sum::<u64>() as f64 / self.efforts.len().max(1) as f64
+        };
         json!({
             "held_out": mean,
             "low": low,
@@ -157,6 +164,10 @@ impl Series {
             "team_rollouts": self.teams_at(last, |team| Some(team.rollouts as f64)),
             "seeds": self.finals(),
             "gains": self.gains,
+            "proposals": effort(|effort| effort.proposals),
+            "waves": self.efforts.iter().map(|effort| effort.waves).max(),
+            "said_gain": effort(|effort| effort.said_gain.into()),
+            "teams_changed": self.changed,
             "converged": self.first.as_ref().map(|outcome| outcome.converged),
             "traffic": self.first.as_ref().and_then(|outcome| outcome.traffic.split_first()).map(|(hub, nodes)| json!({"aggregator": hub, "node": nodes.iter().sum::<u64>() / nodes.len().max(1) as u64, "busiest": nodes.iter().max()})),
             "adopted": self.adopted(),
@@ -192,6 +203,8 @@ impl Results {
             first: None,
             seeds: Vec::new(),
             gains: Vec::new(),
+            efforts: Vec::new(),
+            changed: Vec::new(),
             uses: BTreeMap::new(),
         });
         Self {
@@ -207,6 +220,10 @@ impl Results {
         for (series, outcome) in self.series.iter_mut().zip(outcomes) {
             series.seeds.push(outcome.rounds.clone());
             series.gains.push(outcome.gain);
+            series.efforts.extend(&outcome.efforts);
+            series
+                .changed
+                .push(outcome.harnesses.values().filter(|files| **files != *outcome.base).count());
             for (edit, teams) in &outcome.uses {
                 let counts = series.uses.entry(edit.clone()).or_default();
                 teams.iter().for_each(|(team, uses)| {

@@ -1,0 +1,105 @@
+//! The guard against pure noise: nothing is adopted unless some tasks predict others.
+//!
+//! No task is ever compared with itself or its family. Edits that move single tasks and average to
+//! nothing would pass such a test, since the same tasks are run again and again.
+
+use std::collections::BTreeSet;
+
+use protocol::Counts;
+use statrs::distribution::{ChiSquared, ContinuousCDF, Normal};
+
+use crate::{
+    Fit, Pair, RULES, Team,
+    estimate::{Matrix, Vector, overlaps},
+};
+
+/// Tasks are predicted in at most this many parts, each from the others.
+const FOLDS: usize = 24;
+
+/// When a node asks the guard. Each further look is another chance for noise, so early ones ask more.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Look {
+    Early,
+    Last,
+}
+
+/// The tasks, dealt into parts.
+pub fn folds(tasks: impl IntoIterator<Item = u64>) -> Vec<BTreeSet<u64>> {
+    let tasks = BTreeSet::from_iter(tasks);
+    let fold = |first| tasks.iter().copied().skip(first).step_by(FOLDS).collect();
+    (0..tasks.len().min(FOLDS)).map(fold).collect()
+}
+
+/// For a node, which has the pairs themselves: whether estimates made without a task predict its
+/// pairs. `fit_without` gives the estimates from all tasks but some.
+pub fn is_predictive(
+    pairs: &[Pair],
+    look: Look,
+    fit_without: impl Fn(&BTreeSet<u64>) -> Fit,
+) -> bool {
+    let (mut sum, mut squares) = (0.0, 0.0);
+    for fold in folds(pairs.iter().map(|pair| pair.task)) {
+        let fit = fit_without(&fold);
+        let hit = |pair: &Pair| {
+            let effects = pair
+                .signs
+                .iter()
+                .map(|(at, sign)| f64::from(*sign) * fit.belief(*at, Some(0)).mean);
+            pair.difference * effects.sum::<f64>()
+        };
+        for task in fold {
+            let hits: f64 = pairs.iter().filter(|pair| pair.task == task).map(hit).sum();
+            (sum, squares) = (sum + hits, squares + hits * hits);
+        }
+    }
+    sum > squares.sqrt()
+        * if look == Look::Last { RULES.prediction } else { RULES.early_prediction }
+}
+
+/// For a steady agent's exact comparisons, one for each edit: whether all together, or the best one,
+/// gain more than edits that average to nothing would. With few factors, prediction is less sharp.
+pub fn stands_out(comparisons: &[Counts]) -> bool {
+    let chance = |counts: &Counts| Normal::standard().sf(counts.z());
+    let best = comparisons.iter().map(chance).fold(1.0, f64::min) * comparisons.len() as f64;
+    (2.0 * best).min(chance(&comparisons.iter().copied().sum())) < RULES.lucky_comparison
+}
+
+impl Fit {
+    /// For the aggregator, which has only sums: whether tasks agree on which factors matter, or some
+    /// kind clearly helps.
+    pub fn is_confirmed(&self) -> bool {
+        self.chance_of_agreement < RULES.false_alarm
+            || self.kinds.values().any(|kind| kind.lead() > RULES.clear)
+    }
+}
+
+/// The chance that edits which do nothing on average make different tasks agree this well on which
+/// factors matter. A team's tasks count for the factors that `counts` picks.
+pub(crate) fn chance_of_agreement(
+    teams: &[(&Team, f64)],
+    factors: usize,
+    counts: fn(&Team, usize) -> bool,
+) -> f64 {
+    let (mut score, mut apart) = (Vector::zeros(factors), Vector::zeros(factors));
+    let mut together = Matrix::zeros(factors, factors);
+    for (team, weight) in teams {
+        let counted = Vector::from_fn(factors, |at, _| f64::from(counts(team, at)) * weight);
+        score += counted.component_mul(&Vector::from_column_slice(&team.sums.scores));
+        apart += counted
+            .map(|w| w * w)
+            .component_mul(&Vector::from_column_slice(&team.sums.task_squares));
+        together += (&counted * counted.transpose()).component_mul(&overlaps(&team.sums));
+    }
+    // Satterthwaite's approximation. Factors that were often on together are fewer tests than they seem.
+    let scatter = Matrix::from_fn(factors, factors, |a, b| {
+        let alike =
+            together[(a, b)].powi(2) / (together[(a, a)] * together[(b, b)]).max(f64::MIN_POSITIVE);
+        apart[a] * apart[b] * alike
+    });
+    let freedom = apart.sum().powi(2) / scatter.sum();
+    let agreement = freedom * score.norm_squared() / apart.sum();
+    ChiSquared::new(freedom)
+        .ok()
+        .filter(|_| agreement.is_finite())
+        .map_or(1.0, |chi| chi.sf(agreement))
+}
