@@ -51,7 +51,8 @@ def measure(edits: str, teams: int, strategy: str, adopt: str = "confirmed") -> 
     with tempfile.TemporaryDirectory() as folder:
         scenario = Path(folder) / "world.toml"
         scenario.write_text(text)
-        result = simulate(scenario, "--seed", FIRST_SEED, "--seeds", WORLDS, "--strategy", strategy)[strategy]
+        worlds = WORLDS if teams == 1 else WORLDS // 2
+        result = simulate(scenario, "--seed", FIRST_SEED, "--seeds", worlds, "--strategy", strategy)[strategy]
     return Measured(
         [gain["mean"] * 100 for gain in result["gains"]],
         result["proposals"] * teams,

@@ -58,15 +58,21 @@ impl<'a> Running<'a> {
                 .records_from(told)
                 .filter(|(_, record)| record.action != node::Action::Verdict)
             {
-                let what = Some(record.adaptations.len())
-                    .filter(|n| *n > 0)
-                    .map_or(String::new(), |n| format!(" {}", count(n, "adaptation")));
-                bar.suspend(|| {
-                    note(format!(
-                        "{}{what}: {}",
-                        protocol::text_of(&serde_json::json!(record.action)),
+                let ids: Vec<_> = record
+                    .adaptations
+                    .iter()
+                    .map(|one| one.id().to_string()[..10].to_owned())
+                    .collect();
+                let action = protocol::text_of(&serde_json::json!(record.action)).to_string();
+                bar.suspend(|| match (record.action, ids.as_slice()) {
+                    (node::Action::Base, _) => note(&record.text),
+                    (_, []) => note(format!("{action}: {}", record.text)),
+                    (_, [id]) => note(format!("{action} {id}: {}", record.text)),
+                    _ => note(format!(
+                        "{action} {}: {}",
+                        count(ids.len(), "adaptation"),
                         record.text
-                    ))
+                    )),
                 });
             }
             told = node.history().next_record();

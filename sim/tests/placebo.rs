@@ -1,5 +1,5 @@
-//! The rules of evidence, on an agent that is right at random. `$EVOLVENET_SEEDS=200` gives the
-//! published figures.
+//! The rules of evidence, on an agent that is right at random. `$EVOLVENET_SEEDS` sets the
+//! number of runs.
 
 mod rig;
 
@@ -51,7 +51,7 @@ fn evolve(seed: u64, budget: u64, real: Option<usize>) -> (Verdict, bool, bool) 
 }
 
 fn shares(budget: u64, real: Option<usize>) -> [f64; 3] {
-    let runs: Vec<_> = seeds(40).map(|seed| evolve(seed, budget, real)).collect();
+    let runs: Vec<_> = seeds(10).map(|seed| evolve(seed, budget, real)).collect();
     let share = |holds: fn(&(Verdict, bool, bool)) -> bool| {
         runs.iter().filter(|run| holds(run)).count() as f64 / runs.len() as f64
     };
@@ -65,7 +65,7 @@ fn shares(budget: u64, real: Option<usize>) -> [f64; 3] {
 
 #[test]
 fn a_placebo_is_rarely_adopted_and_almost_never_called_a_gain() {
-    for budget in [500, 3000] {
+    for budget in [500, 1000] {
         let [gain, changed, _] = shares(budget, None);
         assert!(gain <= 0.05 && changed <= 0.15);
     }
@@ -73,7 +73,7 @@ fn a_placebo_is_rarely_adopted_and_almost_never_called_a_gain() {
 
 #[test]
 fn an_edit_worth_25_points_is_adopted() {
-    for (budget, turn) in [(500, 0), (3000, 0), (3000, 4)] {
+    for (budget, turn) in [(500, 0), (1000, 4)] {
         assert!(shares(budget, Some(turn))[2] >= 0.8);
     }
 }

@@ -122,6 +122,12 @@ fn describe(conclusion: &Conclusion) -> String {
             "No proposal both helped and kept to the rules. `evolvenet log` says why."
         }
         (Verdict::NoGain, _) => "What was adopted did not carry over to the held-out tasks.",
+        (Verdict::Undecided, 0)
+            if *proposals == 0 && noise.is_some_and(|noise| noise.changed > 0) =>
+        {
+            "The agent is noisy, and the rest of the budget cannot pay for a trial. `evolvenet check` \
+             says what a budget buys."
+        }
         (Verdict::Undecided, _) => {
             "There is too little evidence to tell, which is not the same as no gain. More tasks or \
              a larger budget would help."

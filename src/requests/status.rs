@@ -127,14 +127,25 @@ pub fn of_node(node: &Node, running: bool) -> Output {
         });
         if let Some((round, counts)) = fared {
             let change = counts.score as f64 / Counts::ONE as f64 / f64::from(counts.tasks.max(1));
+            let moved = [(1.0, counts.fixed), (-1.0, counts.broke), (0.0, u32::MAX)];
+            let gains =
+                moved.into_iter().flat_map(|(gain, tasks)| (0..tasks).map(move |_| (gain, 1)));
+            let node::stats::Interval { mean, low, high, .. } = node::stats::paired(
+                &Vec::from_iter(gains.take(counts.tasks.min(1 << 20) as usize)),
+            );
+            // Counts do not say how far each task moved, so the interval is that of whole scores.
+            let estimate = protocol::Estimate {
+                mean: change,
+                low: (low - mean + change).max(-1.0),
+                high: (high - mean + change).min(1.0),
+                pairs: counts.tasks,
+            };
             let text = format!(
-                "in round {round}, against going without it, what the network chose for this team \
-                 {counts} hidden tasks ({:+.1} points)",
-                change * 100.0
+                "in round {round}, with the network's choice against this team's own edits alone: \
+                 {estimate}; it {counts} hidden tasks"
             );
             line(&mut output, "compared", text);
-            output.json["with_others"] =
-                json!({"round": round, "change": change, "counts": counts});
+            output.json["with_others"] = json!({"round": round, "change": change, "low": estimate.low, "high": estimate.high, "counts": counts});
         }
         let locals: Vec<_> = overlay
             .locals()

@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use crate::support::*;
 
-const FIXTURES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/1");
+const FIXTURES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures");
 
 fn copy(name: &str) -> Project {
     let (project, root) = (Project::empty(), Path::new(FIXTURES).join(name));
@@ -20,30 +20,40 @@ fn copy(name: &str) -> Project {
 }
 
 #[test]
-fn stores_backups_and_units_of_format_1_open_whole() {
-    let expected: Value =
-        serde_json::from_slice(&std::fs::read(format!("{FIXTURES}/expected.json")).unwrap())
-            .unwrap();
-    let (restored, imported) = (Project::empty(), Project::empty());
-    restored.text(&format!("restore {FIXTURES}/aggregator.backup"));
-    imported.text(&format!("import {FIXTURES}/node.unit"));
-    for project in [copy("node"), copy("aggregator"), restored, imported] {
-        assert_eq!(project.json("status")["hash"], expected["hash"]);
-        assert_eq!(project.json("diff")["diff"], expected["diff"]);
-        assert_eq!(project.json("log")["rounds"][0]["outcomes"], expected["outcomes"]);
+fn stores_backups_and_units_of_every_format_open_whole() {
+    for format in ["1", "2"] {
+        let expected: Value = serde_json::from_slice(
+            &std::fs::read(format!("{FIXTURES}/{format}/expected.json")).unwrap(),
+        )
+        .unwrap();
+        let (restored, imported) = (Project::empty(), Project::empty());
+        restored.text(&format!("restore {FIXTURES}/{format}/aggregator.backup"));
+        imported.text(&format!("import {FIXTURES}/{format}/node.unit"));
+        let [node, aggregator] =
+            ["node", "aggregator"].map(|role| copy(&format!("{format}/{role}")));
+        for project in [node, aggregator, restored, imported] {
+            assert_eq!(project.json("status")["hash"], expected["hash"]);
+            assert_eq!(project.json("diff")["diff"], expected["diff"]);
+            assert_eq!(project.json("log")["rounds"][0]["outcomes"], expected["outcomes"]);
+            let shown = project.json(&format!("show {}", project.first_adaptation()));
+            assert_eq!(shown["estimate"]["teams"], expected["estimates"]);
+        }
     }
 }
 
 #[test]
-fn every_message_of_wire_format_1_verifies_and_encodes_as_it_did() {
+fn every_message_of_every_wire_format_verifies_and_encodes_as_it_did() {
     let network = protocol::Identity::from_secret([1; 32]).id().network();
     let mut kinds = std::collections::BTreeSet::new();
-    for file in files_under(&Path::new(FIXTURES).join("wire")) {
+    for file in ["1/wire", "2/wire"]
+        .iter()
+        .flat_map(|folder| files_under(&Path::new(FIXTURES).join(folder)))
+    {
         let record: Verified<Message> =
             Verified::verify(std::fs::read(&file).unwrap().into(), network).unwrap();
         let name = file.file_name().unwrap().to_str().unwrap();
         assert!(format!("{:?}", *record).starts_with(name.split('-').next().unwrap()), "{name}");
         kinds.insert(protocol::codec::encode(&*record)[0]);
     }
-    assert_eq!(kinds.len(), 12);
+    assert_eq!(kinds.len(), 15);
 }

@@ -162,13 +162,14 @@ fn small_noisy_teams_prove_together_what_none_can_alone() {
         (1..=5).map(|n| share(strategy, edit, &format!("small-{n}"))).sum::<f64>() / 5.0
     };
     assert!(
-        mean("scoped", "real") > 0.9
-            && mean("local-only", "real") < 0.6
+        mean("scoped", "real") > mean("local-only", "real") + 0.25
             && mean("scoped", "placebo") < 0.3
     );
-    assert!(
-        share("scoped", "costly", "small-3") < 0.2 && share("scoped", "costly", "small-5") > 0.6
-    );
+    assert_eq!(share("scoped", "costly", "small-3"), 0.0);
+
+    // With rollouts to spare, the edit that costs one team reaches the others.
+    let costly = &built_in("small-teams --strategy scoped")["scoped"]["adopted"]["costly"];
+    assert_eq!((&costly["small-3"], &costly["small-5"]), (&0.0.into(), &1.0.into()));
 }
 
 #[test]

@@ -68,8 +68,7 @@ fn an_evolver_that_saves_state_is_called_once_at_a_time() {
 
 #[test]
 fn an_edit_that_was_not_shown_to_help_is_not_ruled_out() {
-    let project = noisy_team("good", 80);
-    project.write("model", "30");
+    let project = noisy_team("idle", 80);
     let result = project.json("evolve");
     assert_eq!((&result["verdict"], &result["adopted"]), (&"undecided".into(), &0.into()));
 }
@@ -121,4 +120,25 @@ fn a_node_that_is_up_only_briefly_answers_whole_waves() {
     let shown = brief.json(&format!("show {}", brief.first_adaptation()));
     assert!(shown["estimate"]["teams"]["brief"]["pairs"].as_u64() >= Some(40), "{shown}");
     assert!(brief.json("status")["with_others"]["change"].as_f64() > Some(0.0));
+}
+
+#[test]
+fn every_pair_that_is_paid_for_counts() {
+    let project = noisy_team("good", 100);
+    let spent = project.json("evolve")["rollouts"].as_u64().unwrap();
+    let pairs = project.json(&format!("show {}", project.first_adaptation()))["estimate"]["pairs"]
+        .as_u64()
+        .unwrap();
+    // The rest are 8 visible tasks, 6 to measure noise, and 16 held-out tasks twice.
+    assert_eq!(2 * pairs, spent - 8 - 6 - 32);
+}
+
+#[test]
+fn a_noisy_trial_ends_in_a_decision_under_no_regressions() {
+    let project = noisy_team("good idle vain", 300);
+    project
+        .write("model", "100")
+        .append("evolvenet.toml", "[gate]\nno_regressions = true\n")
+        .text("evolve");
+    assert!(project.text("diff").contains("+good"));
 }

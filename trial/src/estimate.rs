@@ -133,10 +133,22 @@ impl Likelihood {
         let factors = sums.scores.len();
         let precision = Matrix::from_fn(factors, factors, |a, b| sums.overlaps[cell(a, b)].into());
         let slack = Matrix::identity(factors, factors) * 1e-3 * f64::from(sums.pairs.max(1));
-        match (&precision + slack).cholesky() {
+        let is_possible = |at: usize| {
+            let most = (precision[(at, at)] * sums.squares)
+                .min(f64::from(sums.tasks) * sums.task_squares[at]);
+            sums.scores[at].powi(2) <= most * 1.01 + 1e-6
+        };
+        match (&precision + slack).cholesky().filter(|_| (0..factors).all(is_possible)) {
             Some(_) => Self { precision, score: Vector::from_column_slice(&sums.scores) },
             None => Self::none(factors),
         }
+    }
+
+    /// With no effect larger than a score can change, so that one team can pull the others only so far.
+    fn bounded(mut self) -> Self {
+        let most = self.precision.diagonal();
+        self.score.zip_apply(&most, |score, most| *score = score.clamp(-most.abs(), most.abs()));
+        self
     }
 
     fn scaled(&self, weight: f64) -> Self {
@@ -250,7 +262,10 @@ impl Fit {
         let data: Vec<_> = teams
             .iter()
             .zip(&weights)
-            .map(|(t, weight)| Likelihood::of(&t.all_sums()).scaled(*weight))
+            .map(|(t, weight)| {
+                let data = Likelihood::of(&t.all_sums());
+                if teams.len() > 1 { data.bounded() } else { data }.scaled(*weight)
+            })
             .collect();
         let pooled = || teams.iter().zip(&data).filter(|(team, _)| team.is_pooled);
 
@@ -354,7 +369,8 @@ fn weights(teams: &[Team]) -> Vec<f64> {
     let total = |sums: &Sums| f64::from(sums.pairs) / noise(sums);
     let mut totals: Vec<_> = all.iter().map(total).filter(|total| *total > 0.0).collect();
     totals.sort_by(f64::total_cmp);
-    let bound =
-        totals.get(totals.len().saturating_sub(1) / 2).map_or(0.0, |m| m * RULES.weight_bound);
+    // Of two, the middle one is the larger: a short report must not discount a full one.
+    let middle = if totals.len() == 2 { 1 } else { totals.len().saturating_sub(1) / 2 };
+    let bound = totals.get(middle).map_or(0.0, |total| total * RULES.weight_bound);
     all.iter().map(|sums| total(sums).min(bound) / f64::from(sums.pairs.max(1))).collect()
 }

@@ -30,5 +30,9 @@ pub fn group(
     };
     let fine = [by(&|at| unless_bulk(at, at)), by(&|at| unless_bulk(at, proposal(at)))].into_iter();
     let coarse = (1..=authors.len()).map(|together| by(&|at| author(at) / together));
-    fine.chain(coarse).find(|groups| groups.len() <= room).unwrap_or_else(|| by(&|_| 0))
+    // One author's entries, if there are too many, are taken a few at a time.
+    let rank = |at: usize| positions.iter().position(|known| *known == at).unwrap_or(0);
+    let sizes = (2..=crate::RULES.bulk).filter(|_| authors.len() <= 1);
+    let few = sizes.map(|size| by(&|at| unless_bulk(at, rank(at) / size)));
+    fine.chain(few).chain(coarse).find(|groups| groups.len() <= room).unwrap_or_else(|| by(&|_| 0))
 }

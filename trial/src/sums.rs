@@ -46,7 +46,8 @@ pub fn sums<'a>(factors: usize, pairs: impl IntoIterator<Item = &'a Pair>) -> Su
 /// The sums of a plain comparison of each task with these `signs`. Counts do not say how far each
 /// task moved, so all are taken to have moved equally far.
 pub fn sums_of_counts(signs: &[f32], counts: Counts) -> Sums {
-    let (pairs, moved) = (counts.tasks.saturating_sub(counts.errored), counts.fixed + counts.broke);
+    let (pairs, moved) =
+        (counts.tasks.saturating_sub(counts.errored), counts.fixed.saturating_add(counts.broke));
     let score = counts.score as f64 / Counts::ONE as f64;
     let step = if counts.net() == 0 { 1.0 } else { (score / counts.net() as f64).abs().min(1.0) };
     let squares = (f64::from(moved) * step * step).max(score * score / f64::from(moved.max(1)));

@@ -143,3 +143,21 @@ fn sums_that_no_pairs_could_give_say_nothing() {
         Fit::new(&[Factor::of(Kind::Rule); 3], &[Team::alone(forged, false)], &BTreeMap::new());
     assert!((0..3).all(|at| fit.belief(at, None).mean == 0.0));
 }
+
+#[test]
+fn a_score_that_its_pairs_could_not_give_moves_no_other_team() {
+    let honest =
+        [1, 2, 3].map(|seed| Team::alone(sums(3, &run(seed, 3, 100, one_good_and_one_bad)), false));
+    let mut forged = honest[0].clone();
+    forged.sums.scores.fill(-1e5);
+    let teams = [honest.as_slice(), &[forged]].concat();
+    let fit = Fit::new(&[Factor::of(Kind::Rule); 3], &teams, &BTreeMap::new());
+    assert!((0.1..0.4).contains(&fit.belief(0, Some(0)).mean));
+}
+
+#[test]
+fn a_short_report_does_not_discount_a_full_one() {
+    let (full, short) = (run(1, 3, 100, one_good_and_one_bad), run(2, 3, 4, one_good_and_one_bad));
+    let spread = |teams: &[&[Pair]]| fit(3, teams).belief(0, Some(0)).spread;
+    assert!(spread(&[&full, &short]) < spread(&[&full]) * 1.2);
+}

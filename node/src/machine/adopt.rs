@@ -111,7 +111,11 @@ impl Node {
         for (&at, pending) in chosen.iter().zip(proposals) {
             self.trial.tested[at].open = None;
             let estimate = fit.estimate(at, Some(0));
-            let text = format!("{estimate} in {} pairs of rollouts", estimate.pairs);
+            let grounds = match self.settings.adopt {
+                super::Adopt::Confirmed => "it leads in a trial that was more than noise",
+                super::Adopt::Likely => "it is the best guess",
+            };
+            let text = format!("{grounds}: {estimate} in {} pairs of rollouts", estimate.pairs);
             let record = match chosen.len() == 1 && !self.is_known_noisy() {
                 true => self.describe(
                     &pending,

@@ -168,6 +168,10 @@ impl Node {
         if counts.errored * 2 > counts.tasks {
             return Err(Halt::Spent);
         }
+        if is_whole && self.loses(counts) {
+            // This answer may come too late to count, so the version must be checked here.
+            self.waves.tested.clear();
+        }
         if is_whole && !self.loses(counts) && !(self.settings.no_regressions && counts.broke > 0) {
             push_bounded(&mut self.state.tried, harnesses_digest(&after, &deciders), TRIED_KEPT);
             self.changed = true;

@@ -32,6 +32,7 @@ const LEEWAY: u32 = 2;
 pub(super) struct Waves {
     trial: Digest,
     round: u64,
+    factors: usize,
     finished: u8,
     /// The wave under way: its number, its pairs, how many are done, and the pairs before it.
     under_way: Option<(u8, usize, usize, usize)>,
@@ -48,6 +49,11 @@ pub(super) struct Waves {
 }
 
 impl Waves {
+    /// Whether enough pairs have been run for the trial to speak for this team on an adaptation.
+    pub fn has_tested(&self, id: &AdaptationId) -> bool {
+        self.pairs.len() >= super::plan::FEWEST_PAIRS && self.tested.contains(id)
+    }
+
     pub fn is_open(&self, last_round: u64) -> bool {
         self.round > last_round
     }
@@ -65,7 +71,8 @@ impl Node {
         let time = |rollouts: u64, proposals: u32| {
             let at_a_time = rollouts.div_ceil(self.settings.jobs.max(1) as u64);
             // Each of a plan's steps ends with jobs that are not all busy.
-            let turns = at_a_time.saturating_add(u64::from(proposals + plan.waves) + PARTS as u64);
+            let turns = at_a_time
+                .saturating_add(u64::from(proposals) + u64::from(plan.waves) + PARTS as u64);
             self.settings.timeout.saturating_mul(u32::try_from(turns).unwrap_or(u32::MAX))
         };
         let offer_time = time(plan.evolving, plan.most_proposals);
@@ -126,8 +133,16 @@ impl Node {
         if !wave.teams.contains_key(self.team()) {
             return Ok(());
         }
-        if (self.waves.trial, self.waves.round) != (wave.trial, call.round) {
-            self.waves = Waves { trial: wave.trial, round: call.round, ..Waves::default() };
+        if (self.waves.trial, self.waves.round, self.waves.factors)
+            != (wave.trial, call.round, wave.factors.len())
+        {
+            self.drawn = None;
+            self.waves = Waves {
+                trial: wave.trial,
+                round: call.round,
+                factors: wave.factors.len(),
+                ..Waves::default()
+            };
         }
         while self.waves.finished < wave.number {
             match self.run_part(wave, call.round) {

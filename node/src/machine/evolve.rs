@@ -33,16 +33,23 @@ impl Node {
 
     /// Goes on until all is decided that the budget can decide. The lab's limits must be set.
     pub(super) fn evolve(&mut self, out: &mut Out) -> Result<(), Halt> {
+        let time = self.lab.time;
         while !self.evolution().is_over {
-            match self.step(out) {
+            // A noisy agent's waves are worth nothing without the comparison that ends them.
+            let is_waving = self.is_known_noisy() && self.evolution().shortfalls < 2;
+            let kept = self.settings.budget.time.filter(|_| is_waving).unwrap_or_default() / 6;
+            self.lab.time = time.map(|time| time.saturating_sub(kept));
+            let step = self.step(out);
+            let no_time = self.lab.time.is_some_and(|time| time.is_zero());
+            // The job that is asked for gets the shorter time.
+            self.lab.time = if matches!(step, Err(Halt::Need(_))) { self.lab.time } else { time };
+            match step {
                 Err(Halt::Spent) => {
-                    let no_time = self.lab.time.is_some_and(|time| time.is_zero());
                     let evolution = self.evolution();
-                    evolution.ended.get_or_insert(if no_time {
-                        Ended::Time
-                    } else {
-                        Ended::Rollouts
-                    });
+                    let ended = evolution.ended.filter(|_| !no_time);
+                    evolution.ended =
+                        ended.or(Some(if no_time { Ended::Time } else { Ended::Rollouts }));
+                    evolution.wave_under_way = None;
                     // First no more proposals, then no more waves, then no last comparison.
                     evolution.shortfalls += 1;
                     evolution.is_over = evolution.shortfalls > 2;
@@ -55,7 +62,10 @@ impl Node {
     }
 
     fn step(&mut self, out: &mut Out) -> Result<(), Halt> {
-        let Evolution { ended, shortfalls, .. } = *self.evolution();
+        let Evolution { ended, shortfalls, wave_under_way, .. } = *self.evolution();
+        if let Some(pairs) = wave_under_way {
+            return self.noisy_wave(&self.trial.needing(Next::Wave), pairs, out);
+        }
         if shortfalls < 2 {
             if let Some(&at) = self.trial.needing(Next::Comparison).first() {
                 return self.compare(at, out);
@@ -128,7 +138,8 @@ impl Node {
 
     /// The rollouts of the comparison that ends a noisy agent's trial.
     fn cost_of_comparing(&self) -> usize {
-        2 * self.deciders().len()
+        // `no_regressions` needs the very harness that is chosen, and runs broken tasks again.
+        self.deciders().len() * if self.settings.no_regressions { 4 } else { 2 }
     }
 
     /// The fewest rollouts with which a new proposal could be decided.
@@ -186,7 +197,9 @@ impl Node {
     }
 
     fn noisy_wave(&mut self, open: &[usize], pairs: usize, out: &mut Out) -> Result<(), Halt> {
+        self.evolution().wave_under_way = Some(pairs);
         let fit = self.own_wave(open, pairs)?;
+        self.evolution().wave_under_way = None;
         let plan = self.settings.plan(&self.tasks);
         self.evolution().waves += 1;
         // Where no new proposal would take its place, one that trails a little may as well stay.

@@ -26,7 +26,9 @@ const FEWEST_SHOWN: usize = 8;
 
 impl Node {
     pub(super) fn is_out_of_ideas(&self) -> bool {
-        self.state.barren.0 >= PATIENCE && self.state.barren.1 >= self.tasks.visible.len()
+        self.state.pending.is_empty()
+            && self.state.barren.0 >= PATIENCE
+            && self.state.barren.1 >= self.tasks.visible.len()
     }
 
     /// Visible tasks, from `skip` after the cursor on.

@@ -221,7 +221,7 @@ impl Node {
         let mut suspects: Ids = after.entries.iter().filter(is_news).map(Entry::id).collect();
         if self.is_known_noisy() && !self.settings.no_regressions {
             // The trial's waves have said more about these than one more comparison could.
-            suspects.retain(|id| !self.waves.tested.contains(id));
+            suspects.retain(|id| !self.waves.has_tested(id));
         }
         let name = Hasher::new("install").number(round).finish();
         match self.screen(&after, &suspects, name, false) {

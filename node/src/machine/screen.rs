@@ -74,8 +74,12 @@ impl Node {
         let most =
             if steady { RULES.steady_pairs } else { RULES.pairs_per_factor * RULES.factors_alone };
         let pairs =
-            (self.settings.budget.rollouts as usize / if measure { 18 } else { 8 }).min(most);
-        let room = (WAVES * pairs / RULES.pairs_per_factor).max(2);
+            (self.settings.budget.rollouts as usize / if measure { 12 } else { 8 }).min(most);
+        let room = (WAVES * pairs / RULES.pairs_per_factor).max(if measure {
+            RULES.factors_alone
+        } else {
+            2
+        });
         let groups = trial::group(&after.entries, &positions, |at| at, &BTreeSet::new(), room);
         let kind = |group: &[usize]| after.entries[group[0]].adaptation.kind();
         let all: Vec<_> = (0..groups.len()).collect();

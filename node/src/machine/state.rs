@@ -225,6 +225,8 @@ pub(super) struct Evolution {
     /// The waves of the trial under way, and once they are done, whether no other trial follows.
     pub waves: u32,
     pub is_last_trial: Option<bool>,
+    /// The pairs of the wave that is being run. The meter moves meanwhile, and its size must not.
+    pub wave_under_way: Option<usize>,
     /// How often the budget has not covered a step.
     pub shortfalls: u8,
     pub is_over: bool,
