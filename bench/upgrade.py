@@ -19,7 +19,7 @@ AGENT = """topic=$(grep -o '"input":"[a-z]*' | cut -d'"' -f4)
 while [ -e hold ] && grep -qxv -e "$(cat own)" -e '# Rules' -e '<!-- -->' -e '' "$EVOLVENET_HARNESS/rules.md"; do
     touch held; sleep 0.1
 done
-if [ -e noisy ] && [ $(($(od -An -N1 -tu1 /dev/urandom) % 4)) = 0 ]; then echo no
+if [ -e noisy ] && [ $(($(od -An -N1 -tu1 /dev/urandom) % 4)) = 0 ]; then echo yes
 elif grep -qx "$topic" "$EVOLVENET_HARNESS/rules.md"; then echo yes; else echo no; fi
 """
 EVOLVER = 'grep -qxf own "$EVOLVENET_HARNESS/rules.md" || cat own >> "$EVOLVENET_HARNESS/rules.md"\n'
