@@ -58,11 +58,7 @@ impl<'a> Running<'a> {
                 .records_from(told)
                 .filter(|(_, record)| record.action != node::Action::Verdict)
             {
-                let ids: Vec<_> = record
-                    .adaptations
-                    .iter()
-                    .map(|one| one.id().to_string()[..10].to_owned())
-                    .collect();
+                let ids: Vec<_> = record.adaptations.iter().map(|one| one.id().short()).collect();
                 let action = protocol::text_of(&serde_json::json!(record.action)).to_string();
                 bar.suspend(|| match (record.action, ids.as_slice()) {
                     (node::Action::Base, _) => note(&record.text),

@@ -6,7 +6,7 @@ use node::Action;
 use protocol::{Counts, Finding, Summary};
 use serde_json::{Value, json};
 
-use crate::requests::catalogue::Catalogue;
+use crate::requests::catalogue::{Catalogue, mean_change};
 
 #[derive(Default)]
 struct Cell {
@@ -20,10 +20,6 @@ struct Cell {
 
 #[derive(Default)]
 struct Matrix<'a>(BTreeMap<(&'a str, &'a str), Cell>);
-
-fn mean(counts: Counts) -> f64 {
-    counts.score as f64 / Counts::ONE as f64 / f64::from(counts.tasks.max(1))
-}
 
 impl<'a> Matrix<'a> {
     fn add(&mut self, author: &'a str, team: &'a str, change: f64, counts: Counts, shared: bool) {
@@ -59,7 +55,7 @@ impl<'a> Matrix<'a> {
         }
         for (team, (apart, whole)) in by_team {
             for finding in if apart.is_empty() { Vec::from_iter(whole) } else { apart } {
-                let part = mean(finding.counts) / finding.authors.len() as f64;
+                let part = mean_change(finding.counts) / finding.authors.len() as f64;
                 for author in &finding.authors {
                     let is_known = estimated.contains(&(author, team));
                     let (change, shared) =
@@ -72,7 +68,7 @@ impl<'a> Matrix<'a> {
             let change = if estimated.contains(&(&claim.team, &claim.team)) {
                 0.0
             } else {
-                mean(claim.counts)
+                mean_change(claim.counts)
             };
             self.add(&claim.team, &claim.team, change, claim.counts, false);
         }
@@ -90,7 +86,7 @@ pub fn cells(view: &Catalogue) -> Vec<Value> {
         matrix.add(
             own,
             own,
-            record.estimate.map_or(mean(counts), |estimate| estimate.mean),
+            record.estimate.map_or(mean_change(counts), |estimate| estimate.mean),
             counts,
             false,
         );

@@ -37,6 +37,11 @@ pub struct Catalogue<'a> {
     pub replica: Option<&'a protocol::Replica>,
 }
 
+/// The change in score for each task.
+pub fn mean_change(counts: protocol::Counts) -> f64 {
+    counts.score as f64 / protocol::Counts::ONE as f64 / f64::from(counts.tasks.max(1))
+}
+
 pub enum Named {
     Adaptation(AdaptationId),
     Version(u64),

@@ -4,10 +4,10 @@ use std::time::Duration;
 
 use aggregator::Aggregator;
 use node::{LeftOut, Node, Sharing};
-use protocol::{Counts, Finding, Replica, Version};
+use protocol::{Finding, Replica, Version};
 use serde_json::json;
 
-use super::catalogue::date;
+use super::catalogue::{date, mean_change};
 use crate::output::{Output, count, some_of, table};
 
 fn line(output: &mut Output, label: &str, text: impl std::fmt::Display) {
@@ -126,7 +126,7 @@ pub fn of_node(node: &Node, running: bool) -> Output {
             Some((summary.round, summary.findings.iter().rfind(is_own)?.counts))
         });
         if let Some((round, counts)) = fared {
-            let change = counts.score as f64 / Counts::ONE as f64 / f64::from(counts.tasks.max(1));
+            let change = mean_change(counts);
             let moved = [(1.0, counts.fixed), (-1.0, counts.broke), (0.0, u32::MAX)];
             let gains =
                 moved.into_iter().flat_map(|(gain, tasks)| (0..tasks).map(move |_| (gain, 1)));
