@@ -15,7 +15,7 @@ from flwr.serverapp import Grid, ServerApp
 
 CLIENTS = 20
 ROUNDS = 4
-PAYLOAD: list[np.ndarray] = [np.zeros(25_000, dtype=np.float32)]
+PAYLOAD: list[Any] = [np.zeros(25_000, dtype=np.float32)]
 
 client = ClientApp()
 server = ServerApp()
