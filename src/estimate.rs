@@ -36,6 +36,8 @@ pub struct Bill {
     hours: f64,
     tokens: f64,
     money: f64,
+    /// Without a price, `money` leaves the rollouts out.
+    has_price: bool,
     measured_runs: usize,
     #[serde(skip)]
     rollout: Cost,
@@ -94,6 +96,7 @@ impl Bill {
             hours: seconds / 3600.0,
             tokens: total(|cost| cost.tokens).round(),
             money: total(|cost| cost.money),
+            has_price: rollout.money > 0.0,
             measured_runs: runs.len(),
             rollout,
             jobs: worker.jobs,
@@ -111,7 +114,7 @@ impl Bill {
             1 => "going by one run".to_owned(),
             runs => format!("the mean of the last {runs} runs"),
         };
-        let money = match self.rollout.money > 0.0 {
+        let money = match self.has_price {
             true => {
                 format!("up to {:.2} and {:.0} tokens, without the judge", self.money, self.tokens)
             }
@@ -130,7 +133,12 @@ impl Bill {
 }
 
 /// The lines that say how a budget of `rollouts` is shared out.
-pub fn describe_plan(plan: &Plan, rollouts: u64, in_network: bool) -> String {
+pub fn describe_plan(
+    plan: &Plan,
+    rollouts: u64,
+    in_network: bool,
+    is_noisy: Option<bool>,
+) -> String {
     let kept_for =
         if in_network { "the network's trial and for installing" } else { "the verdict" };
     let together = match plan.proposals(true) {
@@ -141,13 +149,17 @@ pub fn describe_plan(plan: &Plan, rollouts: u64, in_network: bool) -> String {
             count(plan.waves, "wave")
         ),
     };
+    let one_by_one = plan.proposals(false);
+    let proposals = match is_noisy {
+        Some(true) => format!("{together}, since the agent is noisy"),
+        Some(false) => format!("at least {one_by_one}, since the agent is steady"),
+        None => format!("at least {one_by_one} with a steady agent; with a noisy one, {together}"),
+    };
     format!(
-        "budget    {}: {} to evolve, and {} kept for {kept_for}\n\
-         proposals at least {} with a steady agent; with a noisy one, {together}\n",
+        "budget    {}: {} to evolve, and {} kept for {kept_for}\nproposals {proposals}\n",
         count(rollouts, "rollout"),
         plan.evolving,
         rollouts - plan.evolving,
-        plan.proposals(false),
     )
 }
 
@@ -164,7 +176,7 @@ pub fn dry_run(project: &Project, repeats: Option<u64>) -> Result<Output> {
     };
     let bill = Bill::new(project, &installed, (&worker, &cases), rollouts, plan)?;
     let buys = plan.map_or(format!("rollouts  up to {rollouts}\n"), |plan| {
-        describe_plan(plan, rollouts, false)
+        describe_plan(plan, rollouts, false, installed.is_noisy(settings.fingerprint))
     });
     let mut json = json!(bill);
     (json["dry_run"], json["plan"]) = (true.into(), json!(plan));

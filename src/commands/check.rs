@@ -117,12 +117,19 @@ impl Check {
         notes.extend(absent.map(|passage| {
             format!("the protected passage {passage:?} is in no file, so it protects nothing")
         }));
+        let is_noisy = installed.is_noisy(settings.fingerprint);
+        let has_changed = installed.measured.is_some() && is_noisy.is_none();
         let warnings = [
+            (
+                has_changed && !installed.variant.entries.is_empty(),
+                "the agent has changed, so the estimates are stale; the next run first puts the \
+                 adaptations in use on trial again",
+            ),
             (learnable == 0, "no file is learnable yet; see `learnable` in harness.toml"),
             (!project.has_evolver(), "there is no [evolver], so `evolve` cannot run"),
             (steady == 0, "the budget buys no proposal; raise `rollouts` under [budget]"),
             (
-                steady > 0 && noisy == 0,
+                steady > 0 && noisy == 0 && is_noisy != Some(false),
                 "if the agent is noisy, the budget buys no trial; raise `rollouts` under [budget]",
             ),
             (
@@ -153,7 +160,7 @@ impl Check {
         );
         let rollouts = settings.budget.rollouts;
         let bill = Bill::new(&project, &installed, (&worker, &cases), rollouts, Some(&plan))?;
-        text += &describe_plan(&plan, rollouts, installed.follows_network);
+        text += &describe_plan(&plan, rollouts, installed.follows_network, is_noisy);
         text += &bill.describe();
         text += &format!(
             "gain      the smallest that {} can show: {}, or {} if one score in five changes by \

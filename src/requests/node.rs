@@ -73,9 +73,16 @@ pub struct Installed {
     /// The team on the roster, if the node has joined a network.
     pub team: Option<String>,
     pub follows_network: bool,
+    /// The fingerprint of the agent that has been measured, and whether it was noisy.
+    pub measured: Option<(protocol::Digest, bool)>,
 }
 
 impl Installed {
+    /// Whether the agent with this fingerprint is noisy, if that has been measured.
+    pub fn is_noisy(&self, agent: protocol::Digest) -> Option<bool> {
+        self.measured.filter(|(known, _)| *known == agent).map(|(_, is_noisy)| is_noisy)
+    }
+
     fn from(project: &Project, start_from: Option<&Harness>) -> Result<(Self, bool)> {
         let json = ask(project, Request::Installed { start_from: start_from.map(pack) })?.json;
         let variant = Variant::from_bytes(&unpack::<bytes::Bytes>(
@@ -91,6 +98,7 @@ impl Installed {
                 hash: json["hash"].clone(),
                 team,
                 follows_network: json["follows"] == true,
+                measured: serde_json::from_value(json["measured"].clone()).unwrap_or_default(),
             },
             json["untouched"] == true,
         ))
@@ -204,6 +212,8 @@ pub fn answer(
             let mut output = done(node, String::new());
             output.json["variant"] = pack(&bytes::Bytes::from(node.current().to_bytes())).into();
             output.json["team"] = json!(node.membership().map(|member| &member.team));
+            let is_noisy = node.noise().map(|noise| noise.changed > 0);
+            output.json["measured"] = json!(node.measured_with().zip(is_noisy));
             (output.json["untouched"], output.json["follows"]) =
                 (node.is_untouched().into(), node.follows_network().into());
             Ok(output)

@@ -49,11 +49,13 @@ fn one_trial_finds_the_good_edit_and_a_changed_agent_puts_it_on_trial_again() {
         "{}",
         estimate()
     );
+    assert!(project.text("check").contains("since the agent is noisy"));
 
     project.write("model", "0").write(
         "evolvenet.toml",
         project.read("evolvenet.toml").replace("jobs = 2", "jobs = 2\nversion = \"2\""),
     );
+    assert!(project.text("check").contains("the estimates are stale"));
     let output = project.output("evolve");
     assert!(String::from_utf8_lossy(&output.stderr).contains("agent has changed"));
     assert!(!project.text("diff").contains("+good") && estimate()["mean"].as_f64() < Some(0.0));
@@ -141,4 +143,20 @@ fn a_noisy_trial_ends_in_a_decision_under_no_regressions() {
         .append("evolvenet.toml", "[gate]\nno_regressions = true\n")
         .text("evolve");
     assert!(project.text("diff").contains("+good"));
+}
+
+#[test]
+fn waves_run_on_no_task_that_the_evolver_was_shown() {
+    let project = noisy_team("good idle vain", 300);
+    let log_arm = r#"[ "$(wc -l < "$EVOLVENET_HARNESS/rules.md")" -gt "$(wc -l < harness/rules.md)" ] &&
+! grep -q '<!--' "$EVOLVENET_HARNESS/rules.md" && { cat >> edited.log; echo >> edited.log; }
+"#;
+    project.write("agent.sh", format!("{log_arm}{NOISY}")).text("evolve");
+    let edited = project.read("edited.log");
+    let tasks = edited.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok());
+    let tried: std::collections::BTreeSet<_> =
+        tasks.map(|task| task["input"].to_string()).collect();
+    let shown: String = briefs(&project).iter().map(Value::to_string).collect();
+    assert!(tried.len() > 18 + 18, "only {} tasks: the hidden and the held-out", tried.len());
+    assert!(tried.iter().all(|input| !shown.contains(input)), "{shown}");
 }

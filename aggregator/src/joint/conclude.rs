@@ -43,7 +43,11 @@ impl JointTrial {
             }
             findings.extend(counts.map(|counts| self.finding(name, &choice, counts)));
             if let Some(counts) = counts.filter(|c| self.narrows && trial::loses(*c, !team.noisy)) {
+                // It keeps what it has, so nothing is reported as taken from it.
+                let is_held = |at: &usize| self.factors[*at].is_in_force();
                 choice.used.retain(|&at| self.factors[at].role != Role::Wider);
+                choice.used.extend((0..self.factors.len()).filter(is_held));
+                choice.cut.retain(|(at, _)| !is_held(at));
                 losers.push((name, counts));
             }
             choices.insert(name.clone(), choice);

@@ -44,6 +44,11 @@ pub(super) struct Factor {
 }
 
 impl Factor {
+    /// Whether the current version has it already.
+    pub fn is_in_force(&self) -> bool {
+        matches!(self.role, Role::InUse | Role::Crowded)
+    }
+
     fn new(role: Role, positions: Vec<usize>, entries: &[Entry], bulk: &BTreeSet<Kind>) -> Self {
         let is_bulk =
             positions.len() > RULES.bulk || bulk.contains(&entries[positions[0]].adaptation.kind());

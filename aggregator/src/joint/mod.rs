@@ -18,6 +18,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use choice::Choice;
 pub(crate) use conclude::Decided;
 use factors::{Agenda, Factor, Role};
+use outliers::Outlier;
 use protocol::{
     Arm, Ask, Assignment, Counts, Digest, Entry, Hasher, Profile, Question, Report, Scope, Sums,
     Tags, Trial, Wave, WaveReport,
@@ -72,11 +73,7 @@ pub(crate) struct JointTrial {
     planned: u8,
     waves: u8,
     comparisons: u8,
-    /// Whether the teams' first comparisons have been set against each other.
-    has_weighed: bool,
-    /// Whether it has been considered that some offers spoil their kind's record.
-    has_suspected: bool,
-    has_weighed_offers: bool,
+    looked_for: BTreeSet<Outlier>,
 }
 
 impl JointTrial {
@@ -128,9 +125,7 @@ impl JointTrial {
             planned: 0,
             waves: 0,
             comparisons: 0,
-            has_weighed: false,
-            has_suspected: false,
-            has_weighed_offers: false,
+            looked_for: BTreeSet::new(),
         };
         trial.dispute();
         trial.planned = trial.waves_needed();
@@ -206,18 +201,18 @@ impl JointTrial {
         {
             return Some(Ask::Wave(wave));
         }
-        if self.comparisons > 0 && !std::mem::replace(&mut self.has_weighed, true) {
+        if self.comparisons > 0 && self.looked_for.insert(Outlier::Report) {
             self.weigh_reports();
         }
         if self.teams.values().any(|team| !team.apart.is_empty())
-            && !std::mem::replace(&mut self.has_weighed_offers, true)
+            && self.looked_for.insert(Outlier::Offer)
         {
             self.weigh_offers();
         }
         if let Some(comparison) = self.comparison() {
             return Some(Ask::Trial(comparison));
         }
-        if !std::mem::replace(&mut self.has_suspected, true)
+        if self.looked_for.insert(Outlier::Suspect)
             && let Some(questions) = self.ask_about_suspects()
         {
             return Some(Ask::Trial(questions));
@@ -355,7 +350,7 @@ impl JointTrial {
             let compared =
                 team.compared.iter().filter(|_| !team.noisy).filter_map(|(choice, counts)| {
                     let sign = |(at, factor): (usize, &Factor)| {
-                        let is_new = f32::from(!matches!(factor.role, Role::InUse | Role::Crowded));
+                        let is_new = f32::from(!factor.is_in_force());
                         f32::from(factor.concerns(name, entries))
                             * (f32::from(choice.used.contains(&at)) + is_new - 1.0)
                     };

@@ -12,6 +12,17 @@ use crate::Policy;
 /// Among fewer teams or offers, none is the odd one.
 const FEWEST: usize = 3;
 
+/// What a trial looks for, once each.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Outlier {
+    /// A first comparison that contradicts most teams'.
+    Report,
+    /// Offers that may be spoiling their kind's record.
+    Suspect,
+    /// One of those that does harm when tried by itself.
+    Offer,
+}
+
 impl Factor {
     /// Whether it is a mass of small edits from a team at odds. Waves cannot tell it from its kind.
     pub(super) fn is_disputed_mass(&self) -> bool {

@@ -141,7 +141,7 @@ impl Node {
         let passed = gains
             && (is_plain
                 || self.settings.adopt == Adopt::Likely
-                || trial.is_confirmed(Look::Early));
+                || trial.is_confirmed(!self.pools(), Look::Early));
         let routed = if passed { None } else { self.routed(&pending, counts)? };
 
         self.trial = trial;

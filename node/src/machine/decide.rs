@@ -103,10 +103,10 @@ impl Node {
         let takes_likely = self.settings.adopt == Adopt::Likely && look == Look::Last;
         let mut fit = self.trial.fit(!noisy);
         let chosen = self.choose(&fit, look);
-        let is_settled = takes_likely || !noisy && look == Look::Last && self.trial.stands_out();
-        if !chosen.is_empty()
-            && (is_settled || noisy && look == Look::Last || self.trial.is_confirmed(look))
-        {
+        let is_allowed =
+            |node: &Self| takes_likely || node.trial.is_confirmed(!noisy && !node.pools(), look);
+        // A noisy agent's last comparison is evidence for the guard too.
+        if !chosen.is_empty() && (noisy && look == Look::Last || is_allowed(self)) {
             let proposals = self.merged(&chosen);
             let (before, after) =
                 (self.current.clone(), self.with_proposals(&Vec::from_iter(&proposals)));
@@ -130,7 +130,7 @@ impl Node {
                 } else {
                     check.gain(&objective) > 0.0
                 };
-                if holds && !regressed && (is_settled || self.trial.is_confirmed(look)) {
+                if holds && !regressed && (!noisy || is_allowed(self)) {
                     self.adopt_chosen(&chosen, proposals, &check, &fit, out);
                 }
             }

@@ -4,7 +4,7 @@ use protocol::{Hasher, capability};
 use trial::{Decision, Fit, Look, RULES, Standing};
 
 use super::{
-    Action, Goal, Node, Out, Share,
+    Action, Goal, Node, Out,
     lab::Halt,
     own_trial::Next,
     plan::FEWEST_PAIRS,
@@ -64,7 +64,7 @@ impl Node {
     fn step(&mut self, out: &mut Out) -> Result<(), Halt> {
         let Evolution { ended, shortfalls, wave_under_way, .. } = *self.evolution();
         if let Some(pairs) = wave_under_way {
-            return self.noisy_wave(&self.trial.needing(Next::Wave), pairs, out);
+            return self.wave(pairs, out);
         }
         if shortfalls < 2 {
             if let Some(&at) = self.trial.needing(Next::Comparison).first() {
@@ -93,10 +93,16 @@ impl Node {
                 return Ok(());
             }
             if !waving.is_empty() && self.settings.goal != Goal::Propose {
-                if !self.is_noisy()? {
-                    return self.screen_steadily(&waving, out);
-                } else if let Some(pairs) = self.next_wave_size(waving.len()) {
-                    return self.noisy_wave(&waving, pairs, out);
+                let hidden = self.deciders().len();
+                if self.is_noisy()? {
+                    if let Some(pairs) = self.next_wave_size(waving.len()) {
+                        return self.wave(pairs, out);
+                    }
+                } else if waving.len() > NOT_WORTH_A_WAVE && self.lab.affordable() >= 3 * hidden {
+                    return self.wave(hidden, out);
+                } else {
+                    self.trial.set_next(waving[0], Next::Comparison);
+                    return Ok(());
                 }
             }
         }
@@ -106,8 +112,7 @@ impl Node {
     /// Whether what this node cannot decide goes to the network's trial.
     pub(super) fn pools(&self) -> bool {
         let round = self.state.evolution.as_ref().and_then(|evolution| evolution.round);
-        self.settings.pools
-            && self.settings.share == Share::Auto
+        self.settings.offers_undecided()
             && round.is_some_and(|round| round > 0 && round != self.state.sat_out)
     }
 
@@ -138,8 +143,7 @@ impl Node {
 
     /// The rollouts of the comparison that ends a noisy agent's trial.
     fn cost_of_comparing(&self) -> usize {
-        // `no_regressions` needs the very harness that is chosen, and runs broken tasks again.
-        self.deciders().len() * if self.settings.no_regressions { 4 } else { 2 }
+        self.settings.cost_of_comparing(self.deciders().len())
     }
 
     /// The fewest rollouts with which a new proposal could be decided.
@@ -196,42 +200,43 @@ impl Node {
         Ok(self.trial.fit(!self.is_known_noisy()))
     }
 
-    fn noisy_wave(&mut self, open: &[usize], pairs: usize, out: &mut Out) -> Result<(), Halt> {
+    fn wave(&mut self, pairs: usize, out: &mut Out) -> Result<(), Halt> {
+        let open = self.trial.needing(Next::Wave);
         self.evolution().wave_under_way = Some(pairs);
-        let fit = self.own_wave(open, pairs)?;
+        let fit = self.own_wave(&open, pairs)?;
         self.evolution().wave_under_way = None;
-        let plan = self.settings.plan(&self.tasks);
-        self.evolution().waves += 1;
-        // Where no new proposal would take its place, one that trails a little may as well stay.
-        let has_successors = self.room() + open.len() > 0
-            && self.evolution().proposals < plan.most_proposals
-            && !self.is_out_of_ideas();
-        for &at in open {
-            let trails = fit.decide(at, Some(0), Standing::Open) == Decision::Drop;
-            if trails && (has_successors || fit.belief(at, Some(0)).lead() < -RULES.harm) {
-                self.drop_from_trial(at, &fit, out);
-            }
-        }
-        let is_clear = |&at: &usize| fit.belief(at, Some(0)).lead() > RULES.clear;
-        let left = self.trial.needing(Next::Wave);
-        if !left.is_empty() && left.iter().all(is_clear) && self.trial.is_confirmed(Look::Early) {
-            self.evolution().waves = self.waves();
+        match self.is_known_noisy() {
+            true => self.drop_losers(&open, &fit, out),
+            false => self.pick_for_comparison(&open, &fit, out),
         }
         self.trial.save(out);
         Ok(())
     }
 
-    /// With a steady agent, a wave only picks the proposals that are worth a comparison of their own.
-    fn screen_steadily(&mut self, open: &[usize], out: &mut Out) -> Result<(), Halt> {
-        let hidden = self.deciders().len();
-        if open.len() <= NOT_WORTH_A_WAVE
-            || self.lab.affordable() < 3 * hidden && self.drawn.is_none()
-        {
-            self.trial.set_next(open[0], Next::Comparison);
-            return Ok(());
+    fn drop_losers(&mut self, open: &[usize], fit: &Fit, out: &mut Out) {
+        let plan = self.settings.plan(&self.tasks);
+        self.evolution().waves += 1;
+        // Where the evolver has no more to offer, one that trails a little may as well stay.
+        let has_successors =
+            self.evolution().proposals < plan.most_proposals && !self.is_out_of_ideas();
+        for &at in open {
+            let trails = fit.decide(at, Some(0), Standing::Open) == Decision::Drop;
+            if trails && (has_successors || fit.belief(at, Some(0)).lead() < -RULES.harm) {
+                self.drop_from_trial(at, fit, out);
+            }
         }
-        let fit = self.own_wave(open, hidden)?;
-        self.drawn = None;
+        let is_clear = |&at: &usize| fit.belief(at, Some(0)).lead() > RULES.clear;
+        let left = self.trial.needing(Next::Wave);
+        if !left.is_empty()
+            && left.iter().all(is_clear)
+            && self.trial.is_confirmed(false, Look::Early)
+        {
+            self.evolution().waves = self.waves();
+        }
+    }
+
+    /// With a steady agent, a wave only picks the proposals that are worth a comparison of their own.
+    fn pick_for_comparison(&mut self, open: &[usize], fit: &Fit, out: &mut Out) {
         let mean = |at: usize| fit.belief(at, Some(0)).mean;
         let best = open.iter().copied().max_by(|a, b| mean(*a).total_cmp(&mean(*b)));
         for &at in open {
@@ -240,11 +245,9 @@ impl Node {
             if counts.fixed > 0 && (decision == Decision::Use || Some(at) == best) {
                 self.trial.set_next(at, Next::Comparison);
             } else if counts.fixed == 0 || self.trial.tested[at].waves >= RULES.waves_to_prove {
-                self.drop_from_trial(at, &fit, out);
+                self.drop_from_trial(at, fit, out);
             }
         }
-        self.trial.save(out);
-        Ok(())
     }
 
     /// Ends a proposal's trial. Unless a gain is ruled out, it may be proposed and tried again.

@@ -133,6 +133,8 @@ impl Node {
             self.next_batch();
             return Ok(None);
         }
+        batches.iter().flatten().for_each(|rollout| self.state.shown.add(&rollout.case));
+        self.changed = true;
         // The evolver's own rollouts get a share, and must leave enough to decide on its proposal.
         let spare = self.lab.affordable().saturating_sub(to_decide) as u64;
         let limit = self.lab.meter + if noisy { spare / (2 * plan.open as u64) } else { spare };

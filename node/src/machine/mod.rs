@@ -28,6 +28,7 @@ mod portable;
 mod route;
 mod screen;
 mod settings;
+mod shown;
 mod state;
 mod validate;
 mod variant;
@@ -161,6 +162,11 @@ impl Node {
 
     pub fn noise(&self) -> Option<Noise> {
         self.state.noise
+    }
+
+    /// The [`Settings::fingerprint`] that the noise and the estimates were measured with.
+    pub fn measured_with(&self) -> Option<Digest> {
+        self.state.agent()
     }
 
     /// When the agent last changed. Estimates from before then are stale.

@@ -124,21 +124,17 @@ impl OwnTrial {
         self.fit_without(steady, &BTreeSet::new())
     }
 
-    /// Whether the trial as a whole is more than noise.
-    pub fn is_confirmed(&self, look: Look) -> bool {
-        trial::is_predictive(&self.pairs, look, |tasks| self.fit_without(false, tasks))
-    }
-
-    /// Whether a steady agent's comparisons of single proposals are more than luck.
-    pub fn stands_out(&self) -> bool {
-        let of = |at: usize| {
-            let alone = self
-                .pairs
-                .iter()
-                .filter(|pair| matches!(pair.signs[..], [(only, _)] if only == at));
-            counts(alone, at)
+    /// The guard: whether the trial as a whole is more than noise. Its tasks must predict each other,
+    /// or, where `comparisons_count`, the comparisons of single proposals must be more than luck. They
+    /// count for a steady agent, unless a network's trial can take the proposals apart instead.
+    pub fn is_confirmed(&self, comparisons_count: bool, look: Look) -> bool {
+        let by_itself = |at: usize| {
+            let is_alone = |pair: &&Pair| matches!(pair.signs[..], [(only, _)] if only == at);
+            counts(self.pairs.iter().filter(is_alone), at)
         };
-        trial::stands_out(&Vec::from_iter((0..self.tested.len()).map(of)))
+        comparisons_count
+            && trial::stands_out(&Vec::from_iter((0..self.tested.len()).map(by_itself)))
+            || trial::is_predictive(&self.pairs, look, |tasks| self.fit_without(false, tasks))
     }
 
     /// The estimates as they would be without some tasks.

@@ -50,6 +50,17 @@ impl Plan {
 }
 
 impl Settings {
+    /// Whether the network is asked to try what this node's tasks cannot decide.
+    pub(super) fn offers_undecided(&self) -> bool {
+        matches!(self.goal, Goal::Serve { .. }) && self.pools && self.share == Share::Auto
+    }
+
+    /// The rollouts of the comparison that ends a noisy agent's own trial.
+    pub(super) fn cost_of_comparing(&self, tasks: usize) -> usize {
+        // `no_regressions` needs the very harness that is chosen, and runs broken tasks again.
+        tasks * if self.no_regressions { 4 } else { 2 }
+    }
+
     pub fn plan(&self, tasks: &Tasks) -> Plan {
         let budget = self.budget.rollouts;
         let part = |divisor: u64| usize::try_from(budget / divisor).unwrap_or(usize::MAX).max(1);
@@ -57,7 +68,7 @@ impl Settings {
         let hidden = tasks.hidden.len().min(part(if serving { 10 } else { 7 }));
         let held_out = if serving { 0 } else { tasks.held_out.len().min(part(6)) };
         let batch =
-            self.batch.unwrap_or(part(16).clamp(part(6).min(8), 100)).min(tasks.visible.len());
+            self.batch.unwrap_or(part(20).clamp(part(6).min(8), 100)).min(tasks.visible.len());
         let reserved = match (serving, self.pools || self.share != Share::Never) {
             // Held-out tasks are run before and after, with a little to spare for retries.
             (false, _) => (2 * held_out + held_out / 8) as u64,
@@ -68,9 +79,10 @@ impl Settings {
         let evolving = budget.saturating_sub(reserved);
 
         // In a network, the rest of the waves and the comparison are everybody's.
-        let pools = serving && self.pools && self.share == Share::Auto;
-        let for_waves =
-            evolving.saturating_sub((batch + super::noise::FIRST_PROBES + 2 * hidden) as u64);
+        let pools = self.offers_undecided();
+        let for_waves = evolving.saturating_sub(
+            (batch + super::noise::FIRST_PROBES + self.cost_of_comparing(hidden)) as u64,
+        );
         let all_pairs = usize::try_from(for_waves / 2).unwrap_or(usize::MAX);
         let waves = (all_pairs / (2 * FEWEST_PAIRS)).clamp(1, RULES.waves_alone as usize);
         let open = (all_pairs / RULES.pairs_per_factor).clamp(1, RULES.factors_alone);

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use protocol::{Adaptation, AdaptationId, Effects, StoreError, Stored, text_of};
 
-use super::{Action, History, state::State};
+use super::{Action, History, shown::Shown, state::State};
 
 /// Takes out all that may quote a task, and returns the adaptations that are left for a scan.
 /// A regression case stays as the digest of its input, and counts again wherever that task is.
@@ -19,6 +19,7 @@ pub fn strip_tasks(stored: &mut Stored) -> Result<Vec<Adaptation>, StoreError> {
     state.evolution.iter_mut().for_each(|evolution| evolution.faults.1.clear());
     (state.trouble, state.pending, state.waiting, state.hopes, state.last_hopes) =
         Default::default();
+    state.shown = Shown::Unknown;
     state.save(&mut out);
     for key in ["evolver", super::own_trial::KEY, super::answer_wave::KEY] {
         out.delete(key);

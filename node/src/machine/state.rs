@@ -13,6 +13,7 @@ use protocol::{
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::shown::Shown;
 use crate::evolver::Rejected;
 
 /// A node's place in a network.
@@ -268,6 +269,8 @@ pub(super) struct State {
     pub evolver: Arc<Value>,
     /// The next visible task to show the evolver.
     pub cursor: usize,
+    #[serde(default = "Shown::unknown")]
+    pub shown: Shown,
     /// Proposals and visible tasks since the evolver last had something new.
     pub barren: (u32, usize),
     /// Each under the digest of its adaptations' ids.
@@ -298,6 +301,11 @@ impl State {
             state.evolver = Arc::new(if evolver == state.context[1] { saved } else { Value::Null });
         }
         Ok(state)
+    }
+
+    /// The digest of the agent and the judge that the node last ran with.
+    pub fn agent(&self) -> Option<Digest> {
+        Some(self.context[0]).filter(|agent| *agent != Digest::default())
     }
 
     pub fn save<J>(&self, out: &mut Effects<J>) {
@@ -331,8 +339,9 @@ impl State {
             self.rejected.iter_mut().for_each(|(key, _)| *key = Digest::default());
             (self.barren, self.tried) = Default::default();
         }
-        let [known, ..] = std::mem::replace(&mut self.context, context);
-        agent != known && known != Digest::default()
+        let has_changed = self.agent().is_some_and(|known| known != agent);
+        self.context = context;
+        has_changed
     }
 }
 

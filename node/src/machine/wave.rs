@@ -95,6 +95,9 @@ impl Node {
         let floor = layout.without(|_| true);
         let mut cases = self.deciders();
         cases.extend_from_slice(&self.tasks.hidden[self.settings.plan(&self.tasks).hidden..]);
+        if self.is_known_noisy() {
+            cases.extend(self.state.shown.unseen(&self.tasks.visible).cloned());
+        }
         let mut cases = Lab::affected(&floor, &layout.all, &cases);
         // The tasks are in the seed, so no other member can work out the halves or the order.
         let secret = cases.iter().fold(Hasher::new("wave"), |h, case| h.digest(case.key)).finish();
