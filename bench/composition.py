@@ -1,19 +1,16 @@
 """Runs the routing scenarios on seeds 1 to 5, and prints the table of docs/results.md.
 
-With --check it runs seed 1 on the debug build, which spares CI a release build, and fails if
-`scoped` misses one of its floors.
+With --check it runs seed 1, and fails if `scoped` misses one of its floors.
 """
 
 import itertools
-import json
-import subprocess
 import sys
-from pathlib import Path
 from typing import Any
 
+import binary
+
 CHECKING = "--check" in sys.argv
-BINARY = Path(__file__).parent.parent / "target" / ("debug" if CHECKING else "release") / "evolvenet"
-SEEDS = "1" if CHECKING else "5"
+SEEDS = 1 if CHECKING else 5
 SETTINGS = ["clinc-hwu", "clinc-hwu --mute", "clinc", "clinc --mute"]
 
 Strategies = dict[str, dict[str, Any]]
@@ -21,9 +18,7 @@ Strategies = dict[str, dict[str, Any]]
 
 def simulate(setting: str, strategies: list[str]) -> Strategies:
     chosen = [word for name in strategies for word in ("--strategy", name)]
-    command = [str(BINARY), "sim", *setting.split(), "--seed", "1", "--seeds", SEEDS, "--json"]
-    finished = subprocess.run(command + chosen, check=True, stdout=subprocess.PIPE)
-    results: Strategies = json.loads(finished.stdout)["strategies"]
+    results: Strategies = binary.simulate(*setting.split(), "--seed", 1, "--seeds", SEEDS, *chosen)
     return results
 
 
