@@ -1,28 +1,20 @@
-//! The state folder: a member's key and store, and the way to them while another process has them.
+//! The state folder: a member's key and store.
 
 use std::{
     fs,
     os::unix::fs::{DirBuilderExt, PermissionsExt},
     path::{Path, PathBuf},
-    time::{Duration, Instant},
 };
 
-use net::{Store, control};
-use protocol::{Digest, Identity, Stored};
-use serde::Serialize;
+use protocol::{Digest, Identity};
 
-use crate::{
-    failure::{Failure, Result, cannot},
-    output::Output,
-};
+use crate::error::{Error, Result, cannot};
 
+pub const CONFIG: &str = "evolvenet.toml";
 pub const FOLDER: &str = ".evolvenet";
 pub const KEY: &str = "key";
 /// A node without lasting storage, as in CI, gets its key from here.
 const KEY_VARIABLE: &str = "EVOLVENET_KEY";
-/// Another command may have the store for a moment, or a process may be about to answer.
-const PATIENCE: Duration = Duration::from_secs(30);
-
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Role {
     Node,
@@ -36,16 +28,17 @@ pub struct Home {
     pub role: Role,
 }
 
-pub enum Reached {
-    /// No process is running, and the store is ours.
-    Store(Box<(Store, Stored)>),
-    Answer(Output),
+#[derive(Debug, thiserror::Error)]
+enum KeyError {
+    #[error("the system has no random numbers: {0}")]
+    NoRandomNumbers(getrandom::Error),
+    #[error("{0} is not a key; a key is 64 hexadecimal digits")]
+    NotKey(String),
 }
 
 pub fn random() -> Result<[u8; 32]> {
     let mut bytes = [0; 32];
-    getrandom::fill(&mut bytes)
-        .map_err(|error| Failure::running(format!("the system has no random numbers: {error}")))?;
+    getrandom::fill(&mut bytes).map_err(|error| Error::failed(KeyError::NoRandomNumbers(error)))?;
     Ok(bytes)
 }
 
@@ -59,7 +52,7 @@ impl Home {
     pub fn find(project: &Path) -> Self {
         let (node, aggregator) =
             (Self::new(project, Role::Node), Self::new(project, Role::Aggregator));
-        let has_node = project.join(crate::project::CONFIG).exists() && node.exists();
+        let has_node = project.join(CONFIG).exists() && node.exists();
         if aggregator.exists() && !has_node { aggregator } else { node }
     }
 
@@ -105,9 +98,8 @@ impl Home {
             ),
             None => return Ok(None),
         };
-        let secret: Digest = text.trim().parse().map_err(|_| {
-            Failure::input(format!("{origin} is not a key; a key is 64 hexadecimal digits"))
-        })?;
+        let secret: Digest =
+            text.trim().parse().map_err(|_| Error::input(KeyError::NotKey(origin)))?;
         Ok(Some(Identity::from_secret(secret.0)))
     }
 
@@ -115,30 +107,5 @@ impl Home {
         let secret = random()?;
         self.write(name, format!("{}\n", Digest(secret)).as_bytes())?;
         Ok(Identity::from_secret(secret))
-    }
-
-    /// Takes the store, or has the process that holds it answer `request`.
-    pub fn reach(&self, request: &impl Serialize) -> Result<Reached> {
-        let (folder, started) = (self.make()?, Instant::now());
-        loop {
-            match Store::open(&folder.join("store")) {
-                Err(net::Error::Busy) if started.elapsed() < PATIENCE => {}
-                opened => return Ok(Reached::Store(Box::new(opened?))),
-            }
-            match control::ask::<Result<Output>>(folder, request) {
-                Ok(answer) => return answer.map(Reached::Answer),
-                Err(_) => std::thread::sleep(Duration::from_millis(15)),
-            }
-        }
-    }
-
-    /// Takes the store for a process that will run.
-    pub fn take(&self) -> Result<(Store, Stored)> {
-        match self.reach(&crate::requests::Request::Status)? {
-            Reached::Store(opened) => Ok(*opened),
-            Reached::Answer(_) => {
-                Err(Failure::running(format!("{}; stop it first", net::Error::Busy)))
-            }
-        }
     }
 }

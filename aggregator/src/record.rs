@@ -6,6 +6,58 @@ use protocol::{AdaptationId, Kind};
 use serde::{Deserialize, Serialize};
 use trial::{Belief, RULES};
 
+/// What one author brought of one kind into one version. Its entries are tried again together.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(crate) struct Cohort {
+    pub kind: Kind,
+    pub author: String,
+    pub since: u64,
+}
+
+/// Cohorts are stored as a list, since a key in JSON can only be text.
+mod retried {
+    use serde::{Deserializer, Serializer, de::Error};
+
+    use super::{BTreeMap, Cohort, Deserialize};
+
+    #[derive(Deserialize)]
+    #[serde(untagged)]
+    enum Stored {
+        List(Vec<(Cohort, u64)>),
+        Format1(BTreeMap<String, u64>),
+    }
+
+    /// From a key such as "the rule adaptations of payments from version 3".
+    fn of_format_1(key: &str) -> Option<Cohort> {
+        let (kind, rest) = key.strip_prefix("the ")?.split_once(" adaptations of ")?;
+        let (author, since) = rest.rsplit_once(" from version ")?;
+        let kind = serde::de::value::StrDeserializer::<serde::de::value::Error>::new(kind);
+        Some(Cohort {
+            kind: Deserialize::deserialize(kind).ok()?,
+            author: author.into(),
+            since: since.parse().ok()?,
+        })
+    }
+
+    pub fn serialize<S: Serializer>(all: &BTreeMap<Cohort, u64>, to: S) -> Result<S::Ok, S::Error> {
+        to.collect_seq(all)
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(
+        from: D,
+    ) -> Result<BTreeMap<Cohort, u64>, D::Error> {
+        let migrate = |(key, version): (String, u64)| {
+            let cohort = of_format_1(&key)
+                .ok_or_else(|| D::Error::custom(format!("`{key}` names no adaptations")))?;
+            Ok((cohort, version))
+        };
+        match Stored::deserialize(from)? {
+            Stored::List(all) => Ok(all.into_iter().collect()),
+            Stored::Format1(all) => all.into_iter().map(migrate).collect(),
+        }
+    }
+}
+
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Record {
@@ -18,8 +70,9 @@ pub struct Record {
     /// For each team: the rounds in which its report agreed with most teams', less those in which
     /// it said the opposite, from -3 to 3.
     standing: BTreeMap<String, i8>,
-    /// For each group of adopted entries, the version under which it was last tried again.
-    pub(crate) retried: BTreeMap<String, u64>,
+    /// For each cohort, the version under which it was last tried again.
+    #[serde(with = "retried")]
+    pub(crate) retried: BTreeMap<Cohort, u64>,
 }
 
 impl Record {
@@ -54,5 +107,26 @@ impl Record {
     /// How far a kind is known to help, in standard deviations.
     pub(crate) fn lead_of(&self, kind: Kind) -> f64 {
         self.kinds.get(&kind).map_or(0.0, |belief| belief.lead())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use protocol::{Effects, Stored};
+
+    use super::*;
+
+    #[test]
+    fn a_record_of_format_1_keeps_when_each_cohort_was_tried() {
+        let old = r#"{"retried": {"the rule adaptations of payments from version 3": 15}}"#;
+        let mut stored = Stored([("record".into(), old.into())].into());
+        for _ in ["as it was", "as it is written now"] {
+            let record: Record = stored.load("record").unwrap().unwrap();
+            let cohort = Cohort { kind: Kind::Rule, author: "payments".into(), since: 3 };
+            assert_eq!(record.retried, [(cohort, 15)].into());
+            let mut out = Effects::<()>::default();
+            out.save("record", &record);
+            stored.apply(out.writes);
+        }
     }
 }

@@ -59,12 +59,12 @@ fn small_edits(path: &HarnessPath, old: &File, new: &File) -> Option<Vec<Edit>> 
     // Setting a key in YAML drops its comments, so a file that has any is edited as text.
     let keyed = Syntax::of(path).filter(|s| *s != Syntax::Yaml || !new_text.contains('#'));
     if let Some(syntax) = keyed
-        && let (Ok(old_value), Ok(new_value)) = (syntax.parse(old_text), syntax.parse(new_text))
+        && let (Ok(old_value), Ok(new_value)) = (syntax.read(old_text), syntax.read(new_text))
     {
         let mut edits = Vec::new();
         key_edits(path, &mut Vec::new(), Some(&old_value), Some(&new_value), &mut edits);
         if !edits.is_empty()
-            && result(&edits).is_some_and(|text| syntax.parse(&text) == Ok(new_value))
+            && result(&edits).is_some_and(|text| syntax.read(&text).ok() == Some(new_value))
         {
             return Some(edits);
         }

@@ -11,6 +11,31 @@ use serde::de::DeserializeOwned;
 /// The limit for a settings file.
 pub const MAX_SETTINGS: u64 = 1 << 20;
 
+/// An error that knows how a person can put it right.
+pub trait Fixable: fmt::Display {
+    fn fix(&self) -> String;
+
+    /// The problem and the fix, on one line.
+    fn with_fix(&self) -> String {
+        format!("{self}; {}", self.fix())
+    }
+}
+
+/// A name that is none of those known.
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{}", suggest(name, &Vec::from_iter(known.iter().map(String::as_str))))]
+pub struct UnknownName {
+    name: String,
+    known: Vec<String>,
+}
+
+/// The one of `all` that is printed as `name`, in any letter case.
+pub fn named<T: fmt::Display + Copy>(name: &str, all: &[T]) -> Result<T, UnknownName> {
+    let found = all.iter().find(|one| one.to_string().eq_ignore_ascii_case(name));
+    let known = || all.iter().map(T::to_string).collect();
+    found.copied().ok_or_else(|| UnknownName { name: name.into(), known: known() })
+}
+
 /// Something that a person has to correct: where it is, what it is, and how to put it right.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub struct Mistake {
@@ -28,6 +53,10 @@ impl Mistake {
             problem: problem.to_string(),
             fix: fix.to_string(),
         }
+    }
+
+    pub fn of(file: &Path, error: &impl Fixable) -> Self {
+        Self::new(file, error, error.fix())
     }
 
     pub fn at(self, line: usize) -> Self {
@@ -163,22 +192,27 @@ pub mod duration {
 
     pub fn deserialize<'de, D: Deserializer<'de>>(from: D) -> Result<Duration, D::Error> {
         let value = Value::deserialize(from)?;
-        parse(&protocol::text_of(&value)).map_err(D::Error::custom)
+        read(&protocol::text_of(&value)).map_err(D::Error::custom)
     }
 
     pub fn optional<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Duration>, D::Error> {
         deserialize(from).map(Some)
     }
 
+    #[derive(Debug, PartialEq, Eq, thiserror::Error)]
+    #[error(r#"{0:?} is not a duration above zero and within ten years; write it like "90s", "5m" or "2h""#)]
+    pub struct NotDuration(String);
+
+    #[deprecated(note = "use `read`")]
     pub fn parse(text: &str) -> Result<Duration, String> {
+        read(text).map_err(|error| error.to_string())
+    }
+
+    pub fn read(text: &str) -> Result<Duration, NotDuration> {
         const TEN_YEARS: Duration = Duration::from_secs(10 * 366 * 86_400);
         let seconds = text.trim().parse().ok().and_then(|s| Duration::try_from_secs_f64(s).ok());
         let span = seconds.or_else(|| humantime::parse_duration(text.trim()).ok());
-        span.filter(|span| !span.is_zero() && *span <= TEN_YEARS).ok_or_else(|| {
-            format!(
-                "{text:?} is not a duration above zero and within ten years; write it like \
-                 \"90s\", \"5m\" or \"2h\""
-            )
-        })
+        span.filter(|span| !span.is_zero() && *span <= TEN_YEARS)
+            .ok_or_else(|| NotDuration(text.into()))
     }
 }

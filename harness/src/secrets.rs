@@ -56,7 +56,7 @@ fn literals(parent: &str, value: &Value, found: &mut Vec<(String, String)>) {
 pub fn redacted(path: &HarnessPath, text: &str) -> Option<String> {
     let mut found = Vec::new();
     Syntax::of(path)
-        .and_then(|syntax| syntax.parse(text).ok())
+        .and_then(|syntax| syntax.read(text).ok())
         .iter()
         .for_each(|settings| literals("", settings, &mut found));
     let named = found.iter().fold(text.to_owned(), |text, (secret, name)| {

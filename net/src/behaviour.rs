@@ -37,14 +37,13 @@ pub(crate) struct Behaviour {
 }
 
 impl Behaviour {
-    pub fn new() -> Result<Self, String> {
+    pub fn new() -> Result<Self, Box<dyn std::error::Error + Send + Sync>> {
         let config = gossipsub::ConfigBuilder::default()
             // Records carry their own signatures, and are passed on only once those are checked.
             .validation_mode(gossipsub::ValidationMode::Anonymous)
             .validate_messages()
             .message_id_fn(|message| Digest::of(&message.data).0.into())
-            .build()
-            .map_err(|error| error.to_string())?;
+            .build()?;
         let inner = gossipsub::Behaviour::new(gossipsub::MessageAuthenticity::Anonymous, config)?;
         let limits = connection_limits::ConnectionLimits::default()
             .with_max_pending_incoming(Some(256))

@@ -77,8 +77,7 @@ impl Peer {
                 noise::Config::new,
                 yamux::Config::default,
             )?;
-            let builder =
-                builder.with_quic().with_behaviour(|_| Behaviour::new().map_err(Into::into))?;
+            let builder = builder.with_quic().with_behaviour(|_| Behaviour::new())?;
             let mut swarm = builder
                 .with_swarm_config(|config| {
                     config.with_idle_connection_timeout(Duration::from_secs(86_400))

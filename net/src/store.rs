@@ -83,10 +83,18 @@ impl Store {
             .truncate(false)
             .open(folder.join("commits"));
         let witness = witness.map_err(unwritable)?;
-        witness.try_lock().map_err(|error| match error {
-            fs::TryLockError::WouldBlock => Error::Busy,
-            fs::TryLockError::Error(error) => unwritable(error),
-        })?;
+        let lock = |file: &fs::File| {
+            file.try_lock().map_err(|error| match error {
+                fs::TryLockError::WouldBlock => Error::Busy,
+                fs::TryLockError::Error(error) => unwritable(error),
+            })
+        };
+        lock(&witness)?;
+        // The last user has let go of our lock, but sled's threads may not have let go of theirs yet.
+        if let Ok(db) = fs::File::open(folder.join("db")) {
+            lock(&db)?;
+            db.unlock().map_err(unwritable)?;
+        }
         require_room(folder, 0).map_err(unwritable)?;
         let mut witnessed = [0; 8];
         if witness.read_exact_at(&mut witnessed, 0).is_err() {
@@ -112,12 +120,6 @@ impl Store {
         };
         let (mut stored, db) = match std::panic::catch_unwind(std::panic::AssertUnwindSafe(read)) {
             Ok(Ok(opened)) => opened,
-            // The last user has let go of our lock, and sled's threads are about to let go of theirs.
-            Ok(Err(sled::Error::Io(error)))
-                if error.to_string().contains("could not acquire lock") =>
-            {
-                return Err(Error::Busy);
-            }
             Ok(Err(sled::Error::Io(error))) if error.raw_os_error().is_some() => {
                 return Err(unwritable(error));
             }

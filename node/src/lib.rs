@@ -1,23 +1,34 @@
 //! A node: one team's tasks, agent, judge and evolver, and the loop that improves its harness.
 //!
-//! Begin with [`Node`], the state machine. It decides what to run and what the results mean, and
-//! hands every rollout, proposal and check to a [`Worker`] as a [`Job`]. The two extension points
-//! are [`Agent`] and [`Evolver`].
+//! The crate has three layers, and each uses only those listed before it.
+//!
+//! 1. `machine/` holds [`Node`], a pure state machine. It decides what to run and what the results
+//!    mean, and asks for every rollout, proposal and check as a [`Job`].
+//! 2. [`work`] holds the [`Worker`], which does those jobs. It knows agents, judges and evolvers only
+//!    as the traits [`Agent`], [`Judge`](judge::Judge) and [`Evolver`].
+//! 3. `builtin/` holds the implementations that come with evolvenet: [`agent`], [`judge`] and
+//!    [`evolver`], the [`model`] client, and the readers of [`tasks`]. [`config`] makes them from
+//!    the tables of a project or a scenario.
+//!
+//! The single files beside this one, such as [`Fault`], serve all three.
 
-pub mod agent;
-pub mod evolver;
-pub mod judge;
+mod builtin;
+mod cards;
+mod examples;
+mod fault;
 mod machine;
-pub mod model;
 pub mod stats;
-pub mod tasks;
 mod words;
 pub mod work;
 
-pub use agent::Agent;
-pub use evolver::Evolver;
-pub use machine::*;
-pub use work::{Done, Job, Worker};
+pub use builtin::{agent, config, evolver, judge, model, tasks};
+pub use fault::Fault;
+pub use machine::{
+    Action, Adopt, AgentChange, Approval, Budget, Bundle, Conclusion, Done, Ended, Goal, HeldOut,
+    History, Job, LeftOut, Local, Membership, Node, Noise, Objective, OrderError, Out, Overlay,
+    Permission, Plan, Record, Settings, Share, Sharing, Variant, Verdict, Waiting, strip_tasks,
+};
+pub use work::{Worker, agent::Agent, evolver::Evolver};
 
 /// Locks a mutex. Nothing that one guards here is left half-changed by a panic.
 pub fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {

@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use regex::Regex;
 use serde_json::Value;
 
-use crate::{File, HarnessPath, Manifest, Syntax};
+use crate::{File, FrontMatter, HarnessPath, Manifest, Syntax};
 
 /// Files that hosts only read. Anything else counts as a program until a person says otherwise.
 const PROSE: [&str; 7] = ["md", "markdown", "txt", "rst", "csv", "tsv", "jsonl"];
@@ -47,7 +47,7 @@ pub fn executable_reason(
     {
         "is a program"
     } else if path.as_str() == Manifest::FILE {
-        let [old, new] = texts.map(|text| Syntax::Toml.parse(text).ok()?.get("check").cloned());
+        let [old, new] = texts.map(|text| Syntax::Toml.read(text).ok()?.get("check").cloned());
         (old != new).then_some("has a new check command")?
     } else if files.iter().flatten().any(|file| file.text().is_none()) {
         "is not text"
@@ -63,7 +63,7 @@ pub fn executable_reason(
         }
     } else if let Some(syntax) = Syntax::of(path) {
         // Parsing first undoes escapes that could hide a word.
-        let is_active = |text: &&str| match syntax.parse(text) {
+        let is_active = |text: &&str| match syntax.read(text) {
             Ok(value) => ACTIVE_SETTING.is_match(&value.to_string()),
             Err(_) => !text.is_empty(),
         };
@@ -85,15 +85,10 @@ fn shell_lines(text: &str) -> Vec<&str> {
 
 /// The front matter, without its descriptive keys.
 fn grants(text: &str) -> Option<Value> {
-    let rest = text.trim_start_matches('\u{feff}').trim_start().strip_prefix("---")?;
-    let matter = rest.split("\n---").next().unwrap_or(rest);
-    match Syntax::Yaml.parse(matter) {
-        Ok(Value::Object(mut keys)) => {
-            keys.retain(|key, _| !DESCRIPTIVE.contains(&key.as_str()));
-            (!keys.is_empty()).then_some(Value::Object(keys))
-        }
-        _ => Some(matter.into()),
-    }
+    let matter = FrontMatter::of(text)?;
+    let Some(mut keys) = matter.keys() else { return Some(matter.text.into()) };
+    keys.retain(|key, _| !DESCRIPTIVE.contains(&key.as_str()));
+    (!keys.is_empty()).then_some(Value::Object(keys))
 }
 
 #[cfg(test)]

@@ -12,6 +12,16 @@ pub enum Syntax {
     Yaml,
 }
 
+#[derive(Debug, thiserror::Error)]
+pub enum SyntaxError {
+    #[error(transparent)]
+    Json(#[from] serde_json::Error),
+    #[error("{}", .0.message())]
+    Toml(#[from] toml::de::Error),
+    #[error(transparent)]
+    Yaml(#[from] serde_norway::Error),
+}
+
 impl Syntax {
     pub fn of(path: &HarnessPath) -> Option<Self> {
         match path.extension().as_str() {
@@ -22,12 +32,17 @@ impl Syntax {
         }
     }
 
+    #[deprecated(note = "use `read`")]
     pub fn parse(self, text: &str) -> Result<Value, String> {
+        self.read(text).map_err(|error| error.to_string())
+    }
+
+    pub fn read(self, text: &str) -> Result<Value, SyntaxError> {
         let text = text.trim_start_matches('\u{feff}');
         match self {
-            Self::Json => serde_json::from_str(text).map_err(|e| e.to_string()),
-            Self::Toml => toml::from_str(text).map_err(|e| e.message().to_owned()),
-            Self::Yaml => serde_norway::from_str(text).map_err(|e| e.to_string()),
+            Self::Json => Ok(serde_json::from_str(text)?),
+            Self::Toml => Ok(toml::from_str(text)?),
+            Self::Yaml => Ok(serde_norway::from_str(text)?),
         }
     }
 
@@ -37,7 +52,7 @@ impl Syntax {
         if self == Self::Toml {
             return set_toml(text, parents, last, value);
         }
-        let mut root = self.parse(text).ok()?;
+        let mut root = self.read(text).ok()?;
         let mut table = root.as_object_mut()?;
         for name in parents {
             table = table.entry(name).or_insert(serde_json::json!({})).as_object_mut()?;

@@ -104,10 +104,10 @@ impl Manifest {
             return Err(Violation::Protected(path.clone(), lost.clone()));
         }
         if let (Some(syntax), Some(new)) = (Syntax::of(path), new)
-            && let Err(problem) = syntax.parse(new)
-            && old.is_none_or(|old| syntax.parse(old).is_ok())
+            && let Err(problem) = syntax.read(new)
+            && old.is_none_or(|old| syntax.read(old).is_ok())
         {
-            return Err(Violation::Syntax(path.clone(), problem));
+            return Err(Violation::Syntax(path.clone(), problem.to_string()));
         }
         Ok(())
     }

@@ -142,6 +142,10 @@ pub struct Hello {
     pub board: BTreeMap<MemberId, u32>,
 }
 
+impl Hello {
+    pub(crate) const MAX_SUMMARIES: usize = 64;
+}
+
 impl Message {
     /// The oldest wire format that has this message. It is sent in that one, so that members of an
     /// earlier release can read all that they know.
@@ -182,7 +186,7 @@ impl Message {
                     && report.answers.iter().flatten().all(Evidence::is_well_formed)
             }
             Self::Hello(hello) => {
-                hello.summaries.len() <= crate::Replica::SUMMARIES_KEPT
+                hello.summaries.len() <= Hello::MAX_SUMMARIES
                     && hello.board.len() <= 2 * Roster::MAX_MEMBERS
             }
             _ => true,

@@ -2,9 +2,9 @@
 
 use std::{
     collections::BTreeMap,
-    sync::{Mutex, Weak},
+    ops::Deref,
+    sync::{Arc, Mutex, Weak},
 };
-use std::{ops::Deref, sync::Arc};
 
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
@@ -64,24 +64,31 @@ pub struct Verified<T> {
     bytes: Bytes,
 }
 
-/// Members in one process, as in a simulation, each check a large record's signature, and then
-/// share one decoded copy for as long as any of them holds it.
-fn decode(digest: Digest, payload: &[u8]) -> Result<Arc<Message>, Rejection> {
+fn decode(payload: &[u8]) -> Result<Arc<Message>, Rejection> {
+    let message = codec::decode::<Message>(payload)?;
+    message.is_well_formed().then(|| Arc::new(message)).ok_or(Rejection::IllFormed)
+}
+
+/// The large records that some member in this process holds. Members that are given the same one, as
+/// in a simulation, each check a record's signature and then share one decoded copy.
+#[derive(Clone, Default)]
+pub struct DecodedRecords(Arc<Mutex<BTreeMap<Digest, Weak<Message>>>>);
+
+impl DecodedRecords {
     const LARGE: usize = 4 << 10;
-    static HELD: Mutex<BTreeMap<Digest, Weak<Message>>> = Mutex::new(BTreeMap::new());
-    let held = || HELD.lock().ok().filter(|_| payload.len() >= LARGE);
-    if let Some(message) = held().and_then(|held| held.get(&digest)?.upgrade()) {
-        return Ok(message);
+
+    fn decode(&self, digest: Digest, payload: &[u8]) -> Result<Arc<Message>, Rejection> {
+        let held = || self.0.lock().ok().filter(|_| payload.len() >= Self::LARGE);
+        if let Some(message) = held().and_then(|held| held.get(&digest)?.upgrade()) {
+            return Ok(message);
+        }
+        let message = decode(payload)?;
+        if let Some(mut held) = held() {
+            held.retain(|_, other| other.strong_count() > 0);
+            held.insert(digest, Arc::downgrade(&message));
+        }
+        Ok(message)
     }
-    let message = Arc::new(codec::decode::<Message>(payload)?);
-    if !message.is_well_formed() {
-        return Err(Rejection::IllFormed);
-    }
-    if let Some(mut held) = held() {
-        held.retain(|_, other| other.strong_count() > 0);
-        held.insert(digest, Arc::downgrade(&message));
-    }
-    Ok(message)
 }
 
 impl Verified<Message> {
@@ -103,6 +110,14 @@ impl Verified<Message> {
 
     /// Checks the signature before the message is decoded.
     pub fn verify(bytes: Bytes, network: NetworkId) -> Result<Self, Rejection> {
+        Self::verify_among(bytes, network, &DecodedRecords::default())
+    }
+
+    pub(crate) fn verify_among(
+        bytes: Bytes,
+        network: NetworkId,
+        decoded: &DecodedRecords,
+    ) -> Result<Self, Rejection> {
         if let Some(&format) = bytes.first().filter(|format| !(1..=WIRE_FORMAT).contains(format)) {
             return Err(Rejection::Format(format));
         }
@@ -114,7 +129,7 @@ impl Verified<Message> {
         if !envelope.signer.has_signed(digest, &envelope.signature) {
             return Err(Rejection::Forged);
         }
-        let message = decode(digest, &envelope.payload)?;
+        let message = decoded.decode(digest, &envelope.payload)?;
         if message.format() != envelope.format {
             return Err(Rejection::IllFormed);
         }

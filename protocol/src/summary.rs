@@ -68,6 +68,12 @@ pub struct Finding {
 impl Finding {
     /// The subject of a trial of the whole candidate.
     pub const WHOLE: &str = "the other teams' offers";
+
+    /// Whether it compared all that the other teams offered, and not one author's part.
+    pub fn is_of_whole(&self) -> bool {
+        // The subject is the only mark of that in wire format 1, which members of any release read.
+        self.subject == Self::WHOLE
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -1,7 +1,5 @@
 //! A task. Tasks are no part of any message, so they have no binary encoding.
 
-use std::borrow::Cow;
-
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -56,14 +54,5 @@ impl Task {
         let tests = self.repository.as_ref().map(|r| (&r.test, &r.test_files));
         let expected = serde_json::json!([self.expected, self.assertions]).to_string();
         Hasher::new("answer").bytes(expected).value(&tests).finish()
-    }
-}
-
-/// A string as it is, and any other value as JSON.
-pub fn text_of(value: &Value) -> Cow<'_, str> {
-    match value {
-        Value::String(text) => text.into(),
-        Value::Null => "".into(),
-        other => other.to_string().into(),
     }
 }

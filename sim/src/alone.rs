@@ -34,8 +34,10 @@ pub(crate) fn run(mut network: Network, rounds: u64) -> Result<Trace, Error> {
             (Stored::default(), Effort::default(), Vec::new());
         let mut elapsed = Duration::ZERO;
         for round in 1..=rounds {
-            let (mut node, mut out) =
-                (participant.start(participant.phase(round), &disk)?, Effects::default());
+            let (mut node, mut out) = (
+                participant.start(participant.phase(round), &disk, &Default::default())?,
+                Effects::default(),
+            );
             node.order(Time(0), &mut out, |node, out| node.start_from(network.base.clone(), out));
             disk.apply(out.writes);
             let mut event = Some(Event::Tick);

@@ -95,14 +95,32 @@ pub fn folder() -> PathBuf {
     variable("EVOLVENET_DATA").unwrap_or_else(|| cache.unwrap_or_default().join("evolvenet/data"))
 }
 
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum DownloadError {
+    #[error("cannot download {url}: {why}")]
+    Unreachable { url: String, why: String },
+    #[error("{url} has the SHA-256 {found}, and should have {wanted}")]
+    Checksum { url: String, found: String, wanted: String },
+    #[error("{0} is not in the expected form")]
+    Form(&'static str),
+    #[error("cannot write {}: {error}", file.display())]
+    Write { file: PathBuf, error: std::io::Error },
+}
+
 impl Dataset {
+    #[deprecated(note = "use `download`")]
+    pub fn fetch(&self, upstream: &str, folder: &Path) -> Result<usize, String> {
+        self.download(upstream, folder).map_err(|error| error.to_string())
+    }
+
     pub fn file(&self, folder: &Path) -> PathBuf {
         folder.join(self.name).join("tasks.jsonl")
     }
 
     /// Writes the task file, and returns its number of tasks. Nothing is written unless every
     /// download has its checksum.
-    pub fn fetch(&self, upstream: &str, folder: &Path) -> Result<usize, String> {
+    pub fn download(&self, upstream: &str, folder: &Path) -> Result<usize, DownloadError> {
         let client: ureq::Agent = ureq::Agent::config_builder()
             .timeout_global(Some(Duration::from_secs(120)))
             .build()
@@ -112,15 +130,17 @@ impl Dataset {
             let bytes = client.get(&url).call().and_then(|mut reply| {
                 reply.body_mut().with_config().limit(MAX_DOWNLOAD).read_to_vec()
             });
-            let bytes = bytes.map_err(|error| format!("cannot download {url}: {error}"))?;
+            let bytes = bytes.map_err(|error| DownloadError::Unreachable {
+                url: url.clone(),
+                why: error.to_string(),
+            })?;
             match Digest::of(&bytes).to_string() {
                 found if found == *checksum => Ok(String::from_utf8_lossy(&bytes).into_owned()),
-                found => Err(format!("{url} has the SHA-256 {found}, and should have {checksum}")),
+                found => Err(DownloadError::Checksum { url, found, wanted: checksum.to_string() }),
             }
         };
         let files = self.files.iter().map(download).collect::<Result<Vec<_>, _>>()?;
-        let rows =
-            (self.convert)(&files).ok_or(format!("{} is not in the expected form", self.name))?;
+        let rows = (self.convert)(&files).ok_or(DownloadError::Form(self.name))?;
         let mut text = String::new();
         for of_split in rows.chunk_by(|a, b| a.3 == b.3) {
             for (number, (input, expected, domain, split)) in of_split.iter().enumerate() {
@@ -133,7 +153,7 @@ impl Dataset {
         }
         let file = self.file(folder);
         harness::folder::write_atomically(&file, text.as_bytes(), 0o644)
-            .map_err(|error| format!("cannot write {}: {error}", file.display()))?;
+            .map_err(|error| DownloadError::Write { file, error })?;
         Ok(rows.len())
     }
 }

@@ -40,11 +40,11 @@ pub(crate) fn run(mut network: Network, on_round: &(dyn Fn(u64) + Sync)) -> Resu
     let (mut hub_store, stored) = store(&folder.path().join("aggregator"), network.found())?;
     let mut aggregator =
         Aggregator::load(network.identity.clone(), network.settings.clone(), &stored)?;
-    let mut started = Vec::new();
+    let (mut started, decoded) = (Vec::new(), protocol::DecodedRecords::default());
     for (at, participant) in network.participants.iter().enumerate() {
         let (store, stored) =
             store(&folder.path().join(at.to_string()), network.enrol(participant, &address)?)?;
-        started.push((participant.start(0, &stored)?, store));
+        started.push((participant.start(0, &stored, &decoded)?, store));
     }
     let (hub_handle, handles): (_, Vec<_>) =
         (hub.handle(), drivers.iter().map(Driver::handle).collect());

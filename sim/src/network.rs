@@ -7,8 +7,8 @@ use std::{collections::BTreeMap, sync::Arc, time::Duration};
 use aggregator::Aggregator;
 use node::{Budget, Goal, Membership, Node, Worker, tasks::Tasks};
 use protocol::{
-    Digest, Effects, Entry, Harness, Hasher, Identity, Member, StoreError, Stored, Summary, TEAM,
-    Tags,
+    DecodedRecords, Digest, Effects, Entry, Harness, Hasher, Identity, Member, StoreError, Stored,
+    Summary, TEAM, Tags,
 };
 
 use crate::{Scenario, Strategy, Workload, scenario::Conduct, workload::Team};
@@ -128,15 +128,22 @@ impl Participant {
         self.phases.iter().rposition(|(from, _)| *from <= round).unwrap_or(0)
     }
 
-    pub(crate) fn start(&self, phase: usize, stored: &Stored) -> Result<Node, StoreError> {
+    pub(crate) fn start(
+        &self,
+        phase: usize,
+        stored: &Stored,
+        decoded: &DecodedRecords,
+    ) -> Result<Node, StoreError> {
         let tasks = self.phases[phase].1.clone();
-        Node::load(
+        let mut node = Node::load(
             self.identity.clone(),
             self.settings.clone(),
             tasks,
             stored,
             self.worker.log.meter(),
-        )
+        )?;
+        node.share_records(decoded);
+        Ok(node)
     }
 }
 

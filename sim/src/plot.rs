@@ -14,8 +14,17 @@ const COLOURS: [RGBColor; 8] = [
     RGBColor(0, 0, 0),
 ];
 
-/// An SVG with one line for each name. A line's scores start at round 0.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct CannotDraw(DrawingAreaErrorKind<std::io::Error>);
+
+#[deprecated(note = "use `svg`")]
 pub fn scores(lines: &[(String, Vec<f64>)]) -> Result<String, String> {
+    svg(lines).map_err(|error| error.to_string())
+}
+
+/// An SVG with one line for each name. A line's scores start at round 0.
+pub fn svg(lines: &[(String, Vec<f64>)]) -> Result<String, CannotDraw> {
     let mut svg = String::new();
     let draw = |svg: &mut String| {
         let root = SVGBackend::with_string(svg, (760, 440)).into_drawing_area();
@@ -46,6 +55,6 @@ pub fn scores(lines: &[(String, Vec<f64>)]) -> Result<String, String> {
             .draw()?;
         root.present()
     };
-    draw(&mut svg).map_err(|error| error.to_string())?;
+    draw(&mut svg).map_err(CannotDraw)?;
     Ok(svg)
 }

@@ -56,10 +56,6 @@ impl FromStr for Strategy {
     type Err = String;
 
     fn from_str(name: &str) -> Result<Self, String> {
-        let names = Self::ALL.map(|strategy| strategy.to_string());
-        let found = names.iter().position(|known| known.eq_ignore_ascii_case(name));
-        found
-            .map(|at| Self::ALL[at])
-            .ok_or_else(|| harness::input::suggest(name, &names.each_ref().map(String::as_str)))
+        harness::input::named(name, &Self::ALL).map_err(|unknown| unknown.to_string())
     }
 }

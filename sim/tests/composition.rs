@@ -109,9 +109,8 @@ fn a_node_that_missed_the_trial_leaves_out_what_harms_it() {
     ]));
     world.network.participants[2].joins = 2;
     settle(&mut world, 1);
-    assert!(
-        world.aggregator().unwrap().version().entries.iter().all(|entry| entry.scope.is_global())
-    );
+    let entries = &world.aggregator().unwrap().version().entries;
+    assert!(!entries.is_empty() && entries.iter().all(|entry| entry.scope.is_global()));
     assert!(!uses(&world, 3, "dog", "poison") && uses(&world, 3, "ant", "ant"));
 }
 

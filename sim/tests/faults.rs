@@ -21,12 +21,33 @@ const FAULTS: Faults = Faults {
     skew: Duration::from_secs(7200),
     until: Some(Duration::from_secs(150)),
 };
-const TOPICS: [&str; 8] = ["ant", "ape", "asp", "bat", "bee", "cat", "cod", "cow"];
+/// What each team's tasks are about. A network has the first three to ten.
+const TEAMS: [(&str, &[&str]); 10] = [
+    ("a", &["ant", "ape", "asp"]),
+    ("b", &["bat", "bee", "ant"]),
+    ("c", &["cat", "cod", "cow"]),
+    ("d", &["doe", "bee"]),
+    ("e", &["eel"]),
+    ("f", &["fox", "fly"]),
+    ("g", &["gnu", "eel"]),
+    ("h", &["hen"]),
+    ("i", &["ibis", "ant"]),
+    ("j", &["jay"]),
+];
+
+/// Every other seed has three teams, which is quick. The rest have ten, nine, and so on down to four.
+fn size(seed: u64) -> usize {
+    if seed.is_multiple_of(2) { 3 } else { 10 - (seed / 2 % 7) as usize }
+}
+
+fn nodes(world: &World) -> std::ops::RangeInclusive<usize> {
+    1..=world.network.participants.len()
+}
 
 #[derive(Default)]
 struct Checker {
     ids: BTreeMap<u64, VersionId>,
-    installed: [u64; 4],
+    installed: [u64; TEAMS.len() + 1],
     /// The adaptations of each offer that was ever sent.
     offers: BTreeMap<Digest, Vec<protocol::AdaptationId>>,
     acknowledged: BTreeSet<Digest>,
@@ -175,12 +196,13 @@ impl Checker {
                 && node.overlay().locals().next().is_none()
                 && node.overlay().left_out.is_empty()
         };
-        (1..=3).all(|member| world.node(member).is_some_and(is_settled))
+        nodes(world).all(|member| world.node(member).is_some_and(is_settled))
             && self.acknowledged.iter().all(|offer| self.decided.contains_key(offer))
-            && TOPICS
+            && TEAMS[..world.network.participants.len()]
                 .iter()
+                .flat_map(|(_, topics)| *topics)
                 .filter(|topic| Some(**topic) != reverted)
-                .all(|topic| (1..=3).all(|member| rig::uses(world, member, topic, topic)))
+                .all(|topic| nodes(world).all(|member| rig::uses(world, member, topic, topic)))
     }
 }
 
@@ -196,11 +218,12 @@ fn describe(world: &World) -> String {
         let round = node.membership().unwrap().settled;
         format!("round {round}, version {version}: {topics:?} {locals:?} {:?}\n", overlay.left_out)
     };
-    (1..=3).filter_map(|member| world.node(member)).map(line).collect()
+    nodes(world).filter_map(|member| world.node(member)).map(line).collect()
 }
 
 fn run(seed: u64) -> Digest {
-    let mut world = World::new(rig::three_teams(), FAULTS, seed).unwrap();
+    let teams = TEAMS[..size(seed)].iter().map(|(team, topics)| rig::learner(team, topics));
+    let mut world = World::new(rig::network(teams.collect()), FAULTS, seed).unwrap();
     let (mut checker, mut reverted) = (Checker::default(), None);
     let mut next_look = FAULTS.until.unwrap();
     loop {
@@ -244,7 +267,11 @@ fn run(seed: u64) -> Digest {
 fn the_promises_hold_under_faults() {
     let failed = |seed: &u64| std::panic::catch_unwind(|| run(*seed)).is_err();
     let half = |parity| {
-        rig::seeds(8).filter(|seed| seed % 2 == parity).filter(failed).take(5).collect::<Vec<_>>()
+        rig::seeds(8)
+            .filter(|seed| seed / 2 % 2 == parity)
+            .filter(failed)
+            .take(5)
+            .collect::<Vec<_>>()
     };
     let failures = std::thread::scope(|scope| {
         let odd = scope.spawn(|| half(1));
@@ -261,5 +288,5 @@ fn offers_made_during_a_long_partition_all_get_outcomes() {
 
 #[test]
 fn a_seed_replays_exactly() {
-    assert_eq!(run(3), run(3));
+    assert_eq!(run(13), run(13));
 }

@@ -237,7 +237,7 @@ fn an_executable_change_is_never_run_before_its_approval() {
         ),
     ]));
     settle(&mut world, 2);
-    let waiting = world.node(2).unwrap().waiting();
+    let waiting = world.node(2).unwrap().approvals();
     assert!(
         uses(&world, 1, "ant", SHELL)
             && !uses(&world, 2, "ant", SHELL)

@@ -1,24 +1,23 @@
 use std::{
-    collections::BTreeMap,
     path::{Path, PathBuf},
     time::Duration,
 };
 
 use aggregator::{Schedule, Settings};
 use harness::input::duration;
-use net::{Address, Driver};
-use serde_json::json;
+use net::Address;
 
+use super::{
+    output::Output,
+    terminal::{Terminal, note},
+};
 use crate::{
-    failure::{Failure, Result},
-    output::{Output, count, note},
-    requests::{
-        self, Request,
-        aggregator::{NEXT_KEY, Out, answer, ask, load, require},
-        pack, status,
-    },
-    signals::on_signal,
-    state::{Home, KEY, Role},
+    error::{Error, Result},
+    operations::network,
+    packed::Packed,
+    requests::{Done, Request, aggregator::ask},
+    state::{Home, Role},
+    views::Status,
 };
 
 /// Found and run a network
@@ -40,7 +39,7 @@ pub enum Aggregator {
         #[arg(long, value_name = "HOST:PORT")]
         addr: Address,
         /// How long the invite can be used
-        #[arg(long, value_name = "TIME", value_parser = duration::parse, default_value = "7d")]
+        #[arg(long, value_name = "TIME", value_parser = duration::read, default_value = "7d")]
         expires: Duration,
     },
     Run(Run),
@@ -84,13 +83,13 @@ pub struct Run {
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..))]
     rounds: Option<u64>,
     /// The longest that a round lasts [default: an hour, or as long as the nodes' plans need]
-    #[arg(long, value_name = "TIME", value_parser = duration::parse)]
+    #[arg(long, value_name = "TIME", value_parser = duration::read)]
     deadline: Option<Duration>,
     /// How long a member that is not connected is still waited for
-    #[arg(long, value_name = "TIME", value_parser = duration::parse, default_value = "10s")]
+    #[arg(long, value_name = "TIME", value_parser = duration::read, default_value = "10s")]
     grace: Duration,
     /// Open rounds this far apart [default: one after another, with growing pauses while nothing is offered]
-    #[arg(long, value_name = "TIME", value_parser = duration::parse)]
+    #[arg(long, value_name = "TIME", value_parser = duration::read)]
     every: Option<Duration>,
     /// Open a round only on `aggregator round`
     #[arg(long, conflicts_with = "every")]
@@ -105,73 +104,33 @@ pub struct Run {
 
 impl Aggregator {
     pub fn run(self, folder: &Path) -> Result<Output> {
-        let home = Home::new(folder, Role::Aggregator);
+        let home = &Home::new(folder, Role::Aggregator);
         let read = |harness: PathBuf| {
-            let imported = harness::import::read(&super::beside(folder, &harness))?;
+            let imported = harness::import::read(&super::values::beside(folder, &harness))?;
             imported.notes().iter().for_each(note);
-            Ok::<_, Failure>(imported.harness)
+            Ok::<_, Error>(imported.harness)
         };
+        let order = |request| Output::of_reply::<Done>(home, request, |request| ask(home, request));
         match self {
-            Self::Init { harness } => init(&home, read(harness)?),
-            Self::Invite { addr, .. } if addr.port == 0 || !addr.is_dialable() => {
-                Err(Failure::input(format!(
-                    "no node can dial {addr}; give the host name or address, and the port, by \
-                     which the team reaches this machine"
-                )))
-            }
+            Self::Init { harness } => Ok(Output::of(&network::found(home, read(harness)?)?)),
             Self::Invite { team, addr, expires } => {
-                ask(&home, Request::Invite { team, address: addr.to_string(), valid_for: expires })
+                Ok(Output::of(&network::invite(home, team, addr, expires)?))
             }
-            Self::Run(run) => run.run(&home),
-            Self::Merge(merge) => merge.run(&home),
-            Self::Round => ask(&home, Request::Round),
-            Self::Publish { harness } => ask(&home, Request::Rebase(pack(&read(harness)?))),
-            Self::Revoke { team } => ask(&home, Request::Revoke(team)),
-            Self::RotateKey => rotate(&home),
-            Self::Status => ask(&home, Request::Status),
+            Self::Run(run) => run.run(home),
+            Self::Merge(merge) => merge.run(home),
+            Self::Round => order(Request::Round),
+            Self::Publish { harness } => order(Request::Rebase(Packed(read(harness)?))),
+            Self::Revoke { team } => order(Request::Revoke(team)),
+            Self::RotateKey => Ok(Output::of(&network::rotate_key(home)?)),
+            Self::Status => {
+                Output::of_reply::<Status>(home, Request::Status, |request| ask(home, request))
+            }
         }
     }
 }
 
-fn init(home: &Home, base: protocol::Harness) -> Result<Output> {
-    let (mut store, stored) = home.take()?;
-    if !stored.0.is_empty() {
-        return Err(Failure::input(
-            "there is an aggregator here already; `evolvenet aggregator publish` gives it a new \
-             base",
-        ));
-    }
-    let (identity, files) = (home.new_key(KEY)?, base.files().len());
-    let stored = aggregator::Aggregator::found(&identity, base, BTreeMap::new());
-    store.fill(&stored)?;
-    let (aggregator, _) = load(home, &stored, &Settings::default())?;
-    let text = format!(
-        "Founded network {}, with {} as version 0.\nNext: `evolvenet aggregator invite` for each \
-         team, then `evolvenet aggregator run`.",
-        aggregator.replica().network().short(),
-        count(files, "file"),
-    );
-    Ok(Output { text, ..status::of_aggregator(&aggregator, false) })
-}
-
-fn rotate(home: &Home) -> Result<Output> {
-    require(home)?;
-    let (mut store, stored) = home.take()?;
-    let (mut aggregator, mut out) = (load(home, &stored, &Settings::default())?.0, Out::default());
-    aggregator.rotate(home.new_key(NEXT_KEY)?, &mut out);
-    store.commit(&out.writes)?;
-    let (_, identity) = load(home, &store.read_all()?, &Settings::default())?;
-    let text = format!(
-        "The aggregator's key is now {}. Open invites are cancelled, and older backups are of no \
-         use: make a new one.",
-        identity.id().short()
-    );
-    Ok(Output::new(json!({"key": identity.id()}), text))
-}
-
 impl Run {
     fn run(self, home: &Home) -> Result<Output> {
-        require(home)?;
         let settings = Settings {
             quorum: self.quorum.map(usize::from),
             deadline: self.deadline.unwrap_or(Settings::default().deadline),
@@ -185,33 +144,7 @@ impl Run {
             approve_releases: self.require_approval,
             ..Settings::default()
         };
-        let (mut store, stored) = home.take()?;
-        let (mut aggregator, identity) = load(home, &stored, &settings)?;
-        drop(stored);
-        let mut driver = Driver::new(Some(&identity))?;
-        let handle = driver.handle();
-        on_signal(move || handle.stop())?;
-        for address in &self.listen {
-            let address = driver.listen(address)?;
-            tracing::info!(%address, version = aggregator.version().number, "listening");
-        }
-        let _socket = requests::serve(
-            home,
-            &driver,
-            self.metrics.as_deref(),
-            |aggregator, store, request, out| answer(aggregator, store, request, out, true),
-        )?;
-        let mut halted = false;
-        let watch = |aggregator: &aggregator::Aggregator| {
-            let stuck = aggregator.replica().fork().is_some() || !aggregator.holds_current_key();
-            if stuck && !std::mem::replace(&mut halted, true) {
-                tracing::error!(
-                    "HALTED: members hold records that this aggregator did not sign here; see \
-                     `evolvenet status`"
-                );
-            }
-        };
-        driver.run(&mut aggregator, &mut store, |never| never, || (), watch)?;
-        Ok(status::of_aggregator(&aggregator, false))
+        let (metrics, terminal) = (self.metrics.as_deref(), Terminal::default());
+        Ok(Output::of(&network::run(home, &settings, &self.listen, metrics, &terminal)?))
     }
 }

@@ -1,7 +1,8 @@
 use clap::CommandFactory;
 use serde_json::json;
 
-use crate::{failure::Result, output::Output};
+use super::output::Output;
+use crate::error::Result;
 
 /// Print a shell's completion script
 #[derive(clap::Args)]
@@ -17,7 +18,7 @@ impl Completions {
         let mut script = Vec::new();
         clap_complete::generate(
             self.shell,
-            &mut crate::Arguments::command(),
+            &mut super::Arguments::command(),
             "evolvenet",
             &mut script,
         );

@@ -1,14 +1,9 @@
 use std::path::{Path, PathBuf};
 
-use harness::hosts::{self, Host, Package};
-use protocol::Manifest;
+use harness::hosts::Host;
 
-use crate::{
-    failure::Result,
-    output::Output,
-    project::{Project, deployment::Deployment},
-    requests::node::Installed,
-};
+use super::{output::Output, terminal::open};
+use crate::{error::Result, operations::deploy::convert};
 
 /// Write the current version as a host's installable plugin or package
 #[derive(clap::Args)]
@@ -17,7 +12,7 @@ use crate::{
 )]
 pub struct Convert {
     /// claude-code, codex, pi or hermes
-    #[arg(long, value_name = "HOST")]
+    #[arg(long, value_name = "HOST", value_parser = super::values::host)]
     target: Host,
     /// Where to write [default: dist/HOST]
     #[arg(long, alias = "out", value_name = "DIR")]
@@ -26,7 +21,7 @@ pub struct Convert {
     #[arg(long)]
     name: Option<String>,
     /// Resolve for tasks with this tag; may be repeated
-    #[arg(long, value_name = "K=V", value_parser = super::tag)]
+    #[arg(long, value_name = "K=V", value_parser = super::values::tag)]
     tag: Vec<(String, String)>,
     /// Move edits that are in the way to the state folder
     #[arg(long)]
@@ -35,30 +30,15 @@ pub struct Convert {
 
 impl Convert {
     pub fn run(self, folder: &Path) -> Result<Output> {
-        let project = Project::open(folder)?;
-        let installed = Installed::minding_folder(&project)?;
-        let (variant, tags) = (
-            &installed.variant,
-            project.tags(installed.team.as_deref()).into_iter().chain(self.tag).collect(),
-        );
-        let name = self.name.unwrap_or_else(|| {
-            project.folder.file_name().unwrap_or_default().to_string_lossy().into()
-        });
-        let package = Package::new(
-            &name,
-            installed.version,
-            &Manifest::of(&variant.base).unwrap_or_default().goal,
-        );
-
-        let guarded = hosts::guarded(&variant.base, &variant.runnable(), &tags);
-        let plugin = hosts::plugin(&guarded.files, self.target, &package);
-        let target = folder.join(self.to.unwrap_or_else(|| format!("dist/{}", self.target).into()));
-        let changes = Deployment::open(&project.home, &target, &variant.entries)?.deploy(
-            &plugin.files,
-            &Default::default(),
-            self.force,
-        )?;
-        let notes = [guarded.notes, plugin.notes, hosts::lint(&plugin.files, self.target)].concat();
-        Ok(super::deploy::describe(&changes, &installed, &target, &notes))
+        let Self { target, to, name, tag, force } = self;
+        let to = folder.join(to.unwrap_or_else(|| format!("dist/{target}").into()));
+        Ok(Output::of(&convert(
+            &open(folder)?,
+            target,
+            to,
+            name,
+            tag.into_iter().collect(),
+            force,
+        )?))
     }
 }

@@ -3,10 +3,8 @@ use std::path::{Path, PathBuf};
 use serde_json::json;
 use sim::datasets::{self, DATASETS};
 
-use crate::{
-    failure::{Failure, Result},
-    output::{Output, note},
-};
+use super::{output::Output, terminal::note};
+use crate::error::{Error, Result};
 
 /// Public data for scenarios
 #[derive(clap::Subcommand)]
@@ -31,7 +29,7 @@ impl Data {
         for dataset in &DATASETS {
             note(format!("fetching {}", dataset.credit));
             let (tasks, file) =
-                (dataset.fetch(&from, &to).map_err(Failure::running)?, dataset.file(&to));
+                (dataset.download(&from, &to).map_err(Error::failed)?, dataset.file(&to));
             output.text += &format!("{tasks} tasks in {}\n", file.display());
             output.json[dataset.name] = json!({"tasks": tasks, "file": file.to_string_lossy()});
         }

@@ -1,10 +1,11 @@
 use std::path::Path;
 
+use super::{output::Output, values::version};
 use crate::{
-    failure::Result,
-    metrics,
-    output::Output,
-    requests::{Request, ask},
+    error::Result,
+    requests::{Done, Request, ask},
+    text::Report,
+    views::{Diff, Log, Module, Shown, Status},
 };
 
 #[derive(clap::Subcommand)]
@@ -37,7 +38,7 @@ pub enum History {
         #[arg(value_parser = version)]
         to: Option<u64>,
         /// Resolve for a task with this tag; may be repeated
-        #[arg(long, value_name = "K=V", value_parser = super::tag)]
+        #[arg(long, value_name = "K=V", value_parser = super::values::tag)]
         tag: Vec<(String, String)>,
     },
     /// Show the adaptations in use as a tree of modules, each under the scope that contains its own
@@ -51,26 +52,22 @@ pub enum History {
     },
 }
 
-pub fn version(text: &str) -> Result<u64, &'static str> {
-    text.trim_start_matches(['v', 'V']).parse().map_err(|_| "give a version's number, like 3 or v3")
-}
-
 impl History {
     pub fn run(self, folder: &Path) -> Result<Output> {
-        let request = match self {
+        match self {
             Self::Status { metrics: true } => {
-                return ask(folder, Request::Status)
-                    .map(|status| Output { text: metrics::render(&status.json), ..status });
+                let status: Status = ask(folder, Request::Status)?;
+                Ok(Output::new(status.json(), status.metrics()))
             }
-            Self::Status { .. } => Request::Status,
-            Self::Log { all } => Request::Log { all },
-            Self::Modules => Request::Modules,
-            Self::Show { id } => Request::Show(id),
-            Self::Diff { from, to, tag } => {
-                Request::Diff { from, to, tags: tag.into_iter().collect() }
-            }
-            Self::Revert { id } => Request::Revert(id),
-        };
-        ask(folder, request)
+            Self::Status { .. } => Output::ask::<Status>(folder, Request::Status),
+            Self::Log { all } => Output::ask::<Log>(folder, Request::Log { all }),
+            Self::Modules => Output::ask::<Module>(folder, Request::Modules),
+            Self::Show { id } => Output::ask::<Shown>(folder, Request::Show(id)),
+            Self::Diff { from, to, tag } => Output::ask::<Diff>(
+                folder,
+                Request::Diff { from, to, tags: tag.into_iter().collect() },
+            ),
+            Self::Revert { id } => Output::ask::<Done>(folder, Request::Revert(id)),
+        }
     }
 }

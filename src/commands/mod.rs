@@ -1,4 +1,5 @@
-//! The subcommands.
+//! The command line, with a file for each subcommand. One parses its arguments, calls an operation or
+//! makes a request, and returns the [`Output`] to print.
 
 mod aggregator;
 mod backends;
@@ -27,12 +28,64 @@ mod review;
 mod sim;
 mod sync;
 
-use std::path::Path;
+mod output;
+mod signals;
+mod terminal;
+mod values;
 
-use crate::{failure::Result, output::Output};
+use std::{
+    path::{Path, PathBuf},
+    process::ExitCode,
+};
+
+use clap::{Parser, ValueEnum};
+use output::{Output, fail};
+use tracing_subscriber::EnvFilter;
+
+use crate::error::{Error, Result};
+
+/// Teams evolve one agent harness together, and no task leaves its node.
+#[derive(Parser)]
+#[command(
+    version,
+    after_help = "Examples:\n  evolvenet sim     see a network at work\n  evolvenet init    improve your own harness"
+)]
+struct Arguments {
+    /// The project folder
+    #[arg(
+        short = 'C',
+        global = true,
+        value_name = "DIR",
+        default_value = ".",
+        display_order = 100
+    )]
+    folder: PathBuf,
+    /// Print one JSON document on standard output
+    #[arg(long, global = true, display_order = 101)]
+    json: bool,
+    /// The form of the log on standard error; $EVOLVENET_LOG sets its level
+    #[arg(
+        long,
+        global = true,
+        value_enum,
+        default_value_t,
+        value_name = "FORM",
+        display_order = 102
+    )]
+    log_format: LogFormat,
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Clone, Copy, Default, ValueEnum)]
+enum LogFormat {
+    #[default]
+    Text,
+    Json,
+}
 
 #[derive(clap::Subcommand)]
-pub enum Command {
+enum Command {
     Init(init::Init),
     Check(check::Check),
     Eval(eval::Eval),
@@ -68,7 +121,7 @@ pub enum Command {
 }
 
 impl Command {
-    pub fn run(self, folder: &Path, json: bool) -> Result<Output> {
+    fn run(self, folder: &Path, json: bool) -> Result<Output> {
         match self {
             Self::Convert(command) => command.run(folder),
             Self::Mcp(command) => command.run(folder),
@@ -100,7 +153,7 @@ impl Command {
     }
 
     /// Only a process that runs unattended logs what it does.
-    pub fn log_level(&self) -> &'static str {
+    fn log_level(&self) -> &'static str {
         match self {
             Self::Node(_) | Self::Aggregator(aggregator::Aggregator::Run(_)) => "info",
             _ => "error",
@@ -108,13 +161,69 @@ impl Command {
     }
 }
 
-/// Reads `--tag KEY=VALUE`.
-fn tag(text: &str) -> Result<(String, String), &'static str> {
-    let pair = text.split_once('=').filter(|(key, _)| !key.is_empty());
-    pair.map(|(key, value)| (key.to_owned(), value.to_owned())).ok_or("write a tag as KEY=VALUE")
+fn start_log(format: LogFormat, level: &str) {
+    let level = std::env::var("EVOLVENET_LOG").unwrap_or_else(|_| level.to_owned());
+    let own = [
+        "evolvenet",
+        "evolvenet_node",
+        "evolvenet_aggregator",
+        "evolvenet_net",
+        "evolvenet_protocol",
+    ];
+    let filter = if level.contains('=') {
+        level
+    } else {
+        own.map(|name| format!("{name}={level}")).join(",")
+    };
+    let log = tracing_subscriber::fmt()
+        .with_env_filter(EnvFilter::new(filter))
+        .with_writer(std::io::stderr);
+    let log = log.with_target(false).with_ansi(false).log_internal_errors(false);
+    match format {
+        LogFormat::Text => log.init(),
+        LogFormat::Json => log.json().flatten_event(true).init(),
+    }
 }
 
-/// A path argument that names something to read: in the project folder, or else where the user is.
-fn beside(folder: &Path, path: &Path) -> std::path::PathBuf {
-    Some(folder.join(path)).filter(|inside| inside.exists()).unwrap_or_else(|| path.to_owned())
+/// What clap has to say about the arguments.
+#[derive(Debug, thiserror::Error)]
+#[error("{}", .0.to_string().trim_start_matches("error: ").trim())]
+struct Usage(clap::Error);
+
+/// Runs the `evolvenet` command with this process's arguments, and returns its exit code.
+pub fn run_command_line() -> ExitCode {
+    let arguments = match Arguments::try_parse() {
+        Ok(arguments) => arguments,
+        Err(error)
+            if error.use_stderr() && std::env::args_os().any(|argument| argument == "--json") =>
+        {
+            return fail(&Error::input(Usage(error)), true);
+        }
+        Err(error) => error.exit(),
+    };
+    start_log(arguments.log_format, arguments.command.log_level());
+    match arguments.command.run(&arguments.folder, arguments.json) {
+        Ok(output) => output.print(arguments.json),
+        Err(error) => fail(&error, arguments.json),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::CommandFactory;
+
+    #[test]
+    fn every_help_has_an_example() {
+        let mut open = vec![super::Arguments::command()];
+        while let Some(command) = open.pop() {
+            assert!(
+                command
+                    .get_after_help()
+                    .is_some_and(|help| help.to_string().contains("  evolvenet ")
+                        || help.to_string().contains("-- evolvenet ")),
+                "{command}"
+            );
+            open.extend(command.get_subcommands().cloned());
+        }
+    }
 }

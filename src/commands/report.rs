@@ -2,11 +2,11 @@ use std::path::{Path, PathBuf};
 
 use serde_json::json;
 
+use super::output::Output;
 use crate::{
-    failure::{Result, cannot},
-    output::Output,
-    page,
+    error::{Result, cannot},
     requests::{Request, ask},
+    views::page,
 };
 
 /// Write one HTML file about this project, or run a scenario and write one about that
@@ -25,7 +25,7 @@ impl Report {
     pub fn run(self, folder: &Path) -> Result<Output> {
         let data = match self.scenario {
             Some(scenario) => super::sim::page(scenario, folder)?,
-            None => ask(folder, Request::Page)?.json,
+            None => ask(folder, Request::Page)?,
         };
         let file = folder.join(self.out);
         harness::folder::write_atomically(&file, page::html(Some(&data)).as_bytes(), 0o644)

@@ -2,10 +2,11 @@ use std::path::Path;
 
 use protocol::Remark;
 
+use super::output::Output;
 use crate::{
-    failure::Result,
-    output::Output,
-    requests::{Request, ask},
+    error::Result,
+    requests::{Done, Request},
+    views,
 };
 
 /// Show what waits for your word, with its diff and evidence, and decide on it
@@ -40,7 +41,7 @@ enum Decision {
     /// Install no version after this one
     #[command(after_help = "Example:\n  evolvenet review pin v3")]
     Pin {
-        #[arg(value_parser = super::history::version)]
+        #[arg(value_parser = super::values::version)]
         version: u64,
     },
     /// Follow the network again
@@ -54,7 +55,7 @@ enum Decision {
 impl Review {
     pub fn run(self, folder: &Path) -> Result<Output> {
         let request = match self.decision {
-            None => Request::Review,
+            None => return Output::ask::<views::Review>(folder, Request::Review),
             Some(Decision::Approve { id }) => Request::Approve(id),
             Some(Decision::Veto { id }) => Request::Veto(id),
             Some(Decision::Pin { version }) => Request::Pin(Some(version)),
@@ -66,8 +67,10 @@ impl Review {
                 Request::Remark(id, Remark::Unlabel(label))
             }
             Some(Decision::Unpin) => Request::Pin(None),
-            Some(Decision::Outgoing) => Request::Outgoing,
+            Some(Decision::Outgoing) => {
+                return Output::ask::<views::Outgoing>(folder, Request::Outgoing);
+            }
         };
-        ask(folder, request)
+        Output::ask::<Done>(folder, request)
     }
 }

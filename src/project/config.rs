@@ -1,6 +1,5 @@
 //! `evolvenet.toml`.
 
-pub use node::evolver::EvolverKind;
 use std::{
     collections::{BTreeMap, BTreeSet},
     path::PathBuf,
@@ -8,7 +7,12 @@ use std::{
 };
 
 use harness::input::{Mistake, Source, duration};
-use node::{Objective, Share, model::Endpoint, tasks::Fields};
+use node::{
+    Objective, Share,
+    config::{AgentConfig, EvolverConfig, JudgeConfig, SandboxConfig},
+    model::Endpoint,
+    tasks::Fields,
+};
 use protocol::{Roster, TEAM, Tags, text_of};
 use serde::{Deserialize, Deserializer, de::Error};
 
@@ -27,11 +31,12 @@ pub struct Config {
     pub tags: Tags,
     #[serde(default)]
     pub fields: Fields,
-    pub agent: Agent,
     #[serde(default)]
-    pub judge: Judge,
+    pub agent: AgentConfig,
     #[serde(default)]
-    pub evolver: Evolver,
+    pub judge: JudgeConfig,
+    #[serde(default)]
+    pub evolver: EvolverConfig,
     #[serde(default)]
     pub model: Endpoint,
     #[serde(default)]
@@ -40,7 +45,7 @@ pub struct Config {
     pub objective: Objective,
     #[serde(default)]
     pub gate: Gate,
-    pub sandbox: Option<Sandbox>,
+    pub sandbox: Option<SandboxConfig>,
     #[serde(default)]
     pub share: Sharing,
     #[serde(default)]
@@ -66,76 +71,6 @@ fn tags<'de, D: Deserializer<'de>>(from: D) -> Result<Tags, D::Error> {
     BTreeMap::deserialize(from)?.into_iter().map(plain).collect()
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum AgentKind {
-    Command,
-    Router,
-    Llm,
-    Claude,
-    Codex,
-}
-
-#[derive(Debug, Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct Agent {
-    pub kind: Option<AgentKind>,
-    pub command: Option<String>,
-    #[serde(deserialize_with = "duration::optional")]
-    pub timeout: Option<Duration>,
-    pub jobs: Option<usize>,
-    pub version: String,
-    pub deterministic: bool,
-    pub artifacts: Vec<String>,
-    pub tools: Vec<String>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum JudgeKind {
-    Exact,
-    Contains,
-    ContainsAll,
-    Prefix,
-    Fuzzy,
-    Regex,
-    Number,
-    Json,
-    Sql,
-    Python,
-    Call,
-    Llm,
-    Command,
-}
-
-#[derive(Debug, Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct Judge {
-    pub kind: Option<JudgeKind>,
-    pub command: Option<String>,
-    pub ignore_case: bool,
-    pub tolerance: Option<f64>,
-    pub database: Option<PathBuf>,
-    pub rubric: Option<String>,
-    pub python: Option<String>,
-    pub model: Option<Endpoint>,
-    #[serde(deserialize_with = "duration::optional")]
-    pub timeout: Option<Duration>,
-}
-
-#[derive(Debug, Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct Evolver {
-    pub kind: Option<EvolverKind>,
-    pub command: Option<String>,
-    #[serde(deserialize_with = "duration::optional")]
-    pub timeout: Option<Duration>,
-    pub batch: Option<usize>,
-    pub mute: bool,
-    pub model: Option<Endpoint>,
-    pub allow_executable: bool,
-}
-
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Budget {
@@ -157,23 +92,6 @@ pub struct Gate {
     pub max_errors: Option<f64>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum SandboxKind {
-    Bubblewrap,
-    Wrapper,
-}
-
-#[derive(Debug, Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct Sandbox {
-    pub kind: Option<SandboxKind>,
-    pub wrapper: Option<String>,
-    pub env: Vec<String>,
-    pub network: bool,
-    pub read: Vec<PathBuf>,
-}
-
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Sharing {
@@ -192,6 +110,16 @@ pub struct Node {
 }
 
 impl Config {
+    /// The commands that it names, each with its key.
+    pub fn commands(&self) -> impl Iterator<Item = (&'static str, &str)> {
+        let all = [
+            ("agent.command", &self.agent.command),
+            ("judge.command", &self.judge.command),
+            ("evolver.command", &self.evolver.command),
+        ];
+        all.into_iter().filter_map(|(key, command)| Some((key, command.as_deref()?)))
+    }
+
     pub fn parse(source: &Source) -> Result<Self, Mistake> {
         let config: Self = source.toml()?;
         let require = |holds: bool, key: &str, fix: &str| {

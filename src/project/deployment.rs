@@ -3,7 +3,6 @@
 //! What was last written to each folder is remembered. A file that no longer matches that was
 //! edited by a person, and is never overwritten.
 
-use super::sharing;
 use std::{
     collections::BTreeSet,
     fs,
@@ -15,13 +14,27 @@ use harness::folder::write_atomically;
 use protocol::{AdaptationId, Digest, Entry, File, Harness, HarnessPath, codec};
 use serde::{Deserialize, Serialize};
 
+use super::sharing;
 use crate::{
-    failure::{Failure, Result, cannot},
-    output::some_of,
+    error::{Error, Result, cannot, errors_of},
     state::Home,
 };
 
 const FORMAT: u8 = 1;
+
+#[derive(Debug, thiserror::Error)]
+enum Obstacle {
+    #[error("{place} is a link, or is in the way of {1}; move it, and deploy again", place = .0.display())]
+    InTheWay(PathBuf, HarnessPath),
+    #[error(
+        "nothing was written, because {} cannot be read, or was edited in evolvenet's section\n  fix: \
+         move your edit out of that section, or use --force",
+        .0.display()
+    )]
+    EditedSection(PathBuf),
+}
+
+errors_of!(input: Obstacle);
 
 #[derive(Default, Serialize, Deserialize)]
 struct Memory {
@@ -42,7 +55,9 @@ pub struct Deployment<'a> {
     memory: Memory,
 }
 
+/// What a deployment did, by paths inside its folder.
 #[derive(Debug, Default, Serialize)]
+#[non_exhaustive]
 pub struct Changes {
     pub written: Vec<String>,
     pub removed: Vec<String>,
@@ -131,10 +146,7 @@ impl<'a> Deployment<'a> {
             .enumerate()
             .find(|(up, step)| step.is_symlink() || step.exists() && step.is_dir() != (*up > 0))
         {
-            Some((_, step)) => Err(Failure::input(format!(
-                "{} is a link, or is in the way of {path}; move it, and deploy again",
-                step.display()
-            ))),
+            Some((_, step)) => Err(Obstacle::InTheWay(step, path.clone()).into()),
             None => Ok(()),
         }
     }
@@ -164,12 +176,9 @@ impl<'a> Deployment<'a> {
                 continue;
             }
             self.check_way(&path)?;
-            let file = sharing::shared(&path, [found.as_ref(), part.or(whole), next], force, &mut kept).ok_or_else(|| {
-                Failure::input(format!(
-                    "nothing was written, because {} cannot be read, or was edited in evolvenet's section\n  fix: move your edit out of that section, or use --force",
-                    self.folder.join(name).display()
-                ))
-            })?;
+            let file =
+                sharing::shared(&path, [found.as_ref(), part.or(whole), next], force, &mut kept)
+                    .ok_or_else(|| Obstacle::EditedSection(self.folder.join(name)))?;
             self.memory.written.remove(name);
             own.remove(name).into_iter().for_each(|next| ours.insert(path.clone(), next));
             merged.extend((Some(&file) != found.as_ref()).then_some((path, file)));
@@ -224,14 +233,8 @@ impl<'a> Deployment<'a> {
             steps.push((path, next));
         }
         if edited.files().len() > 0 && !force {
-            let names: Vec<_> = edited.files().map(|(path, _)| path.as_str()).collect();
-            return Err(Failure::input(format!(
-                "nothing was written, because it would replace edits to {} in {}\n  fix: run \
-                 `evolvenet propose` to keep them as an adaptation, or `evolvenet deploy --force` \
-                 to set them aside",
-                some_of(&names, 5),
-                self.folder.display(),
-            )));
+            let files = edited.files().map(|(path, _)| path.to_string()).collect();
+            return Err(Error::EditsInTheWay { folder: self.folder.clone(), files });
         }
         originals.into_iter().for_each(|(path, file)| edited.insert(path, file));
         if edited.files().len() > 0 {

@@ -1,52 +1,45 @@
 //! A team's project: its configuration, its tasks and its state folder.
 
+mod cases;
 mod config;
 pub mod deployment;
+mod equipment;
 mod sharing;
-mod tools;
 
 use std::{
-    fs,
     path::{Path, PathBuf},
     sync::Arc,
 };
 
-pub use config::Config;
-use harness::input::{MAX_SETTINGS, Mistake, Source, explain};
-use node::{
-    Budget, Goal, Worker,
-    judge::Judge,
-    model::Purse,
-    tasks::{self, Case, Split, Splits, Tasks},
-    work::Rollout,
-};
+pub use cases::Cases;
+use config::Config;
+pub use equipment::Equipment;
+use equipment::OwnTools;
+use harness::input::{MAX_SETTINGS, Mistake, Source};
+use node::{Budget, Goal, model::SpendingCap};
 use protocol::{Harness, TEAM, Tags};
-pub use tools::Equipment;
 
 use crate::{
-    failure::{Failure, Result, cannot},
-    output::note,
-    state::{Home, Role},
+    error::{Error, Result, cannot},
+    observer::Observer,
+    state::{CONFIG, Home, Role},
 };
 
-pub const CONFIG: &str = "evolvenet.toml";
-
+/// A folder with an `evolvenet.toml`: one team's harness, tasks and history.
+///
+/// It holds no lock between calls, so the `evolvenet` command can be used on the same folder.
 pub struct Project {
-    pub folder: PathBuf,
-    pub config: Config,
-    pub source: Source,
-    pub home: Home,
-    purse: Arc<Purse>,
-}
-
-/// The task file, read and vetted.
-pub struct Cases {
-    pub all: Vec<Arc<Case>>,
-    wishes: Vec<Option<Split>>,
-    pub notes: Vec<String>,
+    pub(crate) folder: PathBuf,
+    pub(crate) config: Config,
+    pub(crate) source: Source,
+    pub(crate) home: Home,
+    pub(crate) observer: Arc<dyn Observer>,
+    cap: Arc<SpendingCap>,
+    own: OwnTools,
 }
 
 impl Project {
+    /// Reads the `evolvenet.toml` in `folder`. Nothing is run or written yet.
     pub fn open(folder: &Path) -> Result<Self> {
         let file = folder.join(CONFIG);
         if !file.exists() {
@@ -60,19 +53,25 @@ impl Project {
         let source = Source::read(&file, MAX_SETTINGS)?;
         let config = Config::parse(&source)?;
         let folder = folder.canonicalize().map_err(cannot("find", folder))?;
-        let purse = Arc::new(Purse::new(config.budget.tokens, config.budget.money));
-        Ok(Self { home: Home::new(&folder, Role::Node), folder, config, source, purse })
+        let cap = Arc::new(SpendingCap::new(config.budget.tokens, config.budget.money));
+        let (home, observer) = (Home::new(&folder, Role::Node), Arc::new(()));
+        Ok(Self { folder, config, source, home, observer, cap, own: OwnTools::default() })
     }
 
-    pub fn mistake(&self, key: &str, problem: impl ToString, fix: impl ToString) -> Failure {
+    /// Has `observer` told of progress and decisions.
+    pub fn with_observer(self, observer: impl Observer + 'static) -> Self {
+        Self { observer: Arc::new(observer), ..self }
+    }
+
+    pub(crate) fn mistake(&self, key: &str, problem: impl ToString, fix: impl ToString) -> Error {
         self.source.mistake_in(key, problem, fix).into()
     }
 
-    pub fn harness_folder(&self) -> PathBuf {
+    pub(crate) fn harness_folder(&self) -> PathBuf {
         self.source.beside(&self.config.harness)
     }
 
-    pub fn read_harness(&self) -> Result<Harness> {
+    pub(crate) fn read_harness(&self) -> Result<Harness> {
         let folder = self.harness_folder();
         let Ok(real) = folder.canonicalize() else {
             return Err(self.mistake(
@@ -99,76 +98,14 @@ impl Project {
     }
 
     /// The node's tags. In a network, `team` is the roster's.
-    pub fn tags(&self, team: Option<&str>) -> Tags {
+    pub(crate) fn tags(&self, team: Option<&str>) -> Tags {
         let mut tags = self.config.tags.clone();
         tags.extend(team.map(|team| (TEAM.to_owned(), team.to_owned())));
         tags
     }
 
-    pub fn read_cases(&self, tags: &Tags, judge: &dyn Judge) -> Result<Cases> {
-        let file = self.source.beside(&self.config.tasks);
-        if !file.exists() {
-            return Err(self.mistake(
-                "tasks",
-                format!("there is no file {}", file.display()),
-                "name the file that holds the tasks",
-            ));
-        }
-        let loaded = tasks::load(&Source::read(&file, tasks::MAX_FILE)?, &self.config.fields)?;
-        let mut cases = Cases { all: Vec::new(), wishes: Vec::new(), notes: loaded.notes };
-        for row in loaded.rows {
-            if let Err(problem) = judge.vet(&row.task) {
-                let (problem, fix) = explain(&format!("task {}: {problem}", row.task.id));
-                let fix = if problem.ends_with("is missing") {
-                    "add it, or name another field as `expected` under [fields]".into()
-                } else {
-                    fix
-                };
-                return Err(Mistake::new(&file, problem, fix).at(row.line).into());
-            }
-            cases.wishes.push(row.split);
-            cases.all.push(Case::new(row.task, tags));
-        }
-        Ok(cases)
-    }
-
-    /// Deals the tasks to their splits. With `keep`, the deal stands from now on.
-    pub fn split(
-        &self,
-        cases: &Cases,
-        worker: &Worker,
-        current: &node::Variant,
-        keep: bool,
-    ) -> Result<Tasks> {
-        let file = self.home.folder.join("splits.json");
-        let known: Splits = match fs::read(&file) {
-            Ok(json) => serde_json::from_slice(&json).map_err(|error| {
-                Failure::running(format!(
-                    "{} is damaged ({error}); restore it from a backup",
-                    file.display()
-                ))
-            })?,
-            Err(_) => Splits::default(),
-        };
-        let outcome = |case: &Arc<Case>| {
-            let rollout =
-                Rollout { case: case.clone(), harness: current.for_task(&case.task), repeat: 0 };
-            let mode = |(run, judgement): (node::work::Run, node::judge::Judgement)| {
-                format!("{:.1} {}", judgement.score, run.answer.output.is_empty())
-            };
-            worker.cached(&rollout).map(mode).unwrap_or_default()
-        };
-        let mut splits = known.clone();
-        let tasks = splits.deal(&cases.all, &cases.wishes, self.config.seed, outcome);
-        if keep && splits != known {
-            self.home
-                .write("splits.json", &serde_json::to_vec(&splits).map_err(Failure::running)?)?;
-        }
-        Ok(tasks)
-    }
-
     /// Settings for a node that runs nothing. [`Project::equip`] adds what depends on the agent.
-    pub fn settings(&self, goal: Goal, team: Option<&str>) -> node::Settings {
+    pub(crate) fn settings(&self, goal: Goal, team: Option<&str>) -> node::Settings {
         let Config { budget, gate, share, evolver, agent, .. } = &self.config;
         let usual = node::Settings::default();
         node::Settings {
@@ -194,11 +131,5 @@ impl Project {
             patience: self.config.node.patience.unwrap_or(usual.patience),
             ..usual
         }
-    }
-}
-
-impl Cases {
-    pub fn tell(&self) {
-        self.notes.iter().for_each(|text| note(format!("note: {text}")));
     }
 }

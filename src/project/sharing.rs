@@ -93,7 +93,7 @@ pub fn shared(
     let Some(syntax) = Syntax::of(path) else {
         return with_section(text, last, next, force).map(File::from_text);
     };
-    let parse = |text: Option<&str>| text.map_or(Ok(Value::Null), |text| syntax.parse(text)).ok();
+    let parse = |text: Option<&str>| text.map_or(Ok(Value::Null), |text| syntax.read(text)).ok();
     let (mut changes, mut keys) = (Vec::new(), Vec::new());
     key_changes(
         &mut Vec::new(),

@@ -1,23 +1,22 @@
 //! An aggregator's answers.
 
-use std::{convert::Infallible, fs};
+use std::{convert::Infallible, fs, path::PathBuf};
 
 use aggregator::{Aggregator, Amendment, Settings};
 use net::Store;
 use node::Membership;
-use protocol::{Digest, Effects, Identity, Stored, Tags, Verified};
-use serde_json::json;
+use protocol::{Digest, Effects, Identity, Stored};
 
 use super::{
-    Request, backup,
-    catalogue::{Catalogue, Named},
-    status, unpack,
+    Done, Reply, Request,
+    socket::{Reached, reach},
 };
 use crate::{
-    failure::{Failure, Result, cannot},
+    error::{Error, Refusal, Result, cannot},
     invite,
-    output::{Output, some_of},
-    state::{Home, KEY, Reached, random},
+    packed::Packed,
+    state::{Home, KEY, random},
+    views::{Catalogue, Log, Named, Status, page::Page},
 };
 
 pub type Out = Effects<Infallible>;
@@ -25,14 +24,18 @@ pub type Out = Effects<Infallible>;
 /// A new key is written here before the roster names it, so that no crash can lose it.
 pub const NEXT_KEY: &str = "key.next";
 
+#[derive(Debug, thiserror::Error)]
+enum Missing {
+    #[error("there is no aggregator in {}; run `evolvenet aggregator init --harness DIR`", .0.display())]
+    Aggregator(PathBuf),
+    #[error("{} is missing or is not the key on the roster; restore the latest backup", .0.display())]
+    Key(PathBuf),
+}
+
 pub fn require(home: &Home) -> Result<()> {
-    let missing = || {
-        Failure::input(format!(
-            "there is no aggregator in {}; run `evolvenet aggregator init --harness DIR`",
-            home.project.display()
-        ))
-    };
-    home.exists().then_some(()).ok_or_else(missing)
+    home.exists()
+        .then_some(())
+        .ok_or_else(|| Error::input(Missing::Aggregator(home.project.clone())))
 }
 
 /// Loads the aggregator with the key that its roster names.
@@ -46,48 +49,36 @@ pub fn load(home: &Home, stored: &Stored, settings: &Settings) -> Result<(Aggreg
             return Ok((aggregator, identity));
         }
     }
-    Err(Failure::running(format!(
-        "{} is missing or is not the key on the roster; restore the latest backup",
-        home.folder.join(KEY).display()
-    )))
+    Err(Error::failed(Missing::Key(home.folder.join(KEY))))
 }
 
-pub fn ask(home: &Home, request: Request) -> Result<Output> {
+pub fn ask<T: TryFrom<Reply, Error = Error>>(home: &Home, request: Request) -> Result<T> {
     require(home)?;
-    let (mut store, stored) = match home.reach(&request)? {
-        Reached::Answer(output) => return Ok(output),
+    let (mut store, stored) = match reach(home, &request)? {
+        Reached::Reply(reply) => return reply.try_into(),
         Reached::Store(opened) => *opened,
     };
     let (mut aggregator, mut out) = (load(home, &stored, &Settings::default())?.0, Out::default());
-    let output = answer(&mut aggregator, &store, request, &mut out, false)?;
+    let reply = answer(&mut aggregator, &store, request, &mut out, false)?;
     store.commit(&out.writes)?;
-    Ok(output)
+    reply.try_into()
 }
 
-fn catalogue(aggregator: &Aggregator) -> Catalogue<'_> {
-    let (replica, version) = (aggregator.replica(), aggregator.version());
-    let older = (0..version.number)
-        .rev()
-        .map_while(|number| aggregator.archived(number))
-        .flat_map(|(old, _)| old.entries.clone());
-    let waiting =
-        aggregator.waiting_release().into_iter().flat_map(|(next, _)| next.entries.clone());
-    Catalogue {
-        base: replica.base().map(Verified::shared).unwrap_or_default(),
-        entries: version.entries.clone(),
-        others: waiting.chain(older).map(|entry| entry.adaptation).collect(),
-        tags: Tags::new(),
-        records: Vec::new(),
-        summaries: replica.summaries().map(Verified::shared).collect(),
-        numbered: Box::new(|number| aggregator.archived(number)),
-        runs: None,
-        estimates: super::estimates::Measurements::of_network(
-            replica,
-            aggregator.waiting_estimates(),
-        ),
-        replica: Some(replica),
-        version,
+/// `hash` is the start of that of the release which the operator has looked at.
+fn decide(
+    aggregator: &mut Aggregator,
+    hash: Option<String>,
+    approve: bool,
+    out: &mut Out,
+) -> Result<Done> {
+    let waiting = aggregator.waiting_release().map(|(version, _)| version.hash());
+    if let Some((named, waiting)) = hash.zip(waiting)
+        && !waiting.to_string().starts_with(&named)
+    {
+        return Err(Refusal::OtherRelease { waiting, named }.into());
     }
+    aggregator.decide_release(net::now(), approve, out)?;
+    Ok(if approve { Done::Released } else { Done::NotReleased })
 }
 
 pub fn answer(
@@ -96,143 +87,79 @@ pub fn answer(
     request: Request,
     out: &mut Out,
     running: bool,
-) -> Result<Output> {
-    let now = net::now();
-    let done = |text: &str| Ok(Output::new(json!({"done": text}), text));
-    let queued =
-        "It becomes a new version once the aggregator runs and a quorum of members has connected.";
-    match request {
-        Request::Status => Ok(status::of_aggregator(aggregator, running)),
-        Request::Log { all } => Ok(catalogue(aggregator).log(all)),
-        Request::Step(number) => {
-            Ok(catalogue(aggregator).step(number, aggregator.waiting_release()))
-        }
+) -> Result<Reply> {
+    let (now, view) = (net::now(), || Catalogue::of_aggregator(aggregator));
+    Ok(match request {
+        Request::Status => Status::of_aggregator(aggregator, running).into(),
+        Request::Log { all } => Log { history: view().history(), all }.into(),
+        Request::Step(number) => Packed(view().step(number)).into(),
         Request::Page => {
-            let mut view = catalogue(aggregator);
-            view.summaries
-                .extend(aggregator.waiting_release().map(|(_, summary)| summary.clone().into()));
-            Ok(crate::page::of_member(
-                &view,
-                status::of_aggregator(aggregator, running).json,
-                review(aggregator).json,
-            ))
+            let (mut view, status) = (view(), Status::of_aggregator(aggregator, running));
+            view.summaries.extend(view.release.map(|(_, summary)| summary.clone().into()));
+            Page::of_member(&view, &status, view.review_of_aggregator(aggregator)).into()
         }
-        Request::Follow { change, merged } => {
-            let (base, changes): super::Change = unpack(&change)?;
-            let is_queued = aggregator.follow(now, base, changes, &merged, out)?;
-            let text = if is_queued {
-                queued.into()
-            } else {
-                format!("This is version {}.", aggregator.version().number)
-            };
-            Ok(Output::new(json!({"queued": is_queued}), text))
+        Request::Modules => view().modules().into(),
+        Request::Show(name) => view().show(&name)?.into(),
+        Request::Diff { from, to, tags } => view().diff(from, to, tags)?.into(),
+        Request::Review => view().review_of_aggregator(aggregator).into(),
+        Request::Backup => Packed(store.read_all()?.0).into(),
+        Request::Disputes => aggregator.disputes().into(),
+        Request::Follow { base, changes, merged } => {
+            let is_queued =
+                aggregator.follow(now, base.map(|base| base.0), changes, &merged, out)?;
+            Done::Followed((!is_queued).then(|| aggregator.version().number)).into()
         }
-        Request::Modules => Ok(catalogue(aggregator).modules()),
-        Request::Show(name) => catalogue(aggregator).show(&name),
-        Request::Diff { from, to, tags } => catalogue(aggregator).diff(from, to, tags),
-        Request::Review => Ok(review(aggregator)),
-        Request::Backup => backup(store),
         Request::Remark(name, remark) => {
-            let id = catalogue(aggregator).adaptation(&name)?;
-            super::remarked(aggregator.remark(id, &remark, out))
+            let id = view().adaptation(&name)?;
+            aggregator
+                .remark(id, &remark, out)
+                .then_some(Done::Remarked)
+                .ok_or(Refusal::BoardLimit)?
+                .into()
         }
         Request::Revert(name) => {
-            let named = catalogue(aggregator).name(&name)?;
+            let named = view().name(&name)?;
             let amendment = match named {
                 Named::Adaptation(id) if aggregator.version().entry(id).is_none() => {
-                    return Err(Failure::input(format!(
-                        "adaptation {} is not in the current version",
-                        id.short()
-                    )));
+                    return Err(Refusal::NotInVersion(id).into());
                 }
                 Named::Adaptation(id) => Amendment::Revert(id),
                 Named::Version(number) => Amendment::RevertTo(number),
             };
             aggregator.order(amendment, out)?;
-            done(&format!("The revert is recorded. {queued}"))
+            Done::RevertQueued.into()
         }
-        Request::Rebase(base) => {
-            aggregator.order_base(unpack(&base)?, out)?;
-            done(&format!(
-                "The base is recorded. {queued} Adaptations that no longer apply are then retired \
-                 as conflicts; `evolvenet log` shows them."
-            ))
+        Request::Rebase(Packed(base)) => {
+            aggregator.order_base(base, out)?;
+            Done::BaseQueued.into()
         }
-        Request::Approve(ref hash) | Request::Veto(ref hash) => {
-            let approve = matches!(request, Request::Approve(_));
-            let waiting =
-                aggregator.waiting_release().map(|(version, _)| version.hash().to_string());
-            if let Some((hash, waiting)) =
-                hash.as_ref().zip(waiting).filter(|(hash, waiting)| !waiting.starts_with(*hash))
-            {
-                return Err(Failure::input(format!(
-                    "the release that waits has the hash {waiting}, not {hash}; review it again"
-                )));
-            }
-            aggregator.decide_release(now, approve, out)?;
-            done(if approve { "Released." } else { "The current version stays." })
-        }
+        Request::Approve(hash) => decide(aggregator, hash, true, out)?.into(),
+        Request::Veto(hash) => decide(aggregator, hash, false, out)?.into(),
         Request::Invite { team, address, valid_for } => {
-            let (secret, replica) = (Digest(random()?), aggregator.replica());
-            let line = invite::encode(&Membership::new(
-                replica.network(),
-                replica.me(),
-                address,
-                team.clone(),
-                secret,
-            ));
-            aggregator.invite(now, &team, secret, now + valid_for, out)?;
-            Ok(Output::new(json!({"invite": line, "team": team, "expires": now + valid_for}), line))
+            let (secret, replica, expires) =
+                (Digest(random()?), aggregator.replica(), now + valid_for);
+            let member =
+                Membership::new(replica.network(), replica.me(), address, team.clone(), secret);
+            aggregator.invite(now, &team, secret, expires, out)?;
+            Done::Invited { invite: invite::encode(&member), team, expires }.into()
         }
         Request::Revoke(team) => {
             aggregator.revoke(&team, out)?;
-            done(&format!(
-                "{team} is off the roster. What it has contributed stays until you revert it."
-            ))
+            Done::Revoked(team).into()
         }
-        Request::Disputes => Ok(Output::new(json!(aggregator.disputes()), "")),
         Request::Suggest(ids, merge) => {
             aggregator.suggest(ids, merge, out);
-            done("The next round tries it.")
+            Done::Suggested.into()
         }
         Request::Round => {
             aggregator.request_round(out);
-            done("A round opens as soon as none is open and a quorum of members has connected.")
+            Done::RoundRequested.into()
         }
         Request::Installed { .. }
         | Request::Propose { .. }
         | Request::Outgoing
-        | Request::Pin(_) => Err(Failure::input("only a node can do that")),
-    }
-}
-
-fn review(aggregator: &Aggregator) -> Output {
-    let Some((version, summary)) = aggregator.waiting_release() else {
-        return Output::new(json!({"waiting": []}), "Nothing waits for you.");
-    };
-    let (view, hash) = (catalogue(aggregator), version.hash());
-    let mut text = format!("Version {} waits, with the hash {}.\n\n", version.number, hash.short());
-    for finding in summary.claims.iter().chain(&summary.findings) {
-        text += &format!("{}: {} {}\n", finding.team, finding.subject, finding.counts);
-    }
-    for outcome in &summary.outcomes {
-        let (authors, reason) =
-            (some_of(&Vec::from_iter(outcome.authors.iter()), 5), summary.reason(outcome));
-        text += &format!(
-            "\n{}  by {authors}: {} ({}), {reason}\n",
-            outcome.id.short(),
-            outcome.fate,
-            outcome.scope
-        );
-        text.extend(view.estimates.of(outcome.id).map(|estimate| estimate.text("  ")));
-        text.extend(version.entry(outcome.id).map(|entry| view.diff_of(&entry.adaptation)));
-    }
-    text += &format!(
-        "\nDecide with `evolvenet review approve {0}` or `evolvenet review veto {0}`.",
-        hash.short()
-    );
-    Output::new(
-        json!({"waiting": [{"id": hash, "version": version.number, "summary": summary, "estimates": aggregator.waiting_estimates()}]}),
-        text,
-    )
+        | Request::Pin(_) => {
+            return Err(Refusal::NeedsNode.into());
+        }
+    })
 }

@@ -1,41 +1,44 @@
 //! A node's answers.
 
-use std::path::Path;
+use std::{
+    path::{Path, PathBuf},
+    sync::Arc,
+};
 
-use harness::diff;
 use net::Store;
-use node::{Goal, Membership, Node, Out, Variant, tasks::Tasks, work::RunLog};
-use protocol::{Harness, Identity, Stored, TEAM, Tags, Verified};
-use serde_json::json;
+use node::{Goal, Membership, Node, Out, tasks::Tasks, work::RunLog};
+use protocol::{Identity, Stored};
 
 use super::{
-    Request, backup,
-    catalogue::{Catalogue, Named, evidence_text},
-    pack, status, unpack,
+    Done, Installed, Queued, Reply, Request,
+    done::{Acts, Change},
+    socket::{Reached, reach},
 };
 use crate::{
-    failure::{Failure, Result, cannot},
-    output::{Output, count, note, some_of},
+    error::{Error, Refusal, Result, cannot},
+    packed::Packed,
     project::{Project, deployment::Deployment},
-    state::{Home, KEY, Reached},
+    state::{Home, KEY},
+    views::{Catalogue, Log, Named, Standing, Status, Suspension, page::Page},
 };
+
+#[derive(Debug, thiserror::Error)]
+#[error("the key of this node is missing; restore {}, or set $EVOLVENET_KEY", .0.display())]
+struct MissingKey(PathBuf);
 
 /// The node's key. It is made on first use, and never again once the node has joined.
 pub fn identity(home: &Home, stored: &Stored) -> Result<Identity> {
     match home.read_key(KEY)? {
         Some(identity) => Ok(identity),
         None if Membership::of(stored)?.is_some_and(|member| member.installed.is_some()) => {
-            Err(Failure::input(format!(
-                "the key of this node is missing; restore {}, or set $EVOLVENET_KEY",
-                home.folder.join(KEY).display()
-            )))
+            Err(Error::input(MissingKey(home.folder.join(KEY))))
         }
         None => home.new_key(KEY),
     }
 }
 
 /// Loads a node that only takes orders.
-pub fn at_rest(project: &Project, stored: &Stored) -> Result<Node> {
+fn at_rest(project: &Project, stored: &Stored) -> Result<Node> {
     let team = Membership::of(stored)?.map(|member| member.team);
     let meter = RunLog::on_disk(&project.home.folder, true)
         .map_err(cannot("write", &project.home.folder))?
@@ -44,9 +47,9 @@ pub fn at_rest(project: &Project, stored: &Stored) -> Result<Node> {
     Ok(Node::load(identity(&project.home, stored)?, settings, Tasks::default(), stored, meter)?)
 }
 
-pub fn ask(project: &Project, request: Request) -> Result<Output> {
-    let (mut store, stored) = match project.home.reach(&request)? {
-        Reached::Answer(output) => return Ok(output),
+pub fn ask<T: TryFrom<Reply, Error = Error>>(project: &Project, request: Request) -> Result<T> {
+    let (mut store, stored) = match reach(&project.home, &request)? {
+        Reached::Reply(reply) => return reply.try_into(),
         Reached::Store(opened) => *opened,
     };
     let (mut node, mut out) = (at_rest(project, &stored)?, Out::default());
@@ -60,311 +63,126 @@ pub fn ask(project: &Project, request: Request) -> Result<Output> {
         Deployment::open(&project.home, &project.harness_folder(), &[])?
             .accept_as_original(base)?;
     }
-    let output = answer(&mut node, &store, request, &mut out, &project.home.folder, false)?;
+    let reply = answer(&mut node, &store, request, &mut out, &project.home.folder, false)?;
     store.commit(&out.writes)?;
-    Ok(output)
+    reply.try_into()
 }
 
-/// What a node runs, as another process sees it.
-pub struct Installed {
-    pub variant: Variant,
-    pub version: u64,
-    pub hash: serde_json::Value,
-    /// The team on the roster, if the node has joined a network.
-    pub team: Option<String>,
-    pub follows_network: bool,
-    /// The fingerprint of the agent that has been measured, and whether it was noisy.
-    pub measured: Option<(protocol::Digest, bool)>,
+fn changed(node: &Node, change: Change) -> Reply {
+    let version = node.history().version();
+    Done::Changed { change, version: version.number, hash: version.hash() }.into()
 }
 
-impl Installed {
-    /// Whether the agent with this fingerprint is noisy, if that has been measured.
-    pub fn is_noisy(&self, agent: protocol::Digest) -> Option<bool> {
-        self.measured.filter(|(known, _)| *known == agent).map(|(_, is_noisy)| is_noisy)
-    }
-
-    fn from(project: &Project, start_from: Option<&Harness>) -> Result<(Self, bool)> {
-        let json = ask(project, Request::Installed { start_from: start_from.map(pack) })?.json;
-        let variant = Variant::from_bytes(&unpack::<bytes::Bytes>(
-            json["variant"].as_str().unwrap_or_default(),
-        )?)
-        .map_err(Failure::running)?;
-        let (version, team) =
-            (json["version"].as_u64().unwrap_or(0), json["team"].as_str().map(str::to_owned));
-        Ok((
-            Self {
-                variant,
-                version,
-                hash: json["hash"].clone(),
-                team,
-                follows_network: json["follows"] == true,
-                measured: serde_json::from_value(json["measured"].clone()).unwrap_or_default(),
-            },
-            json["untouched"] == true,
-        ))
-    }
-
-    pub fn of(project: &Project) -> Result<Self> {
-        Ok(Self::from(project, None)?.0)
-    }
-
-    /// The same, after a look at the harness folder. Until something is adopted, the folder is the
-    /// base. After that, edits to it count only through `propose`, and this says so.
-    pub fn minding_folder(project: &Project) -> Result<Self> {
-        if !project.harness_folder().exists()
-            && let Some(installed) =
-                Some(Self::of(project)?).filter(|installed| installed.team.is_some())
-        {
-            return Ok(installed);
-        }
-        let files = project.read_harness()?;
-        let (installed, untouched) = Self::from(project, Some(&files))?;
-        let mut deployment =
-            Deployment::open(&project.home, &project.harness_folder(), &installed.variant.entries)?;
-        if untouched {
-            deployment.accept_as_original(files)?;
-        } else {
-            let edited: Vec<_> = diff::changed_paths(deployment.written(), &files)
-                .into_iter()
-                .map(|path| path.as_str())
-                .collect();
-            if !edited.is_empty() {
-                note(format!(
-                    "note: your edits to {} are not in version {}; `evolvenet propose` tries them",
-                    some_of(&edited, 3),
-                    installed.version
-                ));
-            }
-        }
-        Ok(installed)
-    }
+fn revert(node: &mut Node, name: &str, out: &mut Out, state: &Path) -> Result<Change> {
+    let named = Catalogue::of_node(node, state).name(name)?;
+    node.order(net::now(), out, |node, out| match named {
+        Named::Adaptation(id) => node.revert(id, out),
+        Named::Version(number) => node.revert_to(number, out),
+    })?;
+    let view = Catalogue::of_node(node, state);
+    let standings = view.standings();
+    let is_misfit = |standing: &Standing| {
+        matches!(standing, Standing::Suspended { why: Suspension::Misfit(_) })
+    };
+    let suspended =
+        view.entries.iter().map(|entry| standings.of(entry.id())).filter(is_misfit).count();
+    Ok(match named {
+        Named::Adaptation(id) => Change::TookOut(id, suspended),
+        Named::Version(number) => Change::WentBackTo(number, suspended),
+    })
 }
 
-fn catalogue<'a>(node: &'a Node, tags: Tags, folder: &Path) -> Catalogue<'a> {
-    let waiting = node.waiting().into_iter().map(|waiting| waiting.adaptation);
-    Catalogue {
-        version: node.history().version(),
-        base: node.history().base(),
-        entries: node.entries().to_vec(),
-        others: waiting
-            .chain(node.on_trial().into_iter().map(|(adaptation, _)| adaptation))
-            .collect(),
-        estimates: super::estimates::Measurements::of_node(node),
-        tags,
-        records: node.history().records().collect(),
-        summaries: node
-            .replica()
-            .into_iter()
-            .flat_map(|replica| replica.summaries().map(Verified::shared))
-            .collect(),
-        numbered: Box::new(|number| node.history().numbered(number)),
-        runs: RunLog::on_disk(folder, false).ok(),
-        replica: node.replica(),
+fn approve(node: &mut Node, name: &str, out: &mut Out, state: &Path) -> Result<()> {
+    let base = node.unapproved_base().map(|(digest, _)| digest);
+    if let Some(base) = base.filter(|base| name.len() >= 4 && base.to_string().starts_with(name)) {
+        node.order(net::now(), out, |node, _| node.approve_base(base));
+        return Ok(());
     }
+    let id = Catalogue::of_node(node, state).adaptation(name)?;
+    Ok(node.order(net::now(), out, |node, _| node.approve(id))?)
 }
 
+/// `state` is the node's state folder.
 pub fn answer(
     node: &mut Node,
     store: &Store,
     request: Request,
     out: &mut Out,
-    folder: &Path,
+    state: &Path,
     running: bool,
-) -> Result<Output> {
-    let mut tags = node.tags().clone();
-    tags.entry(TEAM.into()).or_insert_with(|| node.team().into());
-    let (now, view) = (net::now(), || catalogue(node, tags.clone(), folder));
-    let done = |node: &Node, text: String| {
-        Output::new(
-            json!({"version": node.history().version().number, "hash": node.history().version().hash()}),
-            text,
-        )
-    };
-    match request {
-        Request::Status => Ok(status::of_node(node, running)),
-        Request::Log { all } => Ok(view().log(all)),
-        Request::Step(number) => Ok(view().step(number, None)),
-        Request::Page => Ok(crate::page::of_member(
-            &view(),
-            status::of_node(node, running).json,
-            review(node, &view()).json,
-        )),
-        Request::Follow { change, .. } => {
-            let (base, changes): super::Change = unpack(&change)?;
-            node.order(now, out, |node, out| node.follow(base, &changes, out))?;
-            Ok(done(node, format!("This is version {}.", node.history().version().number)))
+) -> Result<Reply> {
+    let (now, view) = (net::now(), || Catalogue::of_node(node, state));
+    Ok(match request {
+        Request::Status => Status::of_node(node, running).into(),
+        Request::Log { all } => Log { history: view().history(), all }.into(),
+        Request::Step(number) => Packed(view().step(number)).into(),
+        Request::Page => {
+            let view = view();
+            Page::of_member(&view, &Status::of_node(node, running), view.review_of_node(node))
+                .into()
         }
-        Request::Modules => Ok(view().modules()),
-        Request::Show(name) => view().show(&name),
-        Request::Diff { from, to, tags } => view().diff(from, to, tags),
-        Request::Review => Ok(review(node, &view())),
-        Request::Outgoing => Ok(outgoing(node, &view())),
-        Request::Backup => backup(store),
-        Request::Remark(name, remark) => {
-            let id = view().adaptation(&name)?;
-            super::remarked(node.remark(id, &remark, out))
-        }
+        Request::Modules => view().modules().into(),
+        Request::Show(name) => view().show(&name)?.into(),
+        Request::Diff { from, to, tags } => view().diff(from, to, tags)?.into(),
+        Request::Review => view().review_of_node(node).into(),
+        Request::Outgoing => view().outgoing(node.outgoing()).into(),
+        Request::Backup => Packed(store.read_all()?.0).into(),
         Request::Installed { start_from } => {
-            if let Some(base) = start_from.filter(|_| node.is_untouched()) {
-                let base = unpack(&base)?;
+            if let Some(Packed(base)) = start_from.filter(|_| node.is_untouched()) {
                 node.order(now, out, |node, out| node.start_from(base, out));
             }
-            let mut output = done(node, String::new());
-            output.json["variant"] = pack(&bytes::Bytes::from(node.current().to_bytes())).into();
-            output.json["team"] = json!(node.membership().map(|member| &member.team));
-            let is_noisy = node.noise().map(|noise| noise.changed > 0);
-            output.json["measured"] = json!(node.measured_with().zip(is_noisy));
-            (output.json["untouched"], output.json["follows"]) =
-                (node.is_untouched().into(), node.follows_network().into());
-            Ok(output)
+            let version = node.history().version();
+            let installed = Installed {
+                variant: Arc::new(node.current().with(node.entries().to_vec())),
+                version: version.number,
+                hash: version.hash(),
+                team: node.membership().map(|member| member.team.clone()),
+                follows_network: node.follows_network(),
+                is_untouched: node.is_untouched(),
+                measured: node.measured_with().zip(node.noise().map(|noise| noise.changed > 0)),
+            };
+            installed.into()
         }
-        Request::Rebase(base) => {
-            let base = unpack(&base)?;
+        Request::Follow { base, changes, .. } => {
+            node.order(now, out, |node, out| node.follow(base.map(|base| base.0), &changes, out))?;
+            Done::Followed(Some(node.history().version().number)).into()
+        }
+        Request::Remark(name, remark) => {
+            let id = view().adaptation(&name)?;
+            node.remark(id, &remark, out)
+                .then_some(Done::Remarked)
+                .ok_or(Refusal::BoardLimit)?
+                .into()
+        }
+        Request::Rebase(Packed(base)) => {
             node.order(now, out, |node, out| node.rebase(base, out))?;
-            Ok(done(node, String::new()))
+            changed(node, Change::Rebased)
         }
         Request::Propose { screened, force } => {
             let ids = node.order(now, out, |node, out| node.propose(screened, force, out));
-            Ok(Output::new(
-                json!({"ids": ids, "running": running, "record": node.history().next_record()}),
-                "",
-            ))
+            Queued { ids, running, record: node.history().next_record() }.into()
         }
         Request::Revert(name) | Request::Veto(Some(name)) => {
-            let named = view().name(&name)?;
-            let what = match named {
-                Named::Adaptation(id) => node
-                    .order(now, out, |node, out| node.revert(id, out))
-                    .map(|()| format!("Adaptation {} is out", id.short()))?,
-                Named::Version(number) => node
-                    .order(now, out, |node, out| node.revert_to(number, out))
-                    .map(|()| format!("The content is that of version {number} again"))?,
-            };
-            let suspended = node.current().resolve(&tags).skipped.len();
-            let also = if suspended > 0 {
-                format!(", and {} that no longer fit are suspended", count(suspended, "other"))
-            } else {
-                String::new()
-            };
-            Ok(done(
-                node,
-                format!(
-                    "{what}{also}. This is version {}; `evolvenet deploy` writes it.",
-                    node.history().version().number
-                ),
-            ))
+            let change = revert(node, &name, out, state)?;
+            changed(node, change)
         }
         Request::Approve(Some(name)) => {
-            if let Some((digest, _)) = node
-                .unapproved_base()
-                .filter(|(digest, _)| name.len() >= 4 && digest.to_string().starts_with(&name))
-            {
-                node.order(now, out, |node, _| node.approve_base(digest));
-            } else {
-                let id = view().adaptation(&name)?;
-                node.order(now, out, |node, _| node.approve(id))?;
-            }
-            let when = if node.membership().is_some() {
-                "The node acts on it when it next runs."
-            } else {
-                "The next `evolvenet evolve` tries it."
-            };
-            Ok(done(node, format!("Approved. {}", if running { "" } else { when })))
+            approve(node, &name, out, state)?;
+            let later =
+                if node.membership().is_some() { Acts::OnNextRun } else { Acts::OnNextEvolve };
+            changed(node, Change::Approved(if running { Acts::Now } else { later }))
         }
         Request::Pin(number) => {
             node.order(now, out, |node, _| node.pin(number))?;
-            Ok(done(
-                node,
-                number.map_or("This node follows the network again.".into(), |number| {
-                    format!("No version after {number} will be installed.")
-                }),
-            ))
+            changed(node, Change::Pinned(number))
         }
-        Request::Approve(None) | Request::Veto(None) => {
-            Err(Failure::input("name an adaptation; `evolvenet review` lists those that wait"))
-        }
+        Request::Approve(None) | Request::Veto(None) => return Err(Refusal::NoId.into()),
         Request::Invite { .. }
         | Request::Revoke(_)
         | Request::Round
         | Request::Disputes
-        | Request::Suggest(..) => Err(Failure::input("only an aggregator can do that")),
-    }
-}
-
-fn review(node: &Node, view: &Catalogue) -> Output {
-    let (mut text, mut items) = (String::new(), Vec::new());
-    if let Some(((digest, why), base)) =
-        node.unapproved_base().zip(node.replica().and_then(|replica| replica.base()))
-    {
-        let diff = diff::unified(&view.base, base);
-        text += &format!("{}  a new base waits to be run: {why}\n{diff}\n", digest.short());
-        items.push(json!({"id": digest, "to": "run", "why": why, "diff": diff}));
-    }
-    for waiting in node.waiting() {
-        let (adaptation, diff) = (&waiting.adaptation, view.diff_of(&waiting.adaptation));
-        let claims = view
-            .summaries
-            .iter()
-            .filter(|summary| summary.outcomes.iter().any(|outcome| outcome.id == adaptation.id()));
-        let claim = claims
-            .flat_map(|summary| &summary.claims)
-            .find(|claim| waiting.authors.contains(&claim.team));
-        let evidence =
-            waiting.evidence.as_ref().map(evidence_text).or(claim
-                .map(|claim| format!("{} says: {} {}", claim.team, claim.subject, claim.counts)));
-        text += &format!(
-            "{}  waits to be {}: {}\n",
-            adaptation.id().short(),
-            if waiting.to == "run" { "run" } else { "sent" },
-            waiting.why
-        );
-        text += &format!(
-            "  by        {}\n  reason    {}\n  claims    {}\n",
-            some_of(&waiting.authors, 5),
-            adaptation.reason,
-            adaptation.claim
-        );
-        text += &format!("  evidence  {}\n", evidence.as_deref().unwrap_or("none yet"));
-        let estimate = view.estimates.of(adaptation.id());
-        text.extend(estimate.map(|estimate| estimate.text("  ")));
-        text += &format!("{}{diff}\n", view.remarks(adaptation.id()).text);
-        items.push(json!({"id": adaptation.id(), "to": waiting.to, "why": waiting.why, "authors": waiting.authors, "reason": adaptation.reason, "evidence": evidence, "estimate": estimate, "diff": diff}));
-    }
-    text += if items.is_empty() {
-        "Nothing waits for you.\n"
-    } else {
-        "Decide with `evolvenet review approve ID` or `evolvenet review veto ID`.\n"
-    };
-    for (id, why) in &node.overlay().left_out {
-        text += &match why {
-            node::LeftOut::Vetoed => format!("{} is left out: you vetoed it\n", id.short()),
-            node::LeftOut::Harmful(harm) => format!("{} is left out: {harm}\n", id.short()),
-            node::LeftOut::Untested => {
-                format!("{} is left out until it has been tested\n", id.short())
-            }
-        };
-    }
-    Output::new(json!({"waiting": items, "left_out": node.overlay().left_out}), text)
-}
-
-/// All that the next offer would say.
-fn outgoing(node: &Node, view: &Catalogue) -> Output {
-    let (bundles, mut text) = (node.outgoing(), String::new());
-    for bundle in &bundles {
-        text += &format!("evidence  {}\n", evidence_text(&bundle.evidence));
-        for adaptation in &bundle.adaptations {
-            text += &format!(
-                "{}  {}, for {}: {}\n{}\n",
-                adaptation.id().short(),
-                adaptation.kind(),
-                adaptation.claim,
-                adaptation.reason,
-                view.diff_of(adaptation)
-            );
+        | Request::Suggest(..) => {
+            return Err(Refusal::NeedsAggregator.into());
         }
-    }
-    Output::new(
-        json!({"bundles": bundles}),
-        if text.is_empty() { "Nothing is ready to be sent.".into() } else { text },
-    )
+    })
 }

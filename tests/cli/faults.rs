@@ -85,14 +85,13 @@ fn a_hung_checker_is_timed_out_with_its_children() {
         result["score"] == 1.0
             && result["failed"][0]["error"].as_str().unwrap().contains("timed out")
     );
-    let state = || {
-        std::process::Command::new("ps")
-            .args(["-o", "stat=", "-p", project.read("child").trim()])
-            .output()
-            .map(|ps| ps.stdout)
-            .unwrap_or_default()
+    let child: u32 = project.read("child").trim().parse().unwrap();
+    // Its state follows its name in brackets, and is Z once it has ended.
+    let is_alive = |id| {
+        std::fs::read_to_string(format!("/proc/{id}/stat")).is_ok_and(|stat| !stat.contains(") Z "))
     };
-    wait_for(|| state().is_empty() || state().starts_with(b"Z"));
+    assert!(is_alive(std::process::id()));
+    wait_for(|| !is_alive(child));
 }
 
 #[test]
@@ -263,6 +262,7 @@ fn no_secret_is_stored() {
             .success()
     );
     project.text("backup saved");
+    assert!(!files_under(&project.path(".evolvenet/node/runs")).is_empty());
     for file in files_under(&project.path(".evolvenet")).into_iter().chain([project.path("saved")])
     {
         assert!(!String::from_utf8_lossy(&std::fs::read(file).unwrap()).contains("hunter2"));

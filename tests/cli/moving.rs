@@ -183,7 +183,7 @@ fn a_commit_a_merged_candidate_and_a_revert_all_reach_the_nodes() {
         hub.project.text("sync base");
         wait_for(|| {
             node.output("deploy --to live").status.success()
-                && (node.read("live/rules.md"), node.read("live/notes.md"))
+                && (node.read_so_far("live/rules.md"), node.read_so_far("live/notes.md"))
                     == (rules.into(), notes.into())
         });
     };

@@ -4,7 +4,7 @@ use std::{fs, net::TcpListener, os::unix::fs::PermissionsExt, time::Duration};
 
 use rustix::process::Signal;
 
-use crate::support::*;
+use crate::{standing::assert_stands, support::*};
 
 pub struct Hub {
     pub project: Project,
@@ -131,6 +131,7 @@ fn an_operator_approves_reverts_rebases_and_rotates_and_the_node_follows() {
     let aggregator = hub.run("--require-approval");
     wait_for(|| hub.project.json("status")["waiting"] == 1);
     assert!(hub.project.text("review").contains("+ant") && version(&hub.project) == 0);
+    assert_stands(&hub.project, &team.first_adaptation(), "awaits-release", "waiting for release");
     hub.project.text("review approve");
     wait_for(|| version(&team) == 1);
 
@@ -138,7 +139,8 @@ fn an_operator_approves_reverts_rebases_and_rotates_and_the_node_follows() {
     let large = "0123456789abcdef\n".repeat(40_000);
     hub.project.write("base/large.txt", &large).text("aggregator publish --harness base");
     wait_for(|| {
-        team.read("live/large.txt") == large && team.read("live/rules.md") == "# Rules\nant\n"
+        team.read_so_far("live/large.txt") == large
+            && team.read_so_far("live/rules.md") == "# Rules\nant\n"
     });
 
     drop(aggregator);
@@ -148,7 +150,7 @@ fn an_operator_approves_reverts_rebases_and_rotates_and_the_node_follows() {
     hub.project.text(&format!("revert {id}"));
     let metrics = free_address();
     let _aggregator = hub.run(&format!("--metrics {metrics}"));
-    wait_for(|| version(&team) == 4 && team.read("live/rules.md") == "# Rules\n");
+    wait_for(|| version(&team) == 4 && team.read_so_far("live/rules.md") == "# Rules\n");
     wait_for(|| hub.project.text(&format!("show {id}")).contains("a: written-offline"));
     let mut stream = std::net::TcpStream::connect(metrics).unwrap();
     std::io::Write::write_all(&mut stream, b"GET /metrics HTTP/1.1\r\n\r\n").unwrap();
@@ -174,6 +176,9 @@ fn an_owner_holds_pins_and_vetoes() {
     team.text("review unpin");
     wait_for(|| version(&team) == 1);
     assert_eq!(team.json("diff")["diff"], "");
+    assert_stands(&team, &id, "vetoed", "vetoed");
+    assert!(team.text("review").contains("is left out: vetoed"));
+    assert_stands(&hub.project, &id, "in-use", "in use");
 }
 
 #[test]

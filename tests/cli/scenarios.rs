@@ -229,3 +229,20 @@ fn of_a_pair_that_harms_everyone_together_each_team_gets_one() {
         "{uses}"
     );
 }
+
+#[test]
+fn a_scenario_takes_the_tables_of_a_project() {
+    let project = Project::new();
+    project.write("db.sql", "CREATE TABLE t(a); INSERT INTO t VALUES (1);");
+    let task = |n| format!("{{\"input\": \"{n}\", \"expected\": \"SELECT a FROM t\"}}\n");
+    project.write("tasks.jsonl", String::from_iter((0..12).map(task)));
+    let scenario = "workload = \"custom\"\nharness = \"harness\"\nrounds = 1\n\
+                    [[source]]\nname = \"t\"\ntasks = \"tasks.jsonl\"\nteams = 1\n\
+                    [judge]\nkind = \"sql\"\ndatabase = \"db.sql\"\n\
+                    [agent]\ncommand = \"echo SELECT 1\"\ntimeout = \"1m\"\n";
+    let result = project.write("s.toml", scenario).json("sim s.toml --strategy static");
+    assert_eq!(result["strategies"]["static"]["held_out"], 1.0);
+    project.append("s.toml", "jobs = 2\n").fails("sim s.toml", 2, &["s.toml:14", "no effect"]);
+    project.write("s.toml", scenario.replace("database", "rubric"));
+    project.fails("sim s.toml", 2, &["s.toml:8", "has no `database`"]);
+}

@@ -54,7 +54,9 @@ fn the_checkers_accept_the_public_references_and_reject_wrong_answers() {
     for (name, step) in
         [("sql", 1), ("tool-calling", 1), ("programming", 5), ("repair", 6), ("data-science", 40)]
     {
-        for source in sim(&format!("{name} --check={step}"), &data)["sources"].as_array().unwrap() {
+        let audit = sim(&format!("{name} --check={step}"), &data);
+        assert!(audit["sources"][0]["wrong_answers"].as_u64().unwrap() > 0, "{audit}");
+        for source in audit["sources"].as_array().unwrap() {
             let most = source["tasks"].as_u64().unwrap() as usize * 3 / 100;
             assert!(
                 ["left_out", "fooled"]

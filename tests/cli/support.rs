@@ -70,15 +70,21 @@ impl Project {
     }
 
     pub fn append(&self, name: &str, text: &str) -> &Self {
-        self.write(name, self.read(name) + text)
+        self.write(name, self.read_so_far(name) + text)
     }
 
+    #[track_caller]
     pub fn read(&self, name: &str) -> String {
-        fs::read_to_string(self.path(name)).unwrap_or_default()
+        fs::read_to_string(self.path(name)).unwrap_or_else(|error| panic!("{name}: {error}"))
+    }
+
+    /// For a file that a process may not have written yet.
+    pub fn read_so_far(&self, name: &str) -> String {
+        if self.path(name).exists() { self.read(name) } else { String::new() }
     }
 
     pub fn calls(&self) -> usize {
-        self.read("calls.log").lines().count()
+        self.read_so_far("calls.log").lines().count()
     }
 
     pub fn command(&self, arguments: &str) -> Command {

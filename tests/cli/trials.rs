@@ -58,7 +58,7 @@ fn one_trial_finds_the_good_edit_and_a_changed_agent_puts_it_on_trial_again() {
     assert!(project.text("check").contains("the estimates are stale"));
     let output = project.output("evolve");
     assert!(String::from_utf8_lossy(&output.stderr).contains("agent has changed"));
-    assert!(!project.text("diff").contains("+good") && estimate()["mean"].as_f64() < Some(0.0));
+    assert!(!project.text("diff").contains("+good") && estimate()["mean"].as_f64().unwrap() < 0.0);
 }
 
 #[test]
@@ -158,5 +158,6 @@ fn waves_run_on_no_task_that_the_evolver_was_shown() {
         tasks.map(|task| task["input"].to_string()).collect();
     let shown: String = briefs(&project).iter().map(Value::to_string).collect();
     assert!(tried.len() > 18 + 18, "only {} tasks: the hidden and the held-out", tried.len());
+    assert!(!tried.is_empty() && shown.contains("input"));
     assert!(tried.iter().all(|input| !shown.contains(input)), "{shown}");
 }

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use crate::record::Cohort;
 use protocol::{Edit, Entry, Harness, Kind, Scope, TEAM, Wave, overlapping_edits};
 use trial::{RULES, Standing, group};
 
@@ -185,14 +186,14 @@ impl Agenda<'_> {
         self.by_kind_unless_few(&Vec::from_iter(doubted), DOUBTED)
     }
 
-    /// A group is what one author brought of one kind into one version. The longest untried go first.
+    /// The cohorts that are due to be tried again. The longest untried go first.
     fn due_again(&mut self) -> Vec<(Role, Vec<usize>)> {
-        let mut groups: BTreeMap<String, (u64, Vec<usize>)> = BTreeMap::new();
+        let mut groups: BTreeMap<Cohort, (u64, Vec<usize>)> = BTreeMap::new();
         for at in self.untouched() {
             let entry = &self.candidate.entries[at];
             let (kind, author) =
                 (entry.adaptation.kind(), entry.authors.first().map_or("", String::as_str));
-            let name = format!("the {kind} adaptations of {author} from version {}", entry.since);
+            let name = Cohort { kind, author: author.into(), since: entry.since };
             let tried =
                 self.record.retried.get(&name).copied().unwrap_or(entry.since.saturating_sub(1));
             groups.entry(name).or_insert((tried, Vec::new())).1.push(at);

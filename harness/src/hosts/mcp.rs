@@ -23,7 +23,7 @@ fn fields(value: &Value) -> impl Iterator<Item = (&String, &Value)> {
 
 /// A file's servers. What only its own host understands is added to `losses`.
 pub(super) fn read(path: &HarnessPath, text: &str, losses: &mut Vec<String>) -> Servers {
-    let settings = Syntax::of(path).map_or(Ok(Value::Null), |syntax| syntax.parse(text));
+    let settings = Syntax::of(path).map_or(Ok(Value::Null), |syntax| syntax.read(text));
     let settings = settings
         .inspect_err(|problem| losses.push(format!("it cannot be read: {problem}")))
         .unwrap_or_default();

@@ -31,7 +31,7 @@ pub enum Host {
 }
 
 impl Host {
-    const ALL: [Self; 4] = [Self::ClaudeCode, Self::Codex, Self::Pi, Self::Hermes];
+    pub const ALL: [Self; 4] = [Self::ClaudeCode, Self::Codex, Self::Pi, Self::Hermes];
     pub const NAMES: [&str; 4] = ["claude-code", "codex", "pi", "hermes"];
 
     /// The folder that only this host reads.
@@ -81,7 +81,6 @@ impl FromStr for Host {
     type Err = String;
 
     fn from_str(name: &str) -> Result<Self, String> {
-        let found = Self::ALL.into_iter().find(|host| host.to_string().eq_ignore_ascii_case(name));
-        found.ok_or_else(|| crate::input::suggest(name, &Self::NAMES))
+        crate::input::named(name, &Self::ALL).map_err(|unknown| unknown.to_string())
     }
 }

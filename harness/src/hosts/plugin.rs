@@ -50,7 +50,7 @@ fn json_file(value: Value) -> File {
 impl Layout {
     /// Hooks move to the plugin's own file, and the scripts that they run move with the plugin.
     fn put_hooks(&mut self, path: &str, text: &str, harness: &Harness) {
-        let settings = Syntax::Json.parse(text).unwrap_or_default();
+        let settings = Syntax::Json.read(text).unwrap_or_default();
         let others = settings
             .as_object()
             .into_iter()

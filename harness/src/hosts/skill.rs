@@ -2,7 +2,7 @@
 
 use std::sync::LazyLock;
 
-use protocol::{Syntax, text_of};
+use protocol::{FrontMatter, text_of};
 use regex::Regex;
 use serde_json::{Map, Value};
 
@@ -25,24 +25,17 @@ pub(super) struct Document<'a> {
 
 impl<'a> Document<'a> {
     pub fn parse(text: &'a str) -> Self {
-        let text = text.trim_start_matches('\u{feff}');
-        let Some((head, rest)) = text.strip_prefix("---").and_then(|rest| rest.split_once("\n---"))
+        let Some((matter, body)) =
+            FrontMatter::of(text).and_then(|matter| matter.body.map(|body| (matter, body)))
         else {
-            return Self { matter: Map::new(), body: text };
+            return Self { matter: Map::new(), body: text.trim_start_matches('\u{feff}') };
         };
         // Hosts put up with a bare `: ` in a value, which YAML does not.
         let by_line = || {
-            head.lines()
-                .filter_map(|line| line.split_once(": "))
-                .map(|(key, value)| (key.trim().into(), value.trim().into()))
-                .collect()
+            let pairs = matter.text.lines().filter_map(|line| line.split_once(": "));
+            pairs.map(|(key, value)| (key.trim().into(), value.trim().into())).collect()
         };
-        let matter = Syntax::Yaml
-            .parse(head)
-            .ok()
-            .and_then(|value| value.as_object().cloned())
-            .unwrap_or_else(by_line);
-        Self { matter, body: rest.split_once('\n').map_or("", |(_, body)| body) }
+        Self { matter: matter.keys().unwrap_or_else(by_line), body }
     }
 
     pub fn text(&self, key: &str) -> String {

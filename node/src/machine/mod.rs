@@ -1,90 +1,93 @@
-//! The node's state machine.
+//! The node's state machine. It reads no clock, disk or socket, and runs nothing.
 //!
-//! Its procedures (evolving, answering a trial, checking a version) are written as plain
-//! functions over the results at hand. One that lacks a result returns [`Halt::Need`], the job is
-//! run, and the function is called again from the top. They change state only after their last
-//! such point, so a restart, or a more urgent request, costs nothing but a lookup in the cache.
+//! A [`Node`] is made of five parts, each with its own state. A part uses only those listed before it.
+//!
+//! 1. [`Installed`]: the versions, the journal, and the harness that is in use.
+//! 2. [`Measurer`]: the results of rollouts, and what they say about a change.
+//! 3. [`Staleness`]: whether those results are still of today's agent.
+//! 4. [`LocalLoop`]: the team's own proposals and their trial.
+//! 5. [`Link`]: the network, if the node has joined one.
+//!
+//! The procedures (evolving, answering a trial, checking a version) are plain functions over the
+//! results at hand. One that lacks a result returns [`Halt::Need`], the job is run, and the function
+//! is called again from the top. They change state only after their last such point, so a restart,
+//! or a more urgent request, costs nothing but a lookup in the cache.
 
-mod adopt;
-mod answer;
-mod answer_wave;
-mod borrow;
-mod compare;
-mod decide;
+mod approvals;
+mod case;
 mod divide;
 mod evolve;
-mod gather;
 mod history;
-mod install;
-mod lab;
-mod link;
-mod noise;
-mod offer;
-mod own_trial;
+mod installed;
+mod job;
+mod measure;
+mod membership;
+mod network;
+mod overlay;
 mod owner;
-mod pairs;
+mod pending;
 mod plan;
 mod portable;
-mod route;
-mod screen;
+mod saved;
 mod settings;
-mod shown;
-mod state;
-mod validate;
+mod staleness;
+#[cfg(test)]
+mod tests;
 mod variant;
-mod verdict;
-mod wave;
 
-use std::sync::Arc;
+use std::{collections::VecDeque, mem::take, sync::Arc};
 
+pub use approvals::{Approval, Permission, Waiting};
+pub use case::{Case, Split, Tasks};
+pub use evolve::{Conclusion, Ended, HeldOut, Verdict};
+use evolve::{Evolving, LocalLoop};
 pub use history::{Action, History, Record};
-use lab::{Halt, Lab};
-use link::Link;
-pub use owner::{OrderError, Waiting};
+use installed::Installed;
+pub use job::{Consultation, Done, Job, Mark, Marks, Outcome, Rejected, Rollout, Screened, Work};
+pub use measure::Noise;
+use measure::{Halt, Measurer};
+pub use membership::Membership;
+use network::{Link, Serving};
+pub use overlay::{Bundle, LeftOut, Local, Overlay, Sharing};
+pub use owner::OrderError;
 pub use plan::Plan;
 pub use portable::strip_tasks;
 use protocol::{
-    Adaptation, Digest, Effect, Effects, Entry, Estimate, Event, Identity, Machine, Replica,
-    StoreError, Stored, TEAM, Time,
+    Adaptation, DecodedRecords, Digest, Effect, Effects, Entry, Estimate, Event, Identity, Machine,
+    MemberId, Offered, Replica, StoreError, Stored, Time,
 };
+use saved::{Saved, Saving};
 pub use settings::{Adopt, Budget, Goal, Objective, Settings, Share};
-use state::State;
-pub use state::{AgentChange, Bundle, LeftOut, Local, Membership, Noise, Overlay, Sharing};
+pub use staleness::AgentChange;
+use staleness::Staleness;
 pub use variant::Variant;
 pub(crate) use variant::executable_change;
-pub use verdict::{Conclusion, HeldOut, Verdict};
 
-use crate::{
-    Done, Job,
-    tasks::Tasks,
-    work::{Fault, Outcome},
-};
+use crate::Fault;
 
 pub type Out = Effects<Job>;
 
+/// Adds to a queue, and drops its oldest item past `limit`.
+fn push_bounded<T>(queue: &mut VecDeque<T>, item: T, limit: usize) {
+    queue.push_back(item);
+    queue.drain(..queue.len().saturating_sub(limit));
+}
+
+/// One team's state machine. Events go in through [`Machine::handle`], and the owner's orders
+/// through [`Node::order`].
 pub struct Node {
-    settings: Settings,
-    tasks: Tasks,
-    state: State,
-    trial: own_trial::OwnTrial,
-    waves: answer_wave::Waves,
-    history: History,
-    lab: Lab,
+    settings: Arc<Settings>,
+    tasks: Arc<Tasks>,
+    installed: Installed,
+    measurer: Measurer,
+    staleness: Staleness,
+    local: LocalLoop,
     link: Option<Link>,
-    /// The installed version under the overlay.
-    current: Arc<Variant>,
-    /// That with the proposal at hand, so that it is not resolved again after every job.
-    proposed: std::sync::Mutex<Option<(Digest, Arc<Variant>)>>,
-    /// The pairs of the wave at hand, so that they are not drawn again after every job.
-    drawn: Option<(Digest, Arc<[wave::Drawn]>)>,
     /// Whether the agent has changed since the last run, and the journal has yet to say so.
     has_new_agent: bool,
     /// The job that is out. Any other result is stale.
     running: Option<Digest>,
-    /// Whether `state` has changed since it was written.
-    changed: bool,
-    now: Time,
-    conclusion: Option<Conclusion>,
+    conclusion: Option<(Conclusion, Option<Ended>)>,
     /// Why the node cannot go on.
     failure: Option<String>,
 }
@@ -98,115 +101,65 @@ impl Node {
         stored: &Stored,
         meter: u64,
     ) -> Result<Self, StoreError> {
-        let mut state = State::load(stored)?;
-        let has_new_agent = state.meet(settings.context(&tasks), meter);
-        state.find_regressions(&tasks);
-        let link = state
-            .membership
-            .as_ref()
-            .map(|member| Link::load(identity, member, stored))
-            .transpose()?;
-        let history = History::load(stored)?;
-        let mut node = Self {
-            lab: Lab::new(meter, settings.max_errors),
-            current: Arc::new(Variant::new(history.base(), Vec::new(), Arc::default())),
+        let Saved { membership, overlay, disowned, mut staleness, mut measurer, local, mut link } =
+            Saved::load(stored)?;
+        let (has_run, evolver) = (staleness.agent().is_some(), staleness.evolver());
+        let changes = staleness.meet(settings.context(&tasks));
+        if changes.agent {
+            measurer.forget_noise();
+        }
+        if changes.gate {
+            link.forget_tried();
+        }
+        let follows_network = membership.as_ref().is_some_and(|member| member.installed.is_some());
+        let (settings, tasks) = (Arc::new(settings), Arc::new(tasks));
+        Ok(Self {
+            link: membership
+                .map(|member| Link::load(identity, member, link, stored))
+                .transpose()?,
+            installed: Installed::new(History::load(stored)?, overlay, disowned, follows_network),
+            measurer: Measurer::new(settings.clone(), tasks.clone(), measurer, meter),
+            local: LocalLoop::load(local, stored, evolver, changes, meter)?,
+            staleness,
             settings,
             tasks,
-            state,
-            trial: own_trial::OwnTrial::load(stored)?,
-            waves: stored.load(answer_wave::KEY)?.unwrap_or_default(),
-            drawn: None,
-            has_new_agent,
-            history,
-            link,
-            proposed: Default::default(),
+            has_new_agent: has_run && changes.agent,
             running: None,
-            changed: false,
-            now: Time::default(),
             conclusion: None,
             failure: None,
-        };
-        node.refresh();
-        Ok(node)
+        })
+    }
+
+    /// Lets nodes in one process hold one decoded copy of each large record between them.
+    pub fn share_records(&mut self, records: &DecodedRecords) {
+        self.link.iter_mut().for_each(|link| link.replica.share_records(records));
     }
 
     /// What tasks are run with, here and now.
     pub fn current(&self) -> &Variant {
-        &self.current
+        &self.installed.current
     }
 
     /// The entries in effect: the installed version's, less those left out, plus the local ones.
     pub fn entries(&self) -> &[Entry] {
-        &self.current.entries
+        self.installed.entries()
     }
 
     pub fn history(&self) -> &History {
-        &self.history
+        &self.installed.history
     }
 
     pub fn overlay(&self) -> &Overlay {
-        &self.state.overlay
+        &self.installed.overlay
     }
 
-    pub fn membership(&self) -> Option<&Membership> {
-        self.state.membership.as_ref()
-    }
-
-    pub fn replica(&self) -> Option<&Replica> {
-        self.link.as_ref().map(|link| &link.replica)
+    /// Whether the installed version is a network's. Otherwise this node numbers its own.
+    pub fn follows_network(&self) -> bool {
+        self.installed.follows_network
     }
 
     pub fn tasks(&self) -> &Tasks {
         &self.tasks
-    }
-
-    pub fn noise(&self) -> Option<Noise> {
-        self.state.noise
-    }
-
-    /// The [`Settings::fingerprint`] that the noise and the estimates were measured with.
-    pub fn measured_with(&self) -> Option<Digest> {
-        self.state.agent()
-    }
-
-    /// When the agent last changed. Estimates from before then are stale.
-    pub fn agent_change(&self) -> Option<AgentChange> {
-        self.state.agent_change
-    }
-
-    /// Whether what is in use has yet to be tried with the changed agent.
-    pub fn is_stale(&self) -> bool {
-        self.state.is_stale
-    }
-
-    /// The adaptations that are on this node's own trial, each with its estimate so far.
-    pub fn on_trial(&self) -> Vec<(Adaptation, Estimate)> {
-        let fit = self.trial.fit(!self.is_known_noisy());
-        let open = self.trial.all_open().map(|(at, open, _)| (open, fit.estimate(at, Some(0))));
-        open.flat_map(|(open, estimate)| open.adaptations().into_iter().map(move |a| (a, estimate)))
-            .collect()
-    }
-
-    pub fn meter(&self) -> u64 {
-        self.lab.meter
-    }
-
-    /// How `evolve` ended.
-    pub fn conclusion(&self) -> Option<&Conclusion> {
-        self.conclusion.as_ref()
-    }
-
-    pub fn failure(&self) -> Option<&str> {
-        self.failure.as_deref()
-    }
-
-    /// The latest trouble that a serving node carried on after.
-    pub fn trouble(&self) -> Option<&str> {
-        self.state.trouble.as_deref()
-    }
-
-    pub fn is_evolving(&self) -> bool {
-        self.state.evolution.is_some()
     }
 
     pub fn tags(&self) -> &protocol::Tags {
@@ -214,84 +167,150 @@ impl Node {
     }
 
     pub fn team(&self) -> &str {
-        self.settings.tags.get(TEAM).map_or("local", String::as_str)
+        self.settings.team()
     }
 
-    /// Whether the installed version is a network's. Otherwise this node numbers its own.
-    pub fn follows_network(&self) -> bool {
-        self.membership().is_some_and(|member| member.installed.is_some())
+    pub fn meter(&self) -> u64 {
+        self.measurer.results.meter
     }
 
-    fn variant(&self, base: Arc<protocol::Harness>, entries: Vec<Entry>) -> Variant {
-        Variant::new(base, entries, self.state.overlay.approved.clone())
+    pub fn noise(&self) -> Option<Noise> {
+        self.measurer.noise()
     }
 
-    fn refresh(&mut self) {
-        (self.proposed, self.drawn) = Default::default();
-        let version = self.history.version();
-        let entries = self
-            .state
-            .overlay
-            .lay_over(version.entries.clone(), version.number, |_| self.follows_network());
-        self.current = Arc::new(self.variant(self.history.base(), entries));
+    /// The [`Settings::fingerprint`] that the noise and the estimates were measured with.
+    pub fn measured_with(&self) -> Option<Digest> {
+        self.staleness.agent()
     }
 
-    /// Writes the state if it has changed. Every entry point ends here.
-    fn save(&mut self, out: &mut Out) {
-        if std::mem::take(&mut self.changed) {
-            self.state.save(out);
-        }
+    /// When the agent last changed. Estimates from before then are stale.
+    pub fn agent_change(&self) -> Option<AgentChange> {
+        self.staleness.agent_change
     }
 
-    fn troubled(&mut self, problem: String) {
-        tracing::error!("{problem}");
-        (self.state.trouble, self.changed) = (Some(problem), true);
+    /// Whether what is in use has yet to be tried with the changed agent.
+    pub fn is_stale(&self) -> bool {
+        self.staleness.is_stale
+    }
+
+    pub fn is_evolving(&self) -> bool {
+        self.local.is_running()
+    }
+
+    /// The adaptations that are on this node's own trial, each with its estimate so far.
+    pub fn on_trial(&self) -> Vec<(Adaptation, Estimate)> {
+        self.local.on_trial(!self.measurer.is_known_noisy())
+    }
+
+    /// Its own adaptations that wait for a trial: here, or in the network's next round.
+    pub fn untried(&self) -> Vec<Adaptation> {
+        let queued = self.local.queued().flat_map(|pending| &pending.locals);
+        let tentative = self.local.tentative().flat_map(|bundle| &bundle.locals);
+        queued.chain(tentative).map(|local| local.entry.adaptation.clone()).collect()
+    }
+
+    /// How `evolve` ended.
+    pub fn conclusion(&self) -> Option<&Conclusion> {
+        self.conclusion.as_ref().map(|(conclusion, _)| conclusion)
+    }
+
+    /// Why that run made no more proposals. [`Conclusion::stopped`] says it in words.
+    pub fn ended(&self) -> Option<Ended> {
+        self.conclusion.as_ref()?.1
+    }
+
+    pub fn failure(&self) -> Option<&str> {
+        self.failure.as_deref().or_else(|| self.link.as_ref()?.refusal.as_deref())
+    }
+
+    pub fn membership(&self) -> Option<&Membership> {
+        self.link.as_ref().map(|link| &link.member)
+    }
+
+    pub fn replica(&self) -> Option<&Replica> {
+        self.link.as_ref().map(|link| &link.replica)
+    }
+
+    /// The aggregator's key: the roster's, or before there is one, the invite's.
+    pub fn aggregator(&self) -> Option<MemberId> {
+        self.link.as_ref().map(Link::aggregator)
+    }
+
+    /// The latest trouble that a serving node carried on after.
+    pub fn trouble(&self) -> Option<&str> {
+        self.link.as_ref()?.state().trouble.as_deref()
+    }
+
+    /// Why the newest version's base waits for the owner. The first base comes with joining.
+    pub fn unapproved_base(&self) -> Option<(Digest, String)> {
+        self.link.as_ref()?.unapproved_base(&self.installed)
+    }
+
+    /// The bundles that the next offer would hold.
+    pub fn outgoing(&self) -> Vec<Offered> {
+        network::outgoing(&self.settings, &self.installed, &self.local, self.replica())
+    }
+
+    /// How long this node may need for all of one round, if each rollout takes as long as it may.
+    pub fn longest_round(&self) -> std::time::Duration {
+        network::longest_round(&self.settings, &self.measurer)
+    }
+
+    fn evolving(&mut self) -> Evolving<'_> {
+        self.local.at_work(&self.settings, &self.tasks, &mut self.installed, &mut self.measurer)
+    }
+
+    fn serving(&mut self) -> Option<Serving<'_>> {
+        let Self { settings, tasks, installed, measurer, staleness, local, link, .. } = self;
+        let link = link.as_mut().filter(|_| matches!(settings.goal, Goal::Serve { .. }))?;
+        Some(Serving { link, settings, tasks, installed, measurer, local, staleness })
+    }
+
+    fn save(&self, out: &mut Out) {
+        let saving = Saving {
+            membership: self.membership(),
+            overlay: &self.installed.overlay,
+            disowned: &self.installed.disowned,
+            staleness: &self.staleness,
+            measurer: self.measurer.state(),
+            local: self.local.state(),
+            link: self.link.as_ref().map(Link::state),
+        };
+        saving.save(out);
     }
 
     fn take_result(&mut self, done: Done, out: &mut Out) {
-        self.lab.meter = done.meter;
-        if let Some(evolution) =
-            self.state.evolution.as_mut().filter(|_| self.settings.budget.time.is_some())
-        {
-            evolution.spent += done.took;
-            self.changed = true;
+        self.measurer.results.meter = done.meter;
+        if self.settings.budget.time.is_some() {
+            self.local.spend(done.took);
         }
         self.take_outcome(done.outcome, out);
     }
 
     fn take_outcome(&mut self, outcome: Result<Outcome, Fault>, out: &mut Out) {
+        let results = &mut self.measurer.results;
         match outcome {
-            Ok(Outcome::Rollouts(marks)) => self.lab.take(marks),
-            Ok(Outcome::Grouped(line)) => self.lab.grouped = Some(line),
-            Ok(Outcome::Checked(complaint)) => self.lab.take_check(complaint),
+            Ok(Outcome::Rollouts(marks)) => results.take(marks),
+            Ok(Outcome::Grouped(line)) => results.grouped = Some(line),
+            Ok(Outcome::Checked(complaint)) => results.take_check(complaint),
             Ok(Outcome::Proposed { screened, state, more }) => {
-                self.take_proposal(screened, state, more, out)
+                self.evolving().take_proposal(screened, state, more, out)
             }
             Ok(Outcome::Each(all)) => all.into_iter().for_each(|one| self.take_outcome(one, out)),
-            Err(Fault::Failed(problem)) => self.take_evolver_fault(problem, out),
+            Err(Fault::Failed(problem)) => self.evolving().take_evolver_fault(problem, out),
             Err(Fault::Fatal(problem)) => self.failure = Some(problem),
             // The time budget ran out, which the next step notices.
             Err(Fault::Stopped) => {}
         }
     }
 
-    /// Marks as stale all that was measured with another model, host version or judge.
+    /// Sets aside all that was measured with another model, host version or judge.
     fn note_new_agent(&mut self, out: &mut Out) {
-        self.trial.forget_results();
-        self.trial.save(out);
-        self.waves = Default::default();
-        out.delete(answer_wave::KEY);
+        self.local.forget_results(out);
+        self.link.iter_mut().for_each(|link| link.forget_results(out));
         let round = self.replica().map_or(0, Replica::last_round);
-        self.state.agent_change = Some(AgentChange { record: self.history.next_record(), round });
-        (self.state.is_stale, self.changed) = (!self.entries().is_empty(), true);
-        if self.state.is_stale {
-            let text = "the agent, its model or the judge has changed, so earlier estimates are \
-                        stale, and the adaptations in use go on trial again";
-            if self.follows_network() {
-                tracing::warn!("{text}");
-            }
-            self.history.write(self.now, Record::new(Action::Base, text), out);
-        }
+        self.staleness.note_new_agent(&mut self.installed, round, out);
+        self.save(out);
     }
 
     fn advance(&mut self, out: &mut Out) {
@@ -300,12 +319,18 @@ impl Node {
         }
         let step = match self.settings.goal {
             Goal::Rest => Ok(()),
-            Goal::Evolve | Goal::Propose => self.evolve_alone(out),
-            Goal::Serve { .. } => self.serve(out),
+            Goal::Evolve | Goal::Propose => {
+                let Self { settings, tasks, installed, measurer, staleness, local, .. } = self;
+                let ended = local
+                    .at_work(settings, tasks, installed, measurer)
+                    .evolve_alone(staleness, out);
+                ended.map(|conclusion| self.conclusion = Some(conclusion))
+            }
+            Goal::Serve { .. } => self.serving().map_or(Ok(()), |mut serving| serving.serve(out)),
         };
         match step {
             Err(Halt::Need(work)) => {
-                let job = Job { work, time: self.lab.time };
+                let job = Job { work, time: self.measurer.results.time };
                 self.running = Some(job.id());
                 out.then.push(Effect::Run(job.id(), job));
             }
@@ -321,8 +346,8 @@ impl Machine for Node {
 
     fn handle(&mut self, now: Time, event: Event<Done>) -> Out {
         let mut out = Out::default();
-        self.now = now;
-        if std::mem::take(&mut self.has_new_agent) {
+        self.installed.now = now;
+        if take(&mut self.has_new_agent) {
             self.note_new_agent(&mut out);
         }
         match event {
@@ -331,10 +356,17 @@ impl Machine for Node {
                 self.take_result(done, &mut out);
             }
             Event::Done(..) => {}
-            event => self.take_network_event(event, &mut out),
+            event => {
+                if let Some(mut serving) = self.serving() {
+                    serving.take_event(event, &mut out);
+                }
+            }
         }
         self.advance(&mut out);
-        self.save(&mut out);
+        let link_changed = self.link.as_mut().is_some_and(|link| take(&mut link.changed));
+        if take(&mut self.measurer.changed) | take(&mut self.local.changed) | link_changed {
+            self.save(&mut out);
+        }
         out
     }
 
@@ -345,6 +377,9 @@ impl Machine for Node {
     }
 
     fn is_finished(&self) -> bool {
-        self.failure.is_some() || self.conclusion.is_some() || self.has_served()
+        let has_served = |link: &Link| link.has_served(self.settings.goal, self.installed.now);
+        self.failure().is_some()
+            || self.conclusion.is_some()
+            || self.link.as_ref().is_some_and(has_served)
     }
 }

@@ -3,11 +3,12 @@
 use serde::Serialize;
 use trial::RULES;
 
-use super::{Goal, Settings, Share};
-use crate::tasks::Tasks;
+use super::{Goal, Settings, Share, Tasks};
 
 /// A wave of fewer pairs is not worth waiting for.
 pub(super) const FEWEST_PAIRS: usize = 6;
+/// Most noisy agents show it on this many tasks, and are spared the rest of the measurement.
+pub(super) const FIRST_PROBES: usize = 6;
 /// Proposals cost money too, so a budget of rollouts comes with one proposal for this many.
 const ROLLOUTS_PER_PROPOSAL: u64 = 7;
 
@@ -80,9 +81,8 @@ impl Settings {
 
         // In a network, the rest of the waves and the comparison are everybody's.
         let pools = self.offers_undecided();
-        let for_waves = evolving.saturating_sub(
-            (batch + super::noise::FIRST_PROBES + self.cost_of_comparing(hidden)) as u64,
-        );
+        let for_waves =
+            evolving.saturating_sub((batch + FIRST_PROBES + self.cost_of_comparing(hidden)) as u64);
         let all_pairs = usize::try_from(for_waves / 2).unwrap_or(usize::MAX);
         let waves = (all_pairs / (2 * FEWEST_PAIRS)).clamp(1, RULES.waves_alone as usize);
         let open = (all_pairs / RULES.pairs_per_factor).clamp(1, RULES.factors_alone);

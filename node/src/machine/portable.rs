@@ -2,28 +2,18 @@
 
 use std::collections::BTreeMap;
 
-use protocol::{Adaptation, AdaptationId, Effects, StoreError, Stored, text_of};
+use protocol::{Adaptation, AdaptationId, Effects, StoreError, Stored};
 
-use super::{Action, History, shown::Shown, state::State};
+use super::{Action, History, saved::Saved};
 
 /// Takes out all that may quote a task, and returns the adaptations that are left for a scan.
-/// A regression case stays as the digest of its input, and counts again wherever that task is.
 pub fn strip_tasks(stored: &mut Stored) -> Result<Vec<Adaptation>, StoreError> {
     let (mut state, history, mut out) =
-        (State::load(stored)?, History::load(stored)?, Effects::<()>::default());
-    let cases = std::mem::take(&mut state.regressions);
-    state
-        .absent_regressions
-        .extend(cases.iter().map(|task| protocol::Digest::of(text_of(&task.input).as_bytes())));
-    state.rejected.iter_mut().for_each(|(_, rejected)| *rejected = Default::default());
-    state.evolution.iter_mut().for_each(|evolution| evolution.faults.1.clear());
-    (state.trouble, state.pending, state.waiting, state.hopes, state.last_hopes) =
-        Default::default();
-    state.shown = Shown::Unknown;
+        (Saved::load(stored)?, History::load(stored)?, Effects::<()>::default());
+    state.measurer.strip_tasks();
+    state.local.strip_tasks(&mut out);
+    state.link.strip_tasks(&mut out);
     state.save(&mut out);
-    for key in ["evolver", super::own_trial::KEY, super::answer_wave::KEY] {
-        out.delete(key);
-    }
 
     let versions = (0..=history.version().number).filter_map(|number| history.numbered(number));
     let entries = versions
@@ -45,19 +35,4 @@ pub fn strip_tasks(stored: &mut Stored) -> Result<Vec<Adaptation>, StoreError> {
     }
     stored.apply(out.writes);
     Ok(kept.into_values().collect())
-}
-
-impl State {
-    pub(super) fn find_regressions(&mut self, tasks: &crate::tasks::Tasks) {
-        for case in
-            tasks.all().take(if self.absent_regressions.is_empty() { 0 } else { usize::MAX })
-        {
-            if self
-                .absent_regressions
-                .remove(&protocol::Digest::of(text_of(&case.task.input).as_bytes()))
-            {
-                self.regressions.push_back(case.task.clone());
-            }
-        }
-    }
 }

@@ -5,7 +5,7 @@ use std::{collections::BTreeSet, time::Duration};
 use protocol::{Digest, Hasher, Tags};
 use serde::Deserialize;
 
-use crate::{tasks::Tasks, work::Mark};
+use super::{Mark, Tasks};
 
 /// What the machine is started for.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -143,6 +143,10 @@ impl Default for Settings {
 }
 
 impl Settings {
+    pub(super) fn team(&self) -> &str {
+        self.tags.get(protocol::TEAM).map_or("local", String::as_str)
+    }
+
     /// Digests of what remembered results depend on: the agent, the evolver, and the tasks with
     /// the rules of the gate. A node that only takes orders has loaded none of them.
     pub(super) fn context(&self, tasks: &Tasks) -> Option<[Digest; 3]> {

@@ -3,28 +3,13 @@
 use std::{cell::RefCell, sync::Arc};
 
 use protocol::{Harness, Manifest, Scope, apply};
-use serde_json::Value;
 
-use super::{Fault, Outcome, Rollout, Worker};
-use crate::{
+use super::{
+    Consultation, Fault, Outcome, Rollout, Worker,
     agent::Answer,
-    evolver::{Brief, Episode, Proposal, Rejected},
-    machine::executable_change,
+    evolver::{Brief, Episode, Proposal},
 };
-
-/// What an evolver's brief is made from.
-pub struct Consultation {
-    /// Visible rollouts, all with one harness.
-    pub rollouts: Vec<Rollout>,
-    pub goal: String,
-    pub rejected: Vec<Rejected>,
-    pub open: Vec<Rejected>,
-    pub state: Arc<Value>,
-    /// Text in here is known to the other members already.
-    pub public: Arc<Harness>,
-    /// The evolver's own rollouts may not take the meter past this.
-    pub limit: u64,
-}
+use crate::machine::executable_change;
 
 impl Worker {
     /// Has the evolver answer all the consultations at the same time.

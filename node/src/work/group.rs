@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use protocol::{Digest, Edit, Harness, HarnessPath, Kind, Scope, capability, text_of};
 
-use super::{Rollout, Screened, Worker};
-use crate::{evolver::Episode, words::words};
+use super::{Rollout, Screened, Worker, evolver::Episode};
+use crate::words::words;
 
 const MAX_CUES: usize = 8;
 

@@ -1,8 +1,16 @@
-//! The work that a node's state machine asks for, and all the I/O that it takes.
+//! The worker, which does the machine's jobs and all the I/O that they take.
+//!
+//! [`Worker::work`] takes one [`Job`]. For rollouts it calls the [`Agent`] and then the [`Judge`], and
+//! keeps each result in the [`RunLog`], which is also the cache. For a proposal it calls the
+//! [`Evolver`], and has the [`Scanner`] mark the edits that must stay on this node.
 
+pub(crate) mod agent;
 mod consult;
+pub(crate) mod evolver;
 mod folders;
 mod group;
+pub(crate) mod judge;
+mod pipes;
 mod repository;
 mod rollouts;
 mod runs;
@@ -11,125 +19,29 @@ mod scan;
 mod shell;
 
 use std::{
-    io,
     sync::Arc,
     time::{Duration, Instant},
 };
 
-pub use consult::Consultation;
+use agent::Agent;
+use evolver::Evolver;
 pub use folders::{Folders, Scratch};
-use protocol::{Digest, Edit, Harness, Hasher, Kind, Resolved, Scope};
+use judge::Judge;
+use protocol::Harness;
+#[allow(deprecated)]
 pub use repository::check_repository;
-pub use rollouts::{Mark, Marks, Rollout};
+pub(crate) use repository::examine_repository;
 pub use runs::{Run, RunLog};
 pub use sandbox::Sandbox;
 pub use scan::Scanner;
-use serde::{Deserialize, Serialize};
-use serde_json::Value;
-pub use shell::{Shell, Stop};
+pub(crate) use shell::Unfinished;
+pub use shell::{SandboxError, Shell, Stop};
 
-use crate::{Agent, Evolver, judge::Judge, tasks::Case};
-
-/// Why an agent, judge or evolver gave no result. It is never a wrong answer.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-pub enum Fault {
-    /// This attempt failed. Another may not.
-    #[error("{0}")]
-    Failed(String),
-    /// No attempt can succeed, as on a full disk.
-    #[error("{0}")]
-    Fatal(String),
-    #[error("stopped")]
-    Stopped,
-}
-
-impl From<io::Error> for Fault {
-    fn from(error: io::Error) -> Self {
-        Self::Fatal(format!("cannot use a working file: {error}"))
-    }
-}
-
-pub enum Work {
-    /// Runs what is not cached, unless that would take the meter past `limit`.
-    Rollouts {
-        rollouts: Vec<Rollout>,
-        limit: u64,
-    },
-    Propose(Box<Consultation>),
-    /// Several proposals at once, from an evolver that saves no state.
-    ProposeEach(Vec<Consultation>),
-    /// Looks for what tells apart the visible tasks that a change helps and harms.
-    Group {
-        pairs: Vec<(Rollout, Rollout)>,
-        public: Arc<Harness>,
-    },
-    /// Runs the manifest's check command in a harness.
-    Check {
-        command: String,
-        harness: Arc<Resolved>,
-    },
-}
-
-pub struct Job {
-    pub work: Work,
-    /// What is left of the time budget.
-    pub time: Option<Duration>,
-}
-
-/// A proposal, after the scan for what must not leave the node.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Screened {
-    /// Each edit, with the reason why it must stay local, if it must.
-    pub edits: Vec<(Kind, Edit, Option<String>)>,
-    pub why: String,
-    pub why_is_private: bool,
-    pub scope: Scope,
-}
-
-pub enum Outcome {
-    Rollouts(Marks),
-    Proposed {
-        screened: Screened,
-        state: Option<Value>,
-        more: usize,
-    },
-    Each(Vec<Result<Outcome, Fault>>),
-    Grouped(Option<Screened>),
-    /// The check's complaint, if it had one.
-    Checked(Option<String>),
-}
-
-pub struct Done {
-    pub outcome: Result<Outcome, Fault>,
-    /// How many times the agent has ever been started for this project.
-    pub meter: u64,
-    pub took: Duration,
-}
-
-impl Job {
-    pub fn id(&self) -> Digest {
-        let of = |purpose, rollouts: &[Rollout]| {
-            let add = |h: Hasher, r: &Rollout| {
-                h.number(r.case.key.number()).number(r.harness.digest.number()).number(r.repeat)
-            };
-            rollouts.iter().fold(Hasher::new(purpose), add)
-        };
-        match &self.work {
-            Work::Rollouts { rollouts, limit } => of("rollouts", rollouts).number(*limit),
-            Work::Group { pairs, .. } => {
-                of("group", &Vec::from_iter(pairs.iter().map(|(_, after)| after.clone())))
-            }
-            Work::Propose(consultation) => of("propose", &consultation.rollouts),
-            Work::ProposeEach(all) => {
-                of("propose", &Vec::from_iter(all.iter().flat_map(|one| one.rollouts.clone())))
-            }
-            Work::Check { command, harness } => {
-                Hasher::new("check").bytes(command).digest(harness.digest)
-            }
-        }
-        .finish()
-    }
-}
+use crate::machine::Case;
+pub use crate::{
+    fault::Fault,
+    machine::{Consultation, Done, Job, Mark, Marks, Outcome, Rollout, Screened, Work},
+};
 
 /// Does one node's jobs, one at a time.
 pub struct Worker {

@@ -3,15 +3,17 @@
 use std::{
     fs,
     path::{Path, PathBuf},
-    process::{Command, Stdio},
     time::Duration,
 };
 
 use globset::{Glob, GlobSet, GlobSetBuilder};
+use harness::git::{self, GitError};
 use protocol::Repository;
 
-use super::{Fault, Scratch, Shell};
-use crate::judge::Judgement;
+use super::{
+    Fault, Scratch, Shell,
+    judge::{Judgement, Unjudgeable},
+};
 
 /// Where tests and the files that steer test runners usually are.
 const USUAL_TESTS: [&str; 9] = [
@@ -29,55 +31,22 @@ const USUAL_TESTS: [&str; 9] = [
 const RUNNERS: [&str; 9] =
     ["sh", "bash", "python", "python3", "node", "ruby", "perl", "pytest", "bats"];
 
-fn git(arguments: &[&str], folder: &Path) -> Result<(), Fault> {
-    let mut git = Command::new("git");
-    git.args(["-c", "advice.detachedHead=false", "-c", "protocol.ext.allow=never"]).args(arguments);
-    git.current_dir(folder)
-        .env("GIT_TERMINAL_PROMPT", "0")
-        .env_remove("GIT_DIR")
-        .env_remove("GIT_WORK_TREE");
-    let output = git
-        .stdin(Stdio::null())
-        .output()
-        .map_err(|e| Fault::Fatal(format!("cannot run git: {e}")))?;
-    let complaint = || {
-        format!("git {} failed: {}", arguments[0], String::from_utf8_lossy(&output.stderr).trim())
-    };
-    output.status.success().then_some(()).ok_or_else(|| Fault::Failed(complaint()))
-}
-
-/// Fetches one commit and no later one, so that the checkout cannot hold the fix.
+/// The checkout has no later commit, so it cannot hold the fix.
 fn check_out(repository: &Repository, into: &Path) -> Result<(), Fault> {
-    let Repository { repo, commit, .. } = repository;
-    git(&["init", "--quiet"], into)?;
-    if git(&["fetch", "--quiet", "--depth=1", "--no-tags", "--", repo, commit], into).is_ok() {
-        return git(&["checkout", "--quiet", "--detach", "FETCH_HEAD"], into);
-    }
-    // A short hash or `HEAD~2` can only be worked out in a full clone.
-    let mirror = tempfile::tempdir()?;
-    git(&["clone", "--quiet", "--bare", "--", repo, "."], mirror.path())?;
-    git(
-        &["update-ref", "--", "refs/heads/evolvenet-task", &format!("{commit}^{{commit}}")],
-        mirror.path(),
-    )?;
-    git(
-        &[
-            "fetch",
-            "--quiet",
-            "--depth=1",
-            "--no-tags",
-            "--",
-            &mirror.path().to_string_lossy(),
-            "evolvenet-task",
-        ],
-        into,
-    )?;
-    git(&["checkout", "--quiet", "--detach", "FETCH_HEAD"], into)
+    git::fetch_commit(&repository.repo, &repository.commit, into).map_err(|error| match error {
+        GitError::CannotRun(_) => Fault::Fatal(error.to_string()),
+        _ => Fault::Failed(format!("the task's repository cannot be fetched: {error}")),
+    })
 }
 
 /// What is wrong with a repository task, as far as can be told without fetching it.
+pub(crate) fn examine_repository(repository: &Repository) -> Result<(), Unjudgeable> {
+    test_files(repository).map(drop).map_err(|error| Unjudgeable::TestFiles(error.to_string()))
+}
+
+#[deprecated(note = "use `Judge::examine` of `PerTask`")]
 pub fn check_repository(repository: &Repository) -> Result<(), String> {
-    test_files(repository).map(drop).map_err(|error| format!("`test_files` is wrong: {error}"))
+    examine_repository(repository).map_err(|flaw| flaw.to_string())
 }
 
 pub(super) fn prepare(

@@ -2,43 +2,21 @@
 
 use std::{
     sync::{
-        Arc, Mutex, PoisonError,
+        Mutex, PoisonError,
         atomic::{AtomicUsize, Ordering::Relaxed},
     },
     time::Instant,
 };
 
-use protocol::{Digest, Hasher, Resolved};
+use protocol::{Digest, Hasher};
 
-use super::{Fault, Run, Scratch, Worker, repository};
+use super::{
+    Fault, Mark, Marks, Rollout, Run, Scratch, Worker, agent::Request, judge::Judgement, repository,
+};
 use crate::lock;
-use crate::{agent::Request, judge::Judgement, tasks::Case};
 
 /// After this many errors in a row, and no success, the rest of a batch is not paid for.
 const HOPELESS: usize = 8;
-
-/// One task with one harness. Repeats of it are separate runs.
-#[derive(Clone)]
-pub struct Rollout {
-    pub case: Arc<Case>,
-    pub harness: Arc<Resolved>,
-    pub repeat: u64,
-}
-
-/// What the state machine learns about a rollout.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Mark {
-    pub score: f64,
-    pub tokens: u64,
-    pub millis: u64,
-    /// Set if the rollout failed twice. Errors are not cached.
-    pub error: Option<Arc<str>>,
-    /// Where the run is in the log, and the digest of its content.
-    pub run: (Digest, Digest),
-}
-
-/// One for each rollout. `None` means that the budget or the time ran out first.
-pub type Marks = Vec<(Rollout, Option<Mark>)>;
 
 fn mark(key: Digest, run: &Run, judgement: &Judgement) -> Mark {
     Mark {

@@ -12,9 +12,8 @@ use std::{
 use protocol::{Digest, Hasher, codec};
 use serde::{Deserialize, Serialize};
 
-use super::{Fault, Scratch};
+use super::{Fault, Scratch, agent::Answer, judge::Judgement};
 use crate::lock;
-use crate::{agent::Answer, judge::Judgement};
 
 const GENERATION: &str = "generation";
 const RUN_FORMAT: u32 = 1;

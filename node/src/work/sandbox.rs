@@ -4,10 +4,7 @@ use std::{
     env,
     path::{Path, PathBuf},
     process::Command,
-    time::Duration,
 };
-
-use super::{Fault, Shell};
 
 /// What a program needs to start. Home folders are not among them.
 const SYSTEM: [&str; 9] =
@@ -68,19 +65,5 @@ impl Sandbox {
         }
         command.arg("--chdir").arg(folder).args(["--", "/bin/sh"]);
         command
-    }
-
-    /// Proves that the sandbox can run a command. Nothing is ever run outside it instead.
-    pub fn probe(&self, project: &Path) -> Result<(), String> {
-        let shell = Shell::new(project.to_owned(), Some(self.clone()));
-        let finished = shell.call("echo ready", Duration::from_secs(120)).run(&[]);
-        match finished.and_then(|finished| finished.succeeded("it")) {
-            Ok(finished) if finished.stdout.contains("ready") => Ok(()),
-            Ok(_) => Err("it did not run the command that it was given".into()),
-            Err(Fault::Failed(why)) if why.starts_with("cannot start") => {
-                Err("`bwrap` is not installed".into())
-            }
-            Err(fault) => Err(fault.to_string()),
-        }
     }
 }

@@ -12,8 +12,8 @@ use protocol::{Edit, Harness, Kind, Scope};
 use regex::Regex;
 use serde_json::Value;
 
-use super::Screened;
-use crate::{evolver::Episode, tasks::Case, words::words};
+use super::{Screened, evolver::Episode};
+use crate::{examples, machine::Case, words::words};
 
 /// This many words in a row are a passage. A shorter input of three or more is one as a whole.
 const PASSAGE: usize = 5;
@@ -215,7 +215,7 @@ impl Scanner {
             let mut texts = [&*edit.added(), edit.anchor().unwrap_or_default(), new_path]
                 .map(str::to_owned)
                 .into_iter();
-            let found = match crate::agent::examples::are_in(&edit) {
+            let found = match examples::are_in(&edit) {
                 true if self.shares_examples => {
                     texts.find_map(|text| Self::pattern_hit(&text, public))
                 }
@@ -227,5 +227,109 @@ impl Scanner {
             (kind, edit, found.or(in_scope.clone()))
         };
         Screened { edits: edits.into_iter().map(screen).collect(), why, why_is_private, scope }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use protocol::{File, HarnessPath, Tags, Task};
+    use serde_json::json;
+
+    use super::*;
+
+    const TICKET: &str = "Please move my delivery for order ZX-48213977 to the depot in Leeds";
+
+    fn scanner() -> Scanner {
+        let task = |input| Case::new(Task { input, ..Task::default() }, &Tags::new());
+        let inputs = [
+            json!(TICKET),
+            json!({"turns": ["cancel platinum membership"]}),
+            json!("请把我的包裹送到北京西站的仓库"),
+        ];
+        Scanner::new(inputs.map(task).into())
+    }
+
+    fn public(text: &str) -> Harness {
+        Harness::from_iter([(HarnessPath::new("rules.md").unwrap(), File::from_text(text))])
+    }
+
+    fn adding(path: &str, text: &str) -> Vec<(Kind, Edit)> {
+        let path = HarnessPath::new(path).unwrap();
+        vec![(Kind::Rule, Edit::AddBlock { path, after: None, text: text.into() })]
+    }
+
+    /// Why this edit must stay on the node.
+    fn hit(scanner: &mut Scanner, path: &str, text: &str, known: &str) -> Option<String> {
+        scanner
+            .screen(adding(path, text), String::new(), Scope::global(), &public(known))
+            .edits
+            .remove(0)
+            .2
+    }
+
+    #[test]
+    fn copies_of_tasks_and_secrets_stay() {
+        for (text, what) in [
+            ("If they say MOVE my delivery, for order, ask.", "a task"),
+            (r"move my\ndelivery for\norder", "a task"),
+            ("Treat zx-48213977 as urgent.", "a task"),
+            ("On 'cancel platinum membership', refuse.", "a task"),
+            ("请把我的包裹送到北京西站", "a task"),
+            ("Log in with password = hunter2hunter2", "a secret"),
+            ("Write to ada@example.org.", "an email address"),
+            ("Charge 4111 1111 1111 1111.", "a personal number"),
+        ] {
+            let why = hit(&mut scanner(), "rules.md", text, "");
+            assert!(why.as_ref().is_some_and(|why| why.ends_with(what)), "{text}: {why:?}");
+        }
+    }
+
+    #[test]
+    fn general_rules_and_what_all_members_have_already_may_leave() {
+        assert_eq!(hit(&mut scanner(), "rules.md", "A delivery can move to a depot.", ""), None);
+        for text in [TICKET, "Write to ada@example.org."] {
+            assert_eq!(hit(&mut scanner(), "rules.md", text, text), None);
+        }
+    }
+
+    #[test]
+    fn a_new_path_a_reason_and_a_scope_are_scanned_too() {
+        assert!(hit(&mut scanner(), "notes/zx-48213977.md", "Be quick.", "").is_some());
+        let screen = |why: &str, scope: &str| {
+            let screened = scanner().screen(
+                adding("rules.md", "Be quick."),
+                why.into(),
+                scope.parse().unwrap(),
+                &public(""),
+            );
+            (screened.why_is_private, screened.edits[0].2.is_some())
+        };
+        assert_eq!(screen(TICKET, "global"), (true, false));
+        assert_eq!(screen("too slow", "order in {ZX-48213977}"), (false, true));
+    }
+
+    #[test]
+    fn a_trace_is_private_unless_it_quotes_the_harness() {
+        let (own, quoted) =
+            ("the customer table has gone missing again", "always answer in plain simple words");
+        let (id, output, feedback, tags) = Default::default();
+        let (input, expected, trace) = (Value::Null, Value::Null, format!("{own}\n{quoted}"));
+        let mut scanner = scanner();
+        assert_eq!(hit(&mut scanner, "rules.md", own, ""), None);
+        scanner.remember(
+            &Episode { id, input, expected, output, score: 0.0, feedback, tags, trace, tokens: 0 },
+            &public(quoted),
+        );
+        assert!(hit(&mut scanner, "rules.md", own, "").unwrap().ends_with("a trace"));
+        assert_eq!(hit(&mut scanner, "rules.md", quoted, ""), None);
+    }
+
+    #[test]
+    fn examples_leave_only_if_the_owner_says_so_and_never_with_a_secret() {
+        let (mut scanner, example) = (scanner(), |input| examples::write(input, "yes").unwrap());
+        assert!(hit(&mut scanner, "examples/a.md", &example("hello"), "").is_some());
+        scanner.shares_examples = true;
+        assert_eq!(hit(&mut scanner, "examples/a.md", &example(TICKET), ""), None);
+        assert!(hit(&mut scanner, "examples/a.md", &example("I am ada@example.org"), "").is_some());
     }
 }

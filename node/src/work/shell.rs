@@ -3,8 +3,8 @@
 use std::{
     ffi::OsString,
     fs,
-    io::{ErrorKind, Read, Write},
-    os::{fd::AsFd, unix::process::CommandExt},
+    io::{ErrorKind, Write},
+    os::unix::process::CommandExt,
     path::{Path, PathBuf},
     process::{Child, Command, ExitStatus, Stdio},
     sync::{
@@ -21,7 +21,10 @@ use rustix::{
 };
 use serde::Serialize;
 
-use super::{Fault, Sandbox};
+use super::{
+    Fault, Sandbox,
+    pipes::{Drain, set_nonblocking},
+};
 use crate::lock;
 
 /// Standard output is the answer, so more than this is an error. Of standard error, the end is kept.
@@ -84,9 +87,68 @@ pub struct Finished {
     pub overflowed: bool,
 }
 
+/// Why a command did not run to its end.
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum Unfinished {
+    #[error("cannot start `{0}`: {1}")]
+    CannotStart(String, std::io::Error),
+    #[error("`{0}` timed out after {limit}", limit = humantime::format_duration(*.1))]
+    TimedOut(String, Duration),
+    #[error(transparent)]
+    Other(#[from] Fault),
+}
+
+impl From<std::io::Error> for Unfinished {
+    fn from(error: std::io::Error) -> Self {
+        Self::Other(error.into())
+    }
+}
+
+impl From<Unfinished> for Fault {
+    fn from(unfinished: Unfinished) -> Self {
+        match unfinished {
+            Unfinished::Other(fault) => fault,
+            failed => Self::Failed(failed.to_string()),
+        }
+    }
+}
+
+/// Why a sandbox cannot be used.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum SandboxError {
+    #[error("`bwrap` is not installed")]
+    NotInstalled,
+    #[error("it did not run the command that it was given")]
+    RanNothing,
+    #[error(transparent)]
+    Failed(#[from] Fault),
+}
+
+impl Sandbox {
+    /// Proves that the sandbox can run a command. Nothing is ever run outside it instead.
+    pub fn prove(&self, project: &Path) -> Result<(), SandboxError> {
+        let shell = Shell::new(project.to_owned(), Some(self.clone()));
+        let finished = match shell.call("echo ready", Duration::from_secs(120)).try_run(&[]) {
+            Err(Unfinished::CannotStart(..)) => return Err(SandboxError::NotInstalled),
+            finished => finished.map_err(Fault::from)?.succeeded("it")?,
+        };
+        finished.stdout.contains("ready").then_some(()).ok_or(SandboxError::RanNothing)
+    }
+
+    #[deprecated(note = "use `prove`")]
+    pub fn probe(&self, project: &Path) -> Result<(), String> {
+        self.prove(project).map_err(|error| error.to_string())
+    }
+}
+
 impl Shell {
     pub fn new(folder: PathBuf, sandbox: Option<Sandbox>) -> Self {
         Self { folder, sandbox, stop: Stop::default() }
+    }
+
+    pub(crate) fn has_sandbox(&self) -> bool {
+        self.sandbox.is_some()
     }
 
     pub fn folder(&self) -> &Path {
@@ -162,6 +224,11 @@ impl Call<'_> {
     }
 
     pub fn run(&self, input: &[u8]) -> Result<Finished, Fault> {
+        Ok(self.try_run(input)?)
+    }
+
+    /// The same, for a caller to whom it matters why a command did not end.
+    pub(crate) fn try_run(&self, input: &[u8]) -> Result<Finished, Unfinished> {
         let mut command = match &self.shell.sandbox {
             Some(sandbox) => sandbox.command(&self.shell.folder, &self.folder, &self.mounts),
             None => Command::new("/bin/sh"),
@@ -169,9 +236,8 @@ impl Call<'_> {
         command.arg("-c").arg(self.command).current_dir(&self.folder).env_remove("EVOLVENET_KEY");
         command.envs(self.env.iter().cloned()).process_group(0);
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
-        let mut child = command
-            .spawn()
-            .map_err(|e| Fault::Failed(format!("cannot start `{}`: {e}", self.command)))?;
+        let mut child =
+            command.spawn().map_err(|error| Unfinished::CannotStart(self.command.into(), error))?;
         let output = self.attend(&mut child, input);
         // The leader is not reaped yet, so its group's id cannot have gone to another process.
         let _ = kill_process_group(Pid::from_child(&child), Signal::KILL);
@@ -181,7 +247,11 @@ impl Call<'_> {
     }
 
     /// Feeds and drains the pipes until the command ends. Children that hold them open do not count.
-    fn attend(&self, child: &mut Child, mut input: &[u8]) -> Result<[(String, bool); 2], Fault> {
+    fn attend(
+        &self,
+        child: &mut Child,
+        mut input: &[u8],
+    ) -> Result<[(String, bool); 2], Unfinished> {
         let pid = Pid::from_child(child);
         let mut stdin = child.stdin.take();
         let mut outputs = [
@@ -201,14 +271,13 @@ impl Call<'_> {
             }
             outputs.iter_mut().for_each(Drain::drain);
             if self.shell.stop.is_due() && !ended {
-                return Err(Fault::Stopped);
+                return Err(Fault::Stopped.into());
             } else if ended {
                 return Ok(outputs.map(Drain::finish));
             }
             spent += std::mem::replace(&mut last, Instant::now()).elapsed().min(LONGEST_BEAT);
             if spent >= self.timeout {
-                let limit = humantime::format_duration(self.timeout);
-                return Err(Fault::Failed(format!("`{}` timed out after {limit}", self.command)));
+                return Err(Unfinished::TimedOut(self.command.into(), self.timeout));
             }
             let readable = outputs.iter().filter_map(|output| output.pipe.as_ref());
             let mut pipes: Vec<_> = readable.map(|pipe| PollFd::new(pipe, PollFlags::IN)).collect();
@@ -218,42 +287,6 @@ impl Call<'_> {
             pipes.extend(stdin.as_ref().map(|pipe| PollFd::new(pipe, PollFlags::OUT)));
             let _ = poll(&mut pipes, Timespec::try_from(wait).ok().as_ref());
         }
-    }
-}
-
-fn set_nonblocking(pipe: &impl AsFd) -> std::io::Result<()> {
-    Ok(rustix::fs::fcntl_setfl(pipe, rustix::fs::OFlags::NONBLOCK)?)
-}
-
-/// Keeps the end of what a pipe carries.
-struct Drain {
-    pipe: Option<fs::File>,
-    bytes: Vec<u8>,
-    limit: usize,
-    total: usize,
-}
-
-impl Drain {
-    fn new(pipe: Option<impl Into<std::os::fd::OwnedFd>>, limit: usize) -> std::io::Result<Self> {
-        let pipe = pipe.map(|pipe| fs::File::from(pipe.into()));
-        pipe.iter().try_for_each(set_nonblocking)?;
-        Ok(Self { pipe, bytes: Vec::new(), limit, total: 0 })
-    }
-
-    fn drain(&mut self) {
-        let Some(pipe) = &mut self.pipe else { return };
-        let before = self.bytes.len();
-        let read = pipe.take(self.limit as u64).read_to_end(&mut self.bytes);
-        self.total += self.bytes.len() - before;
-        self.bytes.drain(..self.bytes.len().saturating_sub(self.limit));
-        if read.map_or_else(|error| error.kind() != ErrorKind::WouldBlock, |read| read < self.limit)
-        {
-            self.pipe = None;
-        }
-    }
-
-    fn finish(self) -> (String, bool) {
-        (String::from_utf8_lossy(&self.bytes).into_owned(), self.total > self.limit)
     }
 }
 

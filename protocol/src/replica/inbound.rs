@@ -6,7 +6,7 @@ use super::{Arrival, Replica};
 use crate::{
     Effect, Effects, Hello, MAX_FRAME, MemberId, Message, Offer, Rejection, Time, Verified, Via,
     codec,
-    courier::{Frame, MAX_WHOLE, Step},
+    transfers::{Frame, MAX_WHOLE, Step},
 };
 
 /// A neighbour's allowance, in units of one small frame: what it may save up, and earn a second.
@@ -66,7 +66,7 @@ impl Replica {
             Frame::Have { length, .. } if !member && length as usize > 8 * MAX_FRAME => {
                 return Err(Rejection::Unauthorised);
             }
-            frame => match self.courier.receive(now, from, frame) {
+            frame => match self.transfers.receive(now, from, frame) {
                 Step::Deliver(bytes) => bytes,
                 Step::Nothing => return Ok(None),
                 Step::Reply(reply) => {
@@ -79,7 +79,13 @@ impl Replica {
             return Ok(None);
         }
         self.charge(now, from, (bytes.len() / MAX_FRAME) as u64 * 16)?;
-        self.dispatch(now, from, via, Verified::verify(bytes, self.network)?, out)
+        self.dispatch(
+            now,
+            from,
+            via,
+            Verified::verify_among(bytes, self.network, &self.decoded)?,
+            out,
+        )
     }
 
     fn dispatch<J>(
@@ -149,11 +155,11 @@ impl Replica {
     fn answer<J>(&mut self, to: MemberId, theirs: &Hello, out: &mut Effects<J>) {
         let posts = self.posts.missing(theirs, |member| self.is_member(member));
         let needs_call = self.needs_call(to);
-        let Self { records, courier, .. } = self;
+        let Self { records, transfers, .. } = self;
         let own = records.hello();
         let mut frames = Vec::new();
         if theirs.roster < own.roster {
-            frames.extend(records.roster.as_ref().map(|roster| courier.wrap(roster)));
+            frames.extend(records.roster.as_ref().map(|roster| transfers.wrap(roster)));
         }
         if let Some((_, version)) = &records.version {
             if theirs.version == own.version {
@@ -161,27 +167,27 @@ impl Replica {
                     .base
                     .as_ref()
                     .filter(|(d, _)| *d == version.base && theirs.base != own.base);
-                frames.extend(base.map(|(_, base)| courier.wrap(base)));
+                frames.extend(base.map(|(_, base)| transfers.wrap(base)));
             } else if theirs.version.is_none_or(|(number, _)| number <= version.number) {
-                frames.push(courier.wrap(version));
+                frames.push(transfers.wrap(version));
             }
         }
         if let Some(fork) = &records.fork {
-            frames.push(courier.wrap(&fork.rival));
-            frames.extend(records.version.as_ref().map(|(_, version)| courier.wrap(version)));
+            frames.push(transfers.wrap(&fork.rival));
+            frames.extend(records.version.as_ref().map(|(_, version)| transfers.wrap(version)));
         }
         let full = theirs.summaries.len() >= Self::SUMMARIES_KEPT;
         for (round, summary) in &records.summaries {
             if !(theirs.summaries.contains(round) || full && Some(round) < theirs.summaries.first())
             {
-                frames.extend(records.estimates.get(round).map(|record| courier.wrap(record)));
-                frames.push(courier.wrap(summary));
+                frames.extend(records.estimates.get(round).map(|record| transfers.wrap(record)));
+                frames.push(transfers.wrap(summary));
             }
         }
         if theirs.call < own.call && needs_call {
-            frames.extend(records.call.as_ref().map(|call| courier.wrap(call)));
+            frames.extend(records.call.as_ref().map(|call| transfers.wrap(call)));
         }
-        frames.extend(posts.iter().map(|post| courier.wrap(post)));
+        frames.extend(posts.iter().map(|post| transfers.wrap(post)));
         out.then.extend(frames.iter().map(|frame| Effect::Send(to, frame.encode())));
         if let Some(neighbour) = self.neighbours.get_mut(&to) {
             neighbour.hello = Some(theirs.clone());

@@ -14,9 +14,9 @@ pub use records::Fork;
 use records::Records;
 
 use crate::{
-    Call, Effect, Effects, Harness, Hello, Identity, MemberId, Message, NetworkId, Roster,
-    StoreError, Stored, Summary, Time, Verified, Version,
-    courier::{Courier, MAX_WHOLE},
+    Call, DecodedRecords, Effect, Effects, Harness, Hello, Identity, MemberId, Message, NetworkId,
+    Roster, StoreError, Stored, Summary, Time, Verified, Version,
+    transfers::{MAX_WHOLE, Transfers},
 };
 
 const HELLO_EVERY: Duration = Duration::from_secs(2);
@@ -40,7 +40,8 @@ pub struct Replica {
     network: NetworkId,
     records: Records,
     posts: posts::Posts,
-    courier: Courier,
+    transfers: Transfers,
+    decoded: DecodedRecords,
     neighbours: BTreeMap<MemberId, Neighbour>,
     next_hello: Time,
     turn: usize,
@@ -51,7 +52,7 @@ pub struct Replica {
 
 impl Replica {
     /// A member that is away for more rounds than this gets the version, but not every outcome.
-    pub const SUMMARIES_KEPT: usize = 64;
+    pub const SUMMARIES_KEPT: usize = Hello::MAX_SUMMARIES;
 
     pub fn load(
         identity: Identity,
@@ -63,13 +64,19 @@ impl Replica {
             network,
             records: Records::load(stored, network)?,
             posts: posts::Posts::load(stored, network)?,
-            courier: Courier::default(),
+            transfers: Transfers::default(),
+            decoded: DecodedRecords::default(),
             neighbours: BTreeMap::new(),
             next_hello: Time::default(),
             turn: 0,
             settled: 0,
             refused: 0,
         })
+    }
+
+    /// From now on, it shares large records with all other members that were given `records`.
+    pub fn share_records(&mut self, records: &DecodedRecords) {
+        self.decoded = records.clone();
     }
 
     pub fn me(&self) -> MemberId {
@@ -170,7 +177,7 @@ impl Replica {
 
     pub fn send<T, J>(&mut self, to: MemberId, record: &Verified<T>, out: &mut Effects<J>) {
         if self.is_connected(to) {
-            out.then.push(Effect::Send(to, self.courier.wrap(record).encode()));
+            out.then.push(Effect::Send(to, self.transfers.wrap(record).encode()));
         }
     }
 
@@ -181,7 +188,7 @@ impl Replica {
         except: Option<MemberId>,
         out: &mut Effects<J>,
     ) {
-        let frame = self.courier.wrap(record).encode();
+        let frame = self.transfers.wrap(record).encode();
         let is_call = self
             .call()
             .is_some_and(|call| call.digest() == record.digest() && !call.panel.is_empty());
@@ -235,7 +242,7 @@ impl Replica {
 
     pub fn disconnected(&mut self, peer: MemberId) {
         self.neighbours.remove(&peer);
-        self.courier.forget(peer);
+        self.transfers.forget(peer);
     }
 
     pub fn wake_at(&self) -> Time {
@@ -249,7 +256,7 @@ impl Replica {
             return false;
         }
         self.next_hello = now + HELLO_EVERY;
-        for (peer, frame) in self.courier.retry(now) {
+        for (peer, frame) in self.transfers.retry(now) {
             out.then.push(Effect::Send(peer, frame.encode()));
         }
         let aggregator = self.records.aggregator();

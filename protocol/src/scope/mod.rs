@@ -3,13 +3,12 @@
 mod clause;
 mod text;
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::sync::Arc;
 
 use clause::{Clause, Test};
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
-/// What is known about a task before it is answered, its node's tags included.
-pub type Tags = BTreeMap<String, String>;
+use crate::Tags;
 
 /// These bounds keep a scope readable, and the algebra quick on input from other members.
 const MAX_CLAUSES: usize = 16;

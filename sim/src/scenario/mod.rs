@@ -1,8 +1,12 @@
 //! Scenario files.
 
 mod validate;
+pub(crate) mod worlds;
 
-use node::{evolver::EvolverKind, judge::Matching, model::Endpoint};
+use node::{
+    config::{AgentConfig, EvolverConfig, EvolverKind, JudgeConfig, SandboxConfig},
+    model::Endpoint,
+};
 use protocol::{Harness, TEAM, Tags};
 use std::{
     collections::BTreeSet,
@@ -48,35 +52,6 @@ pub enum Without {
     Pooling,
     Capabilities,
     Misbehaving,
-}
-
-#[derive(Clone, Debug, Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub(crate) struct EvolverChoice {
-    pub kind: Option<EvolverKind>,
-    pub command: Option<String>,
-    pub mute: bool,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub(crate) enum AgentKind {
-    Router,
-    Llm,
-}
-
-/// A built-in agent or judge, or a command.
-#[derive(Clone, Debug, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub(crate) struct Choice<Kind> {
-    pub kind: Option<Kind>,
-    pub command: Option<String>,
-}
-
-impl<Kind> Default for Choice<Kind> {
-    fn default() -> Self {
-        Self { kind: None, command: None }
-    }
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -131,8 +106,8 @@ pub(crate) struct Conduct {
     /// From this round on, its work is in other domains.
     pub drifts: Option<u64>,
     pub evolves: Option<bool>,
-    pub evolver: Option<EvolverChoice>,
-    pub agent: Option<Choice<AgentKind>>,
+    pub evolver: Option<EvolverConfig>,
+    pub agent: Option<AgentConfig>,
     pub model: Option<Endpoint>,
     pub draw: Option<Draw>,
     pub misbehaviour: Option<Misbehaviour>,
@@ -164,13 +139,14 @@ pub struct Scenario {
     #[serde(default)]
     pub without: Vec<Without>,
     #[serde(default)]
-    pub(crate) coins: crate::workload::coins::Coins,
+    pub(crate) coins: worlds::Coins,
     #[serde(default)]
-    pub(crate) costly: crate::workload::costly::Costly,
+    pub(crate) costly: worlds::Costly,
     #[serde(default)]
-    pub(crate) agent: Choice<AgentKind>,
+    pub(crate) agent: AgentConfig,
     #[serde(default)]
-    pub(crate) judge: Choice<Matching>,
+    pub(crate) judge: JudgeConfig,
+    pub(crate) sandbox: Option<SandboxConfig>,
     #[serde(default)]
     pub model: Endpoint,
     #[serde(default)]
@@ -187,7 +163,7 @@ pub struct Scenario {
     #[serde(default, deserialize_with = "duration::optional")]
     pub(crate) rollout_time: Option<Duration>,
     #[serde(default)]
-    pub(crate) evolver: EvolverChoice,
+    pub(crate) evolver: EvolverConfig,
     #[serde(default)]
     pub(crate) draw: Draw,
     #[serde(default)]

@@ -176,6 +176,7 @@ impl Scenario {
                 "use a later round",
             )?;
         }
+        self.refuse_node_keys()?;
         let passing = self
             .conduct
             .iter()
@@ -187,6 +188,33 @@ impl Scenario {
             "no team takes part in every round",
             "let at least one stay",
         )
+    }
+
+    /// The tools' tables are a project's, but a scenario decides by itself how its nodes run.
+    fn refuse_node_keys(&self) -> Result<(), Mistake> {
+        let own =
+            self.conduct.iter().enumerate().map(|(at, team)| {
+                (format!("team.{at}."), team.agent.as_ref(), team.evolver.as_ref())
+            });
+        for (table, agent, evolver) in
+            own.chain([(String::new(), Some(&self.agent), Some(&self.evolver))])
+        {
+            let given = [
+                ("agent.jobs", agent.is_some_and(|agent| agent.jobs.is_some())),
+                ("agent.deterministic", agent.is_some_and(|agent| agent.deterministic)),
+                ("agent.artifacts", agent.is_some_and(|agent| !agent.artifacts.is_empty())),
+                ("evolver.batch", evolver.is_some_and(|evolver| evolver.batch.is_some())),
+                (
+                    "evolver.allow_executable",
+                    evolver.is_some_and(|evolver| evolver.allow_executable),
+                ),
+            ];
+            if let Some((key, _)) = given.into_iter().find(|(_, is_given)| *is_given) {
+                let problem = format!("`{key}` has no effect in a scenario");
+                return Err(self.mistake(&format!("{table}{key}"), problem, "remove it"));
+            }
+        }
+        Ok(())
     }
 
     /// Refuses what only a virtual network can stage.

@@ -23,23 +23,26 @@ pub(super) struct Item {
 
 struct Row(Value);
 
+/// The name of a field that a row lacks, or has in another form.
+struct Lacks(String);
+
 impl Row {
-    fn get(&self, name: &str) -> Result<&Value, String> {
+    fn get(&self, name: &str) -> Result<&Value, Lacks> {
         self.0
             .pointer(&format!("/{}", name.replace('.', "/")))
             .filter(|value| !value.is_null())
-            .ok_or(name.to_owned())
+            .ok_or_else(|| Lacks(name.into()))
     }
 
-    fn text(&self, name: &str) -> Result<String, String> {
+    fn text(&self, name: &str) -> Result<String, Lacks> {
         Ok(text_of(self.get(name)?).into_owned())
     }
 
-    fn lines(&self, name: &str) -> Result<Vec<String>, String> {
+    fn lines(&self, name: &str) -> Result<Vec<String>, Lacks> {
         Ok(self
             .get(name)?
             .as_array()
-            .ok_or(name)?
+            .ok_or_else(|| Lacks(name.into()))?
             .iter()
             .map(|line| text_of(line).into_owned())
             .collect())
@@ -52,7 +55,7 @@ impl Row {
         input: String,
         expected: Value,
         reference: String,
-    ) -> Result<Item, String> {
+    ) -> Result<Item, Lacks> {
         let group = self.text(&format!("tags.{tag}"))?;
         let task = Task {
             id: self.text("id")?,
@@ -75,11 +78,11 @@ impl Row {
         input: String,
         test: String,
         reference: String,
-    ) -> Result<Item, String> {
+    ) -> Result<Item, Lacks> {
         self.item(tag, input, json!({"test": test, "reference": reference}), reference)
     }
 
-    fn sql(&self) -> Result<Item, String> {
+    fn sql(&self) -> Result<Item, Lacks> {
         let hint = self
             .text("instructions")
             .ok()
@@ -95,7 +98,7 @@ impl Row {
         self.item("database", input, self.get("gold_sql")?.clone(), self.text("gold_sql.0")?)
     }
 
-    fn data_science(&self) -> Result<Item, String> {
+    fn data_science(&self) -> Result<Item, Lacks> {
         let test = format!(
             "{}\nsolution = ANSWER.split('</code>')[0].split('\\nEND SOLUTION')[0].replace('<code>', '')\n\
              test_execution(solution)\nif 'test_string' in globals():\n    test_string(solution)\n",
@@ -104,7 +107,7 @@ impl Row {
         self.code("library", self.text("input")?, test, self.text("reference_code")?)
     }
 
-    fn programming(&self) -> Result<Item, String> {
+    fn programming(&self) -> Result<Item, Lacks> {
         let input = self.text("input")?;
         if let Ok(name) = self.text("entry_point") {
             // After the stub, the answer may be the function's body or the whole function again.
@@ -132,13 +135,13 @@ impl Row {
         self.code("dataset", input, test.join("\n"), self.text("code")?)
     }
 
-    fn repair(&self) -> Result<Item, String> {
+    fn repair(&self) -> Result<Item, Lacks> {
         let holds = match self.text("compare")?.as_str() {
             "equal" => "got == wanted",
             "list" => "list(got) == wanted",
             "tuples" => "got == [tuple(item) for item in wanted]",
             "approx" => "abs(got - wanted) <= case['args'][-1]",
-            _ => return Err("compare".into()),
+            _ => return Err(Lacks("compare".into())),
         };
         let test = format!(
             "exec(ANSWER, globals())\nimport json\nfor case in json.loads({}):\n    \
@@ -151,9 +154,9 @@ impl Row {
         Ok(Item { wrong: Some(self.text("input")?), ..item })
     }
 
-    fn tool_calling(&self) -> Result<Item, String> {
+    fn tool_calling(&self) -> Result<Item, Lacks> {
         let calls = self.get("ground_truth")?;
-        let reference = CallJudge::reference(calls).ok_or("ground_truth")?;
+        let reference = CallJudge::reference(calls).ok_or(Lacks("ground_truth".into()))?;
         let system = self
             .text("messages.0.content")
             .ok()
@@ -197,7 +200,7 @@ pub(super) fn items(kind: WorkloadKind, source: &Source) -> Result<Vec<Item>, Mi
         let row = serde_json::from_str(line).map_err(|error| {
             mistake(format!("this is not JSON ({error})"), "write one object on each line")
         })?;
-        convert(&Row(row)).map_err(|name| {
+        convert(&Row(row)).map_err(|Lacks(name)| {
             mistake(
                 format!("`{name}` is missing or wrong"),
                 "give the fields that this workload's manual lists",

@@ -5,13 +5,16 @@ use std::{path::PathBuf, process::Command, sync::Arc, time::Duration};
 use harness::input::Mistake;
 use node::{
     agent::Answer,
-    judge::{CallJudge, CommandJudge, Judge, Matcher, Matching, PerTask, PythonJudge, SqlJudge},
+    judge::{CallJudge, Judge, PythonJudge, SqlJudge},
     work::{Sandbox, Scratch, Shell},
 };
 use serde::Serialize;
 
-use super::benchmarks::{self, Item};
-use crate::scenario::{Scenario, WorkloadKind};
+use super::{
+    benchmarks::{self, Item},
+    tools,
+};
+use crate::scenario::{Conduct, Scenario, WorkloadKind};
 
 const TIMEOUT: Duration = Duration::from_secs(10);
 const LIBRARY_TIMEOUT: Duration = Duration::from_secs(60);
@@ -36,7 +39,7 @@ fn python(scenario: &Scenario, timeout: Duration) -> Result<PythonJudge, Mistake
     // Its "project" is a folder that it may read anyway, so that no task is within its reach.
     let (folder, sandbox) =
         (PathBuf::from("/usr"), Sandbox { read: read.to_vec(), ..Sandbox::default() });
-    sandbox.probe(&folder).map_err(|why| {
+    sandbox.prove(&folder).map_err(|why| {
         scenario.mistake(
             "workload",
             format!("generated code needs the sandbox, and {why}"),
@@ -66,10 +69,10 @@ pub(super) fn load(scenario: &Scenario) -> Result<(Sources, Arc<dyn Judge>), Mis
                 )
             };
             let judge =
-                SqlJudge::open(&scenario.read_tasks(0)?.beside("databases".as_ref()), TIMEOUT)
+                SqlJudge::load(&scenario.read_tasks(0)?.beside("databases".as_ref()), TIMEOUT)
                     .map_err(wrong)?;
             for Item { task, .. } in sources.iter_mut().flatten() {
-                task.input = (judge.schema(task).map_err(wrong)?
+                task.input = (judge.schema_of(task).map_err(wrong)?
                     + protocol::text_of(&task.input).as_ref())
                 .into();
             }
@@ -78,14 +81,9 @@ pub(super) fn load(scenario: &Scenario) -> Result<(Sources, Arc<dyn Judge>), Mis
         WorkloadKind::DataScience => Arc::new(python(scenario, LIBRARY_TIMEOUT)?),
         WorkloadKind::Programming | WorkloadKind::Repair => Arc::new(python(scenario, TIMEOUT)?),
         WorkloadKind::ToolCalling => Arc::new(CallJudge),
-        _ => Arc::new(PerTask(match &scenario.judge.command {
-            Some(command) => Arc::new(CommandJudge::new(
-                command.clone(),
-                LIBRARY_TIMEOUT,
-                Arc::new(Shell::new(scenario.folder(), None)),
-            )),
-            None => Arc::new(Matcher::new(scenario.judge.kind.unwrap_or(Matching::Exact))),
-        })),
+        _ => tools::config(scenario, &Conduct::default())?
+            .make_judge()
+            .map_err(tools::blame(scenario))?,
     };
     Ok((sources, judge))
 }

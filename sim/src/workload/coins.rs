@@ -13,52 +13,17 @@ use node::{
 use protocol::{
     Digest, Edit, File, Harness, HarnessPath, Hasher, Kind, TEAM, Task, capability, text_of,
 };
-use serde::Deserialize;
 
 use super::{
     Team, Workload,
     tools::{Pair, Tools},
 };
-use crate::Scenario;
+use crate::scenario::{
+    Scenario,
+    worlds::{Coins, KnownEdit},
+};
 
 const RULES: &str = "rules.md";
-
-/// `[[coins.edit]]`. What it is worth is added to the chance of a right answer.
-#[derive(Clone, Debug, Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub(crate) struct KnownEdit {
-    pub name: String,
-    /// The teams that propose it. None means all.
-    pub by: Vec<String>,
-    pub worth: f64,
-    /// The size of a file that comes with it, for measuring transport.
-    kilobytes: u8,
-    /// What it is worth instead to some teams, or on some topics.
-    pub teams: BTreeMap<String, f64>,
-    topics: BTreeMap<String, f64>,
-    /// What it is worth besides, where another edit is in use too.
-    with: BTreeMap<String, f64>,
-}
-
-#[derive(Clone, Debug, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub(crate) struct Coins {
-    right: f64,
-    /// Whether every rollout is a new toss. If not, each task is tossed once.
-    noisy: bool,
-    /// The first word of each task. It is no tag.
-    topics: Vec<String>,
-    #[serde(rename = "edit")]
-    pub edits: Vec<KnownEdit>,
-    #[serde(skip)]
-    seed: u64,
-}
-
-impl Default for Coins {
-    fn default() -> Self {
-        Self { right: 0.5, noisy: true, topics: Vec::new(), edits: Vec::new(), seed: 0 }
-    }
-}
 
 pub(crate) fn uses(harness: &Harness, edit: &str) -> bool {
     harness.text(RULES).unwrap_or_default().lines().any(|line| line == edit)
@@ -165,12 +130,12 @@ pub(super) fn workload(scenario: &Scenario) -> Workload {
             .collect(),
         teams: scenario.team_numbers().map(team).collect(),
         notes: Vec::new(),
+        costly: None,
         tools: Tools {
             judge: Arc::new(Matcher::new(Matching::Exact)),
-            usual: Pair { agent: Some(coins.clone()), evolver: coins.clone() },
+            usual: Pair::of(coins.clone(), coins.clone()),
             own: BTreeMap::new(),
             shares_examples: false,
-            costly: None,
         },
     }
 }

@@ -21,42 +21,20 @@ use node::{
     work::Fault,
 };
 use protocol::{Digest, Edit, File, Harness, HarnessPath, Kind, Task, text_of};
-use serde::Deserialize;
 
 use super::{
     Team, Workload,
     tools::{Pair, Tools},
 };
-use crate::Scenario;
+use crate::scenario::{
+    Scenario,
+    worlds::{Costly, Edits},
+};
 
 const RULES: &str = "AGENTS.md";
 const FUTURE_TASKS: usize = 1000;
 /// The share of tasks that fall into each pitfall of the lifelike world.
 const PITFALLS: [f64; 6] = [0.35, 0.22, 0.15, 0.12, 0.09, 0.07];
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-enum Edits {
-    /// The evolver adds a rule without looking. One in five helps 40% of the tasks, and one harms them.
-    #[default]
-    Blind,
-    /// The same, but a rule does something for its author's tasks only.
-    Private,
-    Placebo,
-    /// Each rule helps some tasks and harms as many.
-    Shuffling,
-    /// The evolver rewrites the advice on a pitfall that a failure points to.
-    Lifelike,
-}
-
-/// `[costly]`.
-#[derive(Clone, Copy, Debug, Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub(crate) struct Costly {
-    edits: Edits,
-    #[serde(skip)]
-    seed: u64,
-}
 
 impl Costly {
     /// A number from 0 to 1 that is always the same for these words.
@@ -213,12 +191,15 @@ pub(super) fn workload(scenario: &Scenario) -> Workload {
             .collect(),
         teams: scenario.team_numbers().map(team).collect(),
         notes: Vec::new(),
+        costly: Some(world),
         tools: Tools {
             judge: Arc::new(Matcher::new(Matching::Exact)),
-            usual: Pair { agent: Some(Arc::new(world)), evolver: world.evolver("") },
+            usual: Pair {
+                agent: Arc::new(move |_| Arc::new(world)),
+                evolver: Arc::new(move |team| world.evolver(team)),
+            },
             own: BTreeMap::new(),
             shares_examples: false,
-            costly: Some(world),
         },
     }
 }

@@ -1,15 +1,9 @@
 //! Dealing a benchmark's tasks to teams, and each team's to its three splits.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    sync::Arc,
-};
+use std::collections::{BTreeMap, BTreeSet};
 
 use harness::input::Mistake;
-use node::{
-    tasks::{Case, Split, Tasks},
-    work::Shell,
-};
+use node::tasks::{Case, Split, Tasks};
 use protocol::{Hasher, text_of};
 
 use super::{
@@ -52,8 +46,7 @@ fn deal(items: &[Item], teams: usize, seed: u64) -> Vec<[Vec<&Item>; 3]> {
 pub(super) fn workload(scenario: &Scenario) -> Result<Workload, Mistake> {
     let (sources, judge) = checkers::load(scenario)?;
     let (base, mut teams) = (scenario.read_harness()?, Vec::new());
-    let model =
-        tools::model(scenario, &Conduct::default(), &Arc::new(Shell::new(scenario.folder(), None)));
+    let model = tools::config(scenario, &Conduct::default())?.setup.model(None, tools::TIMEOUT);
     let room = model.map_or(usize::MAX, |model| model.room() * 3 / 4);
     let (mut too_long, mut failing) = (0, Vec::new());
     for (at, items) in sources.iter().enumerate() {
@@ -110,6 +103,7 @@ pub(super) fn workload(scenario: &Scenario) -> Result<Workload, Mistake> {
         base,
         teams,
         notes: notes.into_iter().flatten().collect(),
+        costly: None,
         tools: Tools::of(scenario, judge)?,
     })
 }

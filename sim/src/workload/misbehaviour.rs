@@ -37,10 +37,6 @@ impl Judge for Reversed {
         Digest::of(b"reversed")
     }
 
-    fn vet(&self, task: &Task) -> Result<(), String> {
-        self.0.vet(task)
-    }
-
     fn judge(&self, task: &Task, answer: &Answer, scratch: &Scratch) -> Result<Judgement, Fault> {
         self.0.judge(task, answer, scratch).map(|truth| Judgement::new(1.0 - truth.score, ""))
     }

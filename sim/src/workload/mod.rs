@@ -3,7 +3,7 @@
 mod benchmarks;
 mod checkers;
 pub(crate) mod coins;
-pub(crate) mod costly;
+mod costly;
 mod deal;
 mod misbehaviour;
 mod routing;
@@ -20,7 +20,7 @@ use node::{
 use protocol::{File, Harness, HarnessPath, Manifest, Tags};
 use tools::Tools;
 
-use crate::scenario::{Conduct, Misbehaviour, Scenario, Without, WorkloadKind};
+use crate::scenario::{Conduct, Misbehaviour, Scenario, Without, WorkloadKind, worlds::Costly};
 
 pub(crate) struct Team {
     pub conduct: Conduct,
@@ -37,6 +37,8 @@ pub struct Workload {
     /// What the user should know about the tasks that were drawn.
     pub notes: Vec<String>,
     tools: Tools,
+    /// The world, if its truth is known.
+    costly: Option<Costly>,
 }
 
 impl Workload {
@@ -97,7 +99,7 @@ impl Workload {
 
     /// Where it is known: a harness's chance of a right answer on each of a team's future tasks.
     pub(crate) fn truth(&self, team: &str, harness: &Harness) -> Option<Vec<f64>> {
-        self.tools.costly.map(|world| world.truth(team, harness))
+        self.costly.map(|world| world.truth(team, harness))
     }
 
     /// A worker with a team's agent and an honest judge.

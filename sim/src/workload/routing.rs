@@ -245,6 +245,7 @@ pub(crate) fn workload(scenario: &Scenario) -> Result<Workload, Mistake> {
         base,
         teams,
         notes: Vec::new(),
+        costly: None,
         tools: Tools::of(scenario, Arc::new(Matcher::new(Matching::Exact)))?,
     })
 }

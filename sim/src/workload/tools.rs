@@ -2,26 +2,37 @@
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
-use harness::input::{Mistake, explain};
+use harness::input::{Fixable, Mistake};
 use node::{
     Agent, Evolver, Worker,
-    agent::{CommandAgent, LlmAgent, Router},
-    evolver::{CommandEvolver, EvolverKind},
+    agent::Router,
+    config::{AgentKind, EvolverKind, Setup, SetupError, ToolConfig},
     judge::Judge,
-    model::{Model, Purse},
     tasks::Case,
     work::Shell,
 };
 
-use crate::scenario::{AgentKind, Conduct, Scenario, WorkloadKind};
+use crate::scenario::{Conduct, Scenario, WorkloadKind};
 
-const TIMEOUT: Duration = Duration::from_secs(900);
+/// Teams take turns at one model server, so each may have to wait long.
+pub(super) const TIMEOUT: Duration = Duration::from_secs(900);
+const JUDGE_TIMEOUT: Duration = Duration::from_secs(60);
 
-#[derive(Clone)]
+type ForTeam<T> = Arc<dyn Fn(&str) -> Arc<T> + Send + Sync>;
+
+/// What gives a team's worker its agent and its evolver. One that keeps something is made anew.
 pub(super) struct Pair {
-    /// `None` stands for a router, of which each worker gets its own.
-    pub agent: Option<Arc<dyn Agent>>,
-    pub evolver: Arc<dyn Evolver>,
+    pub agent: ForTeam<dyn Agent>,
+    pub evolver: ForTeam<dyn Evolver>,
+}
+
+impl Pair {
+    pub fn of(agent: Arc<dyn Agent>, evolver: Arc<dyn Evolver>) -> Self {
+        Self {
+            agent: Arc::new(move |_| agent.clone()),
+            evolver: Arc::new(move |_| evolver.clone()),
+        }
+    }
 }
 
 pub(super) struct Tools {
@@ -30,86 +41,77 @@ pub(super) struct Tools {
     /// For the teams that the scenario describes.
     pub own: BTreeMap<String, Pair>,
     pub shares_examples: bool,
-    /// In this world, each worker gets an evolver of its own.
-    pub costly: Option<super::costly::Costly>,
 }
 
-/// The model of a team, or with the default conduct the scenario's.
-pub(super) fn model(
-    scenario: &Scenario,
-    conduct: &Conduct,
-    shell: &Arc<Shell>,
-) -> Result<Model, Mistake> {
-    let endpoint =
+pub(super) fn blame(scenario: &Scenario) -> impl Fn(SetupError) -> Mistake {
+    |error| scenario.mistake(&error.key(), &error, error.fix())
+}
+
+/// A team's tables, or with the default conduct the scenario's, with the workload's defaults.
+pub(super) fn config(scenario: &Scenario, conduct: &Conduct) -> Result<ToolConfig, Mistake> {
+    let (folder, is_routing) = (scenario.folder(), scenario.workload == WorkloadKind::Routing);
+    let answers: Vec<_> = scenario
+        .sources
+        .iter()
+        .map(|source| source.tasks.clone())
+        .filter(|file| folder.join(file).is_file())
+        .collect();
+    let sandbox = scenario.sandbox.as_ref().map(|sandbox| sandbox.make(&folder, &answers));
+    let shell = Shell::new(folder, sandbox.transpose().map_err(blame(scenario))?);
+    let model =
         conduct.model.as_ref().map_or(scenario.model.clone(), |own| own.over(&scenario.model));
-    let model = Model::new(endpoint, TIMEOUT, Arc::new(Purse::new(None, None)), shell.clone())
-        .map_err(|message| {
-            let (problem, fix) = explain(&message);
-            scenario.mistake("model", problem, fix)
-        })?;
-    Ok(match &scenario.replies {
-        Some(folder) => model.remembering(folder),
-        None => model,
-    })
+    let mut setup = Setup::new(shell, model);
+    setup.replies.clone_from(&scenario.replies);
+
+    // Unlike in a project, a command wins over a kind.
+    let mut agent = conduct.agent.as_ref().unwrap_or(&scenario.agent).clone();
+    let usual = if is_routing { AgentKind::Router } else { AgentKind::Llm };
+    agent.kind = agent.command.is_none().then_some(agent.kind.unwrap_or(usual));
+    agent.timeout.get_or_insert(TIMEOUT);
+    let mut evolver = conduct.evolver.as_ref().unwrap_or(&scenario.evolver).clone();
+    let usual = if is_routing { EvolverKind::Keywords } else { EvolverKind::Toolbox };
+    evolver.kind = evolver
+        .command
+        .is_none()
+        .then_some(evolver.kind.or(scenario.evolver.kind).unwrap_or(usual));
+    evolver.timeout.get_or_insert(TIMEOUT);
+    let mut judge = scenario.judge.clone();
+    if judge.command.is_some() {
+        (judge.kind, judge.timeout) = (None, judge.timeout.or(Some(JUDGE_TIMEOUT)));
+    }
+    Ok(ToolConfig { agent, judge, evolver, setup })
 }
 
-fn pair(scenario: &Scenario, conduct: &Conduct, shell: &Arc<Shell>) -> Result<Pair, Mistake> {
-    let is_routing = scenario.workload == WorkloadKind::Routing;
-    let agent = conduct.agent.as_ref().unwrap_or(&scenario.agent);
-    let agent: Option<Arc<dyn Agent>> = match (&agent.command, agent.kind) {
-        (Some(command), _) => {
-            Some(Arc::new(CommandAgent::new(command.clone(), TIMEOUT, "", shell.clone())))
-        }
-        (None, Some(AgentKind::Router)) => None,
-        (None, None) if is_routing => None,
-        (None, _) => Some(Arc::new(LlmAgent::new(model(scenario, conduct, shell)?))),
-    };
-    let choice = conduct.evolver.as_ref().unwrap_or(&scenario.evolver);
-    let kind = choice.kind.or(scenario.evolver.kind).unwrap_or(if is_routing {
-        EvolverKind::Keywords
-    } else {
-        EvolverKind::Toolbox
-    });
-    let evolver = match &choice.command {
-        Some(command) => Arc::new(CommandEvolver {
-            command: command.clone(),
-            timeout: TIMEOUT,
-            shell: shell.clone(),
-        }),
-        None => {
-            kind.built_in(choice.mute, || model(scenario, conduct, shell))?.ok_or_else(|| {
-                scenario.mistake(
-                    "evolver",
-                    "this evolver is a program",
-                    "give its command line as `command`",
-                )
-            })?
-        }
-    };
-    Ok(Pair { agent, evolver })
+fn pair(scenario: &Scenario, conduct: &Conduct) -> Result<Pair, Mistake> {
+    let config = config(scenario, conduct)?;
+    let agent = config.make_agent().map_err(blame(scenario))?;
+    let evolver =
+        config.make_evolver().and_then(|evolver| evolver.ok_or(SetupError::NoCommand("evolver")));
+    let mut pair = Pair::of(agent, evolver.map_err(blame(scenario))?);
+    if config.agent.kind == Some(AgentKind::Router) {
+        // A router keeps the indexes of its last few harnesses, which differ from team to team.
+        pair.agent = Arc::new(|_| Arc::new(Router::default()));
+    }
+    Ok(pair)
 }
 
 impl Tools {
     pub fn of(scenario: &Scenario, judge: Arc<dyn Judge>) -> Result<Self, Mistake> {
-        let shell = Arc::new(Shell::new(scenario.folder(), None));
         let own = scenario
             .conduct
             .iter()
-            .map(|conduct| Ok((conduct.name.clone(), pair(scenario, conduct, &shell)?)));
+            .map(|conduct| Ok((conduct.name.clone(), pair(scenario, conduct)?)));
         Ok(Self {
             judge,
-            usual: pair(scenario, &Conduct::default(), &shell)?,
+            usual: pair(scenario, &Conduct::default())?,
             own: own.collect::<Result<_, Mistake>>()?,
             shares_examples: scenario.share.examples,
-            costly: None,
         })
     }
 
     pub fn worker(&self, team: &str, cases: Vec<Arc<Case>>) -> Worker {
-        let Pair { agent, evolver } = self.own.get(team).unwrap_or(&self.usual).clone();
-        let agent = agent.unwrap_or_else(|| Arc::new(Router::default()));
-        let evolver = self.costly.map_or(evolver, |world| world.evolver(team));
-        let mut worker = Worker::new(agent, self.judge.clone(), evolver, cases);
+        let Pair { agent, evolver } = self.own.get(team).unwrap_or(&self.usual);
+        let mut worker = Worker::new(agent(team), self.judge.clone(), evolver(team), cases);
         worker.scanner.shares_examples = self.shares_examples;
         worker
     }

@@ -80,6 +80,7 @@ pub struct World {
     clock: u64,
     healed_at: u64,
     random: ChaCha8Rng,
+    decoded: protocol::DecodedRecords,
     observations: Vec<Observation>,
     pub(crate) trace: Trace,
 }
@@ -107,6 +108,7 @@ impl World {
         let mut world = Self {
             network,
             faults,
+            decoded: Default::default(),
             positions: ids.iter().copied().zip(0..).collect(),
             ids,
             members: disks.into_iter().map(|disk| Member { disk, ..Member::default() }).collect(),
@@ -261,7 +263,11 @@ impl World {
                 return Ok(());
             }
             Some(participant) => (
-                Process::Node(Box::new(participant.start(participant.phase(round), disk)?)),
+                Process::Node(Box::new(participant.start(
+                    participant.phase(round),
+                    disk,
+                    &self.decoded,
+                )?)),
                 participant.phase(round),
             ),
         };

@@ -1,0 +1,55 @@
+//! Recent versions and their bases, for the operator to look at and go back to.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use protocol::{
+    Digest, Harness, Message, NetworkId, Replica, StoreError, Stored, Verified, Version,
+};
+
+use super::Out;
+
+/// How many versions back an operator can look and revert.
+pub(super) const VERSIONS_KEPT: usize = 32;
+
+#[derive(Default)]
+pub(crate) struct Archive {
+    pub versions: BTreeMap<u64, Arc<Version>>,
+    pub bases: BTreeMap<Digest, Arc<Harness>>,
+}
+
+impl Archive {
+    pub fn load(stored: &Stored, network: NetworkId) -> Result<Self, StoreError> {
+        let mut archive = Self::default();
+        for (key, bytes) in stored.under("archive/") {
+            match &*Verified::verify(bytes.clone(), network).map_err(|e| StoreError::at(key, e))? {
+                Message::Version(version) => {
+                    drop(archive.versions.insert(version.number, version.clone()))
+                }
+                Message::Base(base) => drop(archive.bases.insert(base.digest(), base.clone())),
+                _ => return Err(StoreError::at(key, "it is neither a version nor a base")),
+            }
+        }
+        Ok(archive)
+    }
+
+    pub fn keep(&mut self, replica: &Replica, out: &mut Out) {
+        let Some(version) = replica.version() else { return };
+        if self.versions.insert(version.number, version.shared()).is_none() {
+            out.put(format!("archive/version/{}", version.number), version.bytes().clone());
+        }
+        if let Some(base) = replica.base()
+            && self.bases.insert(version.base, base.shared()).is_none()
+        {
+            out.put(format!("archive/base/{}", version.base), base.bytes().clone());
+        }
+        while self.versions.len() > VERSIONS_KEPT
+            && let Some((number, old)) = self.versions.pop_first()
+        {
+            out.delete(format!("archive/version/{number}"));
+            if self.versions.values().all(|version| version.base != old.base) {
+                self.bases.remove(&old.base);
+                out.delete(format!("archive/base/{}", old.base));
+            }
+        }
+    }
+}

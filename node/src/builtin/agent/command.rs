@@ -1,0 +1,84 @@
+//! The `command` agent: any program, run through the shell.
+
+use std::{fs, sync::Arc, time::Duration};
+
+use protocol::{Digest, Hasher, text_of};
+
+use super::{Agent, AgentConfig, Answer, Made, Request};
+use crate::builtin::setup::Setup;
+use crate::{
+    cards,
+    words::clip,
+    work::{Fault, Folders, Shell},
+};
+
+/// An agent may leave `{"tokens": N, "money": X}` in this artifact.
+const USAGE: &str = "usage.json";
+/// How many retrieved cards an agent is handed, and how much of each.
+const CARDS_GIVEN: usize = 3;
+const MAX_CARD: usize = 4000;
+
+pub struct CommandAgent {
+    command: String,
+    timeout: Duration,
+    shell: Arc<Shell>,
+    folders: Folders,
+    fingerprint: Digest,
+}
+
+pub(super) fn make(config: &AgentConfig, setup: &Setup) -> Made {
+    let command = config.command.clone().unwrap_or_default();
+    Ok(Arc::new(CommandAgent::new(command, config.timeout(), &config.version, setup.shell.clone())))
+}
+
+impl CommandAgent {
+    /// `version` stands for whatever the command's text and files do not show, such as its model.
+    pub fn new(command: String, timeout: Duration, version: &str, shell: Arc<Shell>) -> Self {
+        let fingerprint =
+            Hasher::new("command agent").digest(shell.fingerprint(&command)).bytes(version);
+        Self {
+            command,
+            timeout,
+            shell,
+            folders: Folders::default(),
+            fingerprint: fingerprint.finish(),
+        }
+    }
+}
+
+impl Agent for CommandAgent {
+    fn fingerprint(&self) -> Digest {
+        self.fingerprint
+    }
+
+    fn answer(&self, request: &Request) -> Result<Answer, Fault> {
+        let harness = self.folders.lend(request.harness)?;
+        let artifacts = request.scratch.artifacts()?;
+        let mut call = self.shell.call(&self.command, self.timeout);
+        call.reads("EVOLVENET_HARNESS", harness.path()).writes("EVOLVENET_ARTIFACTS", &artifacts);
+        call.env("EVOLVENET_SEED", request.seed.to_string());
+        let cards = cards::retrieve(&request.harness.harness, &text_of(request.input));
+        let cards: Vec<_> = cards
+            .iter()
+            .take(CARDS_GIVEN)
+            .map(|(_, card)| clip(card, MAX_CARD).replace('\0', ""))
+            .collect();
+        call.env("EVOLVENET_CARDS", cards.join("\n"));
+        if let Some(workspace) = request.scratch.workspace() {
+            call.writes("EVOLVENET_WORKSPACE", &workspace);
+        }
+        let finished = call.run_with(request)?.succeeded("the agent")?;
+        let usage = fs::read(artifacts.join(USAGE))
+            .ok()
+            .and_then(|json| serde_json::from_slice(&json).ok());
+        let usage: serde_json::Value = usage.unwrap_or_default();
+        let (tokens, money) =
+            (usage["tokens"].as_u64().unwrap_or(0), usage["money"].as_f64().unwrap_or(0.0));
+        Ok(Answer {
+            output: finished.stdout.trim_end().to_owned(),
+            trace: finished.stderr,
+            tokens,
+            money,
+        })
+    }
+}

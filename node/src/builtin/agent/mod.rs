@@ -1,0 +1,62 @@
+//! Agents: a harness and a task go in, an answer comes out.
+
+mod coder;
+mod command;
+pub(crate) mod hooks;
+mod llm;
+mod prompt;
+pub(crate) mod router;
+pub(crate) mod script;
+pub(crate) mod tools;
+
+use std::{sync::Arc, time::Duration};
+
+pub use coder::CoderAgent;
+pub use command::CommandAgent;
+use harness::input::duration;
+pub use llm::LlmAgent;
+pub use prompt::prompt;
+pub use router::Router;
+use serde::Deserialize;
+
+use super::{
+    model::Program,
+    setup::{Setup, SetupError},
+};
+pub use crate::work::agent::{Agent, Answer, Request};
+
+type Made = Result<Arc<dyn Agent>, SetupError>;
+
+kinds! {
+    /// What `kind` under `[agent]` can name.
+    #[non_exhaustive]
+    AgentKind => fn(&AgentConfig, &Setup) -> Made {
+        Command => command::make,
+        Router => |_, _| Ok(Arc::new(Router::default())),
+        Llm => |config, setup| Ok(Arc::new(LlmAgent::new(setup.model(None, config.timeout())?))),
+        Claude => |config, setup| coder::make(Program::Claude, config, setup),
+        Codex => |config, setup| coder::make(Program::Codex, config, setup),
+    }
+}
+
+/// `[agent]`.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
+pub struct AgentConfig {
+    pub kind: Option<AgentKind>,
+    pub command: Option<String>,
+    #[serde(deserialize_with = "duration::optional")]
+    pub timeout: Option<Duration>,
+    pub jobs: Option<usize>,
+    pub version: String,
+    pub deterministic: bool,
+    pub artifacts: Vec<String>,
+    pub tools: Vec<String>,
+}
+
+impl AgentConfig {
+    pub fn timeout(&self) -> Duration {
+        self.timeout.unwrap_or(Duration::from_secs(300))
+    }
+}

@@ -1,0 +1,180 @@
+//! The tables that describe a team's agent, judge and evolver, in a project or in a scenario.
+
+use std::{
+    path::{Path, PathBuf},
+    sync::Arc,
+    time::Duration,
+};
+
+use serde::Deserialize;
+
+pub use super::{
+    agent::{AgentConfig, AgentKind},
+    evolver::{EvolverConfig, EvolverKind},
+    judge::{JudgeConfig, JudgeKind},
+    setup::{Setup, SetupError},
+};
+use super::{
+    evolver::{CoderEvolver, CommandEvolver, Maker},
+    judge::{Judge, PerTask},
+    model::{Model, Program},
+};
+use crate::{Agent, Evolver, work::Sandbox};
+
+const EVOLVER_TIMEOUT: Duration = Duration::from_secs(1800);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum SandboxKind {
+    Bubblewrap,
+    Wrapper,
+}
+
+/// `[sandbox]`.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
+pub struct SandboxConfig {
+    pub kind: Option<SandboxKind>,
+    pub wrapper: Option<String>,
+    pub env: Vec<String>,
+    pub network: bool,
+    pub read: Vec<PathBuf>,
+}
+
+impl SandboxConfig {
+    /// The sandbox for commands in `folder`, proven to work. They cannot read the paths in `hide`.
+    pub fn make(&self, folder: &Path, hide: &[PathBuf]) -> Result<Sandbox, SetupError> {
+        if self.kind.is_some_and(|kind| (kind == SandboxKind::Wrapper) != self.wrapper.is_some()) {
+            return Err(SetupError::SandboxKind);
+        }
+        let sandbox = Sandbox {
+            wrapper: self.wrapper.clone(),
+            env: self.env.clone(),
+            network: self.network,
+            read: self.read.iter().map(|path| folder.join(path)).collect(),
+            hide: hide.iter().filter_map(|path| folder.join(path).canonicalize().ok()).collect(),
+        };
+        sandbox.prove(folder)?;
+        Ok(sandbox)
+    }
+}
+
+/// How a tool is paid for.
+pub enum Payee {
+    /// By request to this model.
+    Model(Box<Model>),
+    /// By session of this coding agent.
+    Coder(Program),
+}
+
+/// All that it takes to make a team's agent, judge and evolver.
+#[derive(Clone)]
+pub struct ToolConfig {
+    pub agent: AgentConfig,
+    pub judge: JudgeConfig,
+    pub evolver: EvolverConfig,
+    pub setup: Setup,
+}
+
+/// A table must have a command exactly if that is its kind.
+fn check_command(
+    table: &'static str,
+    command: Option<&str>,
+    is_wanted: bool,
+) -> Result<(), SetupError> {
+    match (command.filter(|command| !command.trim().is_empty()), is_wanted) {
+        (None, true) => Err(SetupError::NoCommand(table)),
+        (Some(_), false) => Err(SetupError::KindAndCommand(table)),
+        _ => Ok(()),
+    }
+}
+
+impl ToolConfig {
+    pub fn make_agent(&self) -> Result<Arc<dyn Agent>, SetupError> {
+        let kind = self.agent.kind.unwrap_or(AgentKind::Command);
+        check_command("agent", self.agent.command.as_deref(), kind == AgentKind::Command)?;
+        kind.maker()(&self.agent, &self.setup)
+    }
+
+    /// The limit for a judging command or model, a check, and a repository's setup and tests.
+    pub fn judge_timeout(&self) -> Duration {
+        self.judge.timeout.unwrap_or(self.agent.timeout())
+    }
+
+    /// A task with assertions of its own is judged by those.
+    pub fn make_judge(&self) -> Result<Arc<dyn Judge>, SetupError> {
+        let config = JudgeConfig { usual_timeout: self.agent.timeout(), ..self.judge.clone() };
+        let usual = if config.command.is_some() { JudgeKind::Command } else { JudgeKind::Exact };
+        let kind = config.kind.unwrap_or(usual);
+        check_command("judge", config.command.as_deref(), kind == JudgeKind::Command)?;
+        Ok(Arc::new(PerTask(kind.maker()(&config, &self.setup)?)))
+    }
+
+    /// With no word on it, the evolver is the command if there is one, else the model if there is one.
+    pub fn evolver_kind(&self) -> Option<EvolverKind> {
+        let has_model = self.evolver.model.is_some() || self.setup.model.url.is_some();
+        let command = self.evolver.command.as_ref().map(|_| EvolverKind::Command);
+        self.evolver.kind.or(command).or(has_model.then_some(EvolverKind::Reflect))
+    }
+
+    fn evolver_timeout(&self) -> Duration {
+        self.evolver.timeout.unwrap_or(EVOLVER_TIMEOUT)
+    }
+
+    fn evolver_model(&self) -> Result<Model, SetupError> {
+        let own = self.evolver.model.as_ref().map(|own| ("evolver.model", own));
+        self.setup.model(own, self.evolver_timeout())
+    }
+
+    /// `None` if no evolver is described.
+    pub fn make_evolver(&self) -> Result<Option<Arc<dyn Evolver>>, SetupError> {
+        let (config, timeout) = (&self.evolver, self.evolver_timeout());
+        let Some(kind) = self.evolver_kind() else { return Ok(None) };
+        check_command("evolver", config.command.as_deref(), kind == EvolverKind::Command)?;
+        Ok(Some(match kind.maker() {
+            Maker::Plain(make) => make(config),
+            Maker::Model(make) => make(self.evolver_model()?),
+            Maker::Coder(program) => {
+                Arc::new(CoderEvolver(self.setup.coder(program, config.model.as_ref(), timeout)?))
+            }
+            Maker::Command => {
+                let command = config.command.clone().unwrap_or_default();
+                Arc::new(CommandEvolver { command, timeout, shell: self.setup.shell.clone() })
+            }
+        }))
+    }
+
+    /// Who is paid for a rollout, as far as evolvenet can know.
+    pub fn agent_payee(&self) -> Result<Option<Payee>, SetupError> {
+        Ok(match self.agent.kind {
+            Some(AgentKind::Llm) => {
+                Some(Payee::Model(self.setup.model(None, self.agent.timeout())?.into()))
+            }
+            Some(AgentKind::Claude) => Some(Payee::Coder(Program::Claude)),
+            Some(AgentKind::Codex) => Some(Payee::Coder(Program::Codex)),
+            _ => None,
+        })
+    }
+
+    /// The same for a proposal.
+    pub fn evolver_payee(&self) -> Result<Option<Payee>, SetupError> {
+        Ok(match self.evolver_kind().map(EvolverKind::maker) {
+            Some(Maker::Model(_)) => Some(Payee::Model(self.evolver_model()?.into())),
+            Some(Maker::Coder(program)) => Some(Payee::Coder(program)),
+            _ => None,
+        })
+    }
+
+    /// Every model that is described, by its table.
+    pub fn models(&self) -> Result<Vec<(&'static str, Model)>, SetupError> {
+        let own = [("evolver.model", &self.evolver.model), ("judge.model", &self.judge.model)];
+        let mut tables: Vec<_> =
+            own.into_iter().filter_map(|(table, own)| Some((table, own.as_ref()?))).collect();
+        if tables.is_empty() || self.setup.model.name.is_some() {
+            tables.insert(0, ("model", &self.setup.model));
+        }
+        let timeout = AgentConfig::default().timeout();
+        tables.into_iter().map(|own| Ok((own.0, self.setup.model(Some(own), timeout)?))).collect()
+    }
+}

@@ -1,0 +1,73 @@
+//! Judges: a task and an answer go in, a score from 0 to 1 and written feedback come out.
+
+mod call;
+mod command;
+mod llm;
+mod matching;
+mod per_task;
+mod python;
+mod sql;
+
+use std::{path::PathBuf, sync::Arc, time::Duration};
+
+pub use call::CallJudge;
+pub use command::CommandJudge;
+use harness::input::duration;
+pub use llm::LlmJudge;
+pub use matching::{Matcher, Matching};
+pub use per_task::PerTask;
+pub use python::PythonJudge;
+use serde::Deserialize;
+pub use sql::{SqlError, SqlJudge};
+
+use super::{
+    model::Endpoint,
+    setup::{Setup, SetupError},
+};
+pub use crate::work::judge::{Judge, Judgement, Unjudgeable};
+
+/// The usual limit for running a query or a piece of code.
+const CODE_TIMEOUT: Duration = Duration::from_secs(10);
+
+type Made = Result<Arc<dyn Judge>, SetupError>;
+
+kinds! {
+    /// What `kind` under `[judge]` can name.
+    #[non_exhaustive]
+    JudgeKind => fn(&JudgeConfig, &Setup) -> Made {
+        Exact => |config, _| matching::make(Matching::Exact, config),
+        Contains => |config, _| matching::make(Matching::Contains, config),
+        ContainsAll => |config, _| matching::make(Matching::ContainsAll, config),
+        Prefix => |config, _| matching::make(Matching::Prefix, config),
+        Fuzzy => |config, _| matching::make(Matching::Fuzzy, config),
+        Regex => |config, _| matching::make(Matching::Regex, config),
+        Number => |config, _| matching::make(Matching::Number, config),
+        Json => |config, _| matching::make(Matching::Json, config),
+        IsJson => |config, _| matching::make(Matching::IsJson, config),
+        Sql => sql::make,
+        Python => python::make,
+        Call => |_, _| Ok(Arc::new(CallJudge)),
+        Llm => llm::make,
+        Command => command::make,
+    }
+}
+
+/// `[judge]`.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
+pub struct JudgeConfig {
+    pub kind: Option<JudgeKind>,
+    pub command: Option<String>,
+    pub ignore_case: bool,
+    pub tolerance: Option<f64>,
+    pub database: Option<PathBuf>,
+    pub rubric: Option<String>,
+    pub python: Option<String>,
+    pub model: Option<Endpoint>,
+    #[serde(deserialize_with = "duration::optional")]
+    pub timeout: Option<Duration>,
+    /// The limit for a command or a model, if `timeout` is not given.
+    #[serde(skip)]
+    pub(crate) usual_timeout: Duration,
+}

@@ -1,0 +1,71 @@
+//! Where a model is, and how it is called.
+
+use harness::input::Fixable;
+use serde::Deserialize;
+
+use super::Api;
+
+/// `[model]`.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Endpoint {
+    pub url: Option<String>,
+    pub name: Option<String>,
+    pub api: Option<Api>,
+    /// The name of the variable that holds the key.
+    pub key_env: Option<String>,
+    pub max_tokens: Option<usize>,
+    pub context: Option<usize>,
+    pub temperature: Option<f64>,
+    pub concurrency: Option<usize>,
+    pub retries: Option<u32>,
+    /// For a million tokens.
+    pub input_price: Option<f64>,
+    pub output_price: Option<f64>,
+}
+
+impl Endpoint {
+    /// These settings, with `other`'s where they give none. A key never follows to another URL.
+    pub fn over(&self, other: &Self) -> Self {
+        let same_server = self.url.is_none() || self.url == other.url;
+        Self {
+            url: self.url.clone().or(other.url.clone()),
+            name: self.name.clone().or(other.name.clone()),
+            api: self.api.or(other.api.filter(|_| same_server)),
+            key_env: self.key_env.clone().or(other.key_env.clone().filter(|_| same_server)),
+            max_tokens: self.max_tokens.or(other.max_tokens),
+            context: self.context.or(other.context),
+            temperature: self.temperature.or(other.temperature),
+            concurrency: self.concurrency.or(other.concurrency),
+            retries: self.retries.or(other.retries),
+            input_price: self.input_price.or(other.input_price),
+            output_price: self.output_price.or(other.output_price),
+        }
+    }
+}
+
+/// What is wrong with a model's settings.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum EndpointError {
+    #[error("no model is named")]
+    Unnamed,
+    #[error("`url` is not a plain web address")]
+    Url,
+    #[error("the variable for the model's key is not set")]
+    NoKey,
+    #[error("a budget in money needs prices")]
+    NoPrices,
+}
+
+impl Fixable for EndpointError {
+    fn fix(&self) -> String {
+        match self {
+            Self::Unnamed => "give `url` and `name` under [model]",
+            Self::Url => "write it like http://127.0.0.1:11434/v1",
+            Self::NoKey => "export the key, and give the variable's name as `key_env`",
+            Self::NoPrices => "give `input_price` and `output_price`, for a million tokens",
+        }
+        .into()
+    }
+}

@@ -1,0 +1,74 @@
+//! The loop's part in the owner's orders.
+
+use std::sync::Arc;
+
+use protocol::{Adaptation, AdaptationId, Entry};
+
+use super::{Evolving, LocalLoop, own_trial::OwnTrial};
+use crate::machine::{
+    Action, Local, Out, Screened, Sharing, divide::divide, measure::Pairs, pending::Pending,
+};
+
+impl LocalLoop {
+    /// What failed with another base may work with this one.
+    pub fn forget_rejections(&mut self, out: &mut Out) {
+        if !self.trial.tested.is_empty() {
+            self.trial = OwnTrial { waves: self.trial.waves, ..Default::default() };
+            self.trial.save(out);
+        }
+        self.state.rejected.clear();
+        self.state.pending.clear();
+    }
+
+    /// The evolver's proposals that wait for the owner, each with why.
+    pub fn waiting(&self) -> &[(Pending, String)] {
+        &self.state.waiting
+    }
+
+    /// Queues the waiting proposal that has this adaptation, and says whether there is one.
+    pub fn release(&mut self, id: AdaptationId) -> bool {
+        let at = self.state.waiting.iter().position(|(pending, _)| pending.ids().contains(&id));
+        self.state.pending.extend(at.map(|at| self.state.waiting.remove(at).0));
+        at.is_some()
+    }
+}
+
+impl Evolving<'_> {
+    /// Queues the owner's own edits to be tried, or with `force` adopts them untried.
+    pub fn take_owners(
+        &mut self,
+        screened: Screened,
+        force: bool,
+        out: &mut Out,
+    ) -> Vec<AdaptationId> {
+        let pending = divide(self.installed, self.settings, screened, true);
+        let ids = pending.ids();
+        self.installed.overlay.left_out.retain(|id, _| !ids.contains(id));
+        if force {
+            Arc::make_mut(&mut self.installed.overlay.approved).extend(&ids);
+            let record = pending.record(Action::Adopted, "adopted untried, by the owner");
+            self.adopt(vec![(pending, record)], &Pairs::default(), out);
+        } else {
+            self.state.pending.retain(|queued| queued.ids() != ids);
+            self.state.pending.push_front(pending);
+        }
+        Vec::from_iter(ids)
+    }
+
+    /// Keeps the evolver from bringing back what the owner took out.
+    pub fn disown(&mut self, adaptation: &Adaptation) {
+        self.state.waiting.retain(|(pending, _)| !pending.ids().contains(&adaptation.id()));
+        self.installed.disowned.insert(adaptation.id());
+        let local = Local {
+            entry: Entry::new(adaptation.clone(), self.settings.team(), 0),
+            sharing: Sharing::Ready { approved: false },
+        };
+        let pending = Pending {
+            locals: vec![local],
+            why: adaptation.reason.to_string(),
+            by_owner: false,
+            divisible: false,
+        };
+        self.remember_rejection(&pending, "the owner took it out", true);
+    }
+}

@@ -1,0 +1,69 @@
+//! Why a proposal was turned down.
+
+use std::fmt;
+
+use protocol::{Counts, Estimate};
+
+use crate::machine::measure::Refusal;
+
+const SMOKE: &str = "with it, the agent fails its smoke test";
+
+pub(super) enum Rejection {
+    Invalid(Refusal),
+    /// The agent's complaint, on a task that works without the proposal.
+    BreaksAgent(String),
+    Harms(Counts),
+    Regresses(Counts),
+    /// It helps some tasks and harms others, and is tried again under a narrower scope.
+    Mixed(Counts),
+    NoGain(Counts),
+    /// Its trial has ended. `compared` is its comparison by itself, if it had one.
+    Dropped {
+        is_ruled_out: bool,
+        estimate: Estimate,
+        compared: Option<Counts>,
+    },
+}
+
+impl Rejection {
+    /// Whether it is never paid for again.
+    pub fn is_final(&self) -> bool {
+        match self {
+            Self::Invalid(refusal) => refusal.is_final(),
+            Self::Dropped { is_ruled_out, .. } => *is_ruled_out,
+            _ => true,
+        }
+    }
+
+    /// An agent's complaint may quote a hidden task, and the evolver must not read one.
+    pub fn for_evolver(&self) -> String {
+        match self {
+            Self::BreaksAgent(_) => SMOKE.into(),
+            other => other.to_string(),
+        }
+    }
+}
+
+impl fmt::Display for Rejection {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Invalid(refusal) => refusal.fmt(f),
+            Self::BreaksAgent(complaint) => write!(f, "{SMOKE}: {complaint}"),
+            Self::Harms(counts) => write!(f, "on hidden tasks it {counts}"),
+            Self::Regresses(counts) => {
+                write!(f, "on hidden tasks it {counts}, and `no_regressions` is set")
+            }
+            Self::Mixed(counts) => {
+                write!(f, "on hidden tasks it {counts}, so it is tried for some tasks only")
+            }
+            Self::NoGain(counts) => write!(f, "no gain: on hidden tasks it {counts}"),
+            Self::Dropped { is_ruled_out, estimate, compared } => {
+                f.write_str(if *is_ruled_out { "no gain: " } else { "not shown to help: " })?;
+                match compared {
+                    Some(counts) => write!(f, "on hidden tasks it {counts}"),
+                    None => write!(f, "{estimate} in {} pairs of rollouts", estimate.pairs),
+                }
+            }
+        }
+    }
+}

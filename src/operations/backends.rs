@@ -1,0 +1,55 @@
+//! `backends check`: one short request to each model.
+
+use std::time::Instant;
+
+use node::{Fault, model::Chat};
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use crate::{
+    error::{Error, Result},
+    project::Project,
+    text::Report,
+};
+
+#[derive(Debug, thiserror::Error)]
+#[error("[{0}]: {1}")]
+struct Unanswered(&'static str, Fault);
+
+#[derive(Serialize)]
+pub struct Ping {
+    #[serde(skip)]
+    table: &'static str,
+    millis: u128,
+    tokens: Option<u64>,
+    cut_off: bool,
+    reply: String,
+}
+
+pub fn ping(project: &Project) -> Result<Vec<Ping>> {
+    let mut pings = Vec::new();
+    for (table, model) in project.tools().models().map_err(project.blame())? {
+        let (started, chat) = (Instant::now(), Chat::new("", "Reply with the word: ready"));
+        let reply = model.ask(&chat).map_err(|fault| Error::failed(Unanswered(table, fault)))?;
+        let (millis, tokens) = (started.elapsed().as_millis(), reply.usage.map(|_| reply.tokens()));
+        pings.push(Ping { table, millis, tokens, cut_off: reply.cut_off, reply: reply.text });
+    }
+    Ok(pings)
+}
+
+impl Report for Vec<Ping> {
+    fn text(&self) -> String {
+        let line = |Ping { table, millis, tokens, cut_off, .. }: &Ping| {
+            let unknown =
+                "it reports no usage, so budgets count the most that each request can cost";
+            let usage = tokens.map_or(unknown.into(), |tokens| format!("{tokens} tokens"));
+            let cut_off = if *cut_off { "; the reply was cut off" } else { "" };
+            format!("[{table}] answered in {millis} ms; {usage}{cut_off}\n")
+        };
+        self.iter().map(line).collect()
+    }
+
+    fn json(&self) -> Value {
+        self.iter().map(|ping| (ping.table, json!(ping))).collect()
+    }
+}

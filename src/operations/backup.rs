@@ -1,0 +1,167 @@
+//! `backup` and `restore`: a member's state as one file.
+
+use std::{
+    collections::BTreeMap,
+    fs,
+    path::{Path, PathBuf},
+};
+
+use base64::{Engine, engine::general_purpose::STANDARD};
+use bytes::Bytes;
+use harness::input::{Mistake, Source};
+use protocol::{Digest, HarnessPath, Hasher, Stored};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use crate::{
+    error::{Error, Result, cannot},
+    packed::Packed,
+    requests::{Request, ask, socket},
+    state::{Home, KEY, Role},
+    text::Report,
+};
+
+/// It follows the format of the store that it holds.
+const FORMAT: u32 = 2;
+const MAX_BACKUP: u64 = 2 << 30;
+
+/// Values are in Base64.
+#[derive(Serialize, Deserialize)]
+struct Archive {
+    evolvenet_backup: u32,
+    aggregator: bool,
+    store: BTreeMap<String, String>,
+    /// The state folder's other files, but for the runs.
+    files: BTreeMap<HarnessPath, String>,
+    checksum: Digest,
+}
+
+impl Archive {
+    fn checksum(&self) -> Digest {
+        Hasher::new("backup").value(&(self.aggregator, &self.store, &self.files)).finish()
+    }
+}
+
+pub struct BackedUp {
+    file: PathBuf,
+    has_key: bool,
+}
+
+pub struct Restored {
+    file: PathBuf,
+    role: Role,
+    /// Where the state that was there has been moved.
+    set_aside: Option<PathBuf>,
+}
+
+pub fn back_up(folder: &Path, file: &Path, without_key: bool) -> Result<BackedUp> {
+    let home = Home::find(folder);
+    let Packed::<BTreeMap<String, Bytes>>(stored) = ask(folder, Request::Backup)?;
+    let store = stored.into_iter().map(|(key, value)| (key, STANDARD.encode(value))).collect();
+    let deployed = fs::read_dir(home.folder.join("deployed")).into_iter().flatten().flatten();
+    let deployed =
+        deployed.map(|entry| format!("deployed/{}", entry.file_name().to_string_lossy()));
+    let names = ["splits.json", "meter", "generation"]
+        .into_iter()
+        .chain((!without_key).then_some(KEY))
+        .map(String::from)
+        .chain(deployed);
+    let files = names.filter_map(|name| {
+        Some((
+            HarnessPath::new(&name).ok()?,
+            STANDARD.encode(fs::read(home.folder.join(&name)).ok()?),
+        ))
+    });
+    let mut archive = Archive {
+        evolvenet_backup: FORMAT,
+        aggregator: home.role == Role::Aggregator,
+        store,
+        files: files.collect(),
+        checksum: Digest::default(),
+    };
+    archive.checksum = archive.checksum();
+    let has_key = archive.files.contains_key(KEY);
+    harness::folder::write_atomically(
+        file,
+        &serde_json::to_vec(&archive).map_err(Error::failed)?,
+        0o600,
+    )
+    .map_err(cannot("write", file))?;
+    Ok(BackedUp { file: file.into(), has_key })
+}
+
+pub fn restore(folder: &Path, file: &Path) -> Result<Restored> {
+    let wrong = |problem: &str| {
+        Mistake::new(file, problem, "use a whole file that `evolvenet backup` wrote")
+    };
+    let archive: Archive = serde_json::from_str(&Source::read(file, MAX_BACKUP)?.text)
+        .map_err(|_| wrong("this is not a backup, or is cut short"))?;
+    if !(1..=FORMAT).contains(&archive.evolvenet_backup) {
+        return Err(Mistake::new(
+            file,
+            format!("this backup has format {}", archive.evolvenet_backup),
+            "upgrade evolvenet",
+        )
+        .into());
+    } else if archive.checksum != archive.checksum() {
+        return Err(wrong("this backup does not match its checksum").into());
+    }
+    let decode = |text: &String| STANDARD.decode(text).map_err(|_| wrong("this backup is damaged"));
+    let stored = Stored(
+        archive
+            .store
+            .iter()
+            .map(|(key, value)| Ok((key.clone(), decode(value)?.into())))
+            .collect::<Result<_, Mistake>>()?,
+    );
+    let home = Home::new(folder, if archive.aggregator { Role::Aggregator } else { Role::Node });
+    let mut set_aside = None;
+    if home.exists() {
+        let old = home.folder.join("store");
+        if matches!(net::Store::open(&old), Err(net::Error::Busy)) {
+            return Err(Error::Busy);
+        }
+        let aside = home.folder.join(format!("before-restore-{}", net::now().0));
+        fs::create_dir(&aside)
+            .and_then(|()| fs::rename(&old, aside.join("store")))
+            .map_err(cannot("move", &old))?;
+        let _ = fs::copy(home.folder.join(KEY), aside.join(KEY));
+        set_aside = Some(aside);
+    }
+    for (name, content) in &archive.files {
+        // What has been spent, shown or discarded since the backup stays so.
+        if !(["meter", "splits.json", "generation"].contains(&name.as_str())
+            && home.folder.join(name.as_str()).exists())
+        {
+            home.write(name.as_str(), &decode(content)?)?;
+        }
+    }
+    socket::take(&home)?.0.fill(&stored)?;
+    Ok(Restored { file: file.into(), role: home.role, set_aside })
+}
+
+impl Report for BackedUp {
+    fn text(&self) -> String {
+        let warning = if self.has_key { " It holds the secret key." } else { "" };
+        format!("Wrote {}.{warning}", self.file.display())
+    }
+
+    fn json(&self) -> Value {
+        json!({"file": self.file.to_string_lossy(), "key": self.has_key})
+    }
+}
+
+impl Report for Restored {
+    fn text(&self) -> String {
+        let role = if self.role == Role::Node { "node" } else { "aggregator" };
+        let aside = self
+            .set_aside
+            .as_ref()
+            .map(|to| format!("The state that was here is in {}.", to.display()));
+        format!("Restored the {role} from {}.\n{}", self.file.display(), aside.unwrap_or_default())
+    }
+
+    fn json(&self) -> Value {
+        json!({"restored": self.file.to_string_lossy()})
+    }
+}

@@ -1,0 +1,212 @@
+//! `check`: finding mistakes before anything is spent.
+
+use node::{Goal, Plan, stats, work::Rollout};
+use protocol::Manifest;
+use serde_json::{Value, json};
+
+use super::estimate::{Bill, describe_plan};
+use crate::{
+    error::{Error, Result},
+    project::{Equipment, Project},
+    requests::Installed,
+    text::{Report, count},
+};
+
+/// The share of tasks whose score is taken to change by itself, to illustrate a noisy agent.
+const SOME_NOISE: f64 = 0.2;
+
+#[derive(Debug, thiserror::Error)]
+enum Finding {
+    #[error(
+        "the harness fails its own check, so every proposal would too: {0}\n  fix: correct the \
+         harness, or `check` in harness.toml"
+    )]
+    FailsCheck(String),
+    #[error("there are no tasks")]
+    NoTasks,
+    #[error("task {task} failed twice: {error}")]
+    AgentFails { task: String, error: String },
+}
+
+pub struct Checked {
+    version: u64,
+    files: usize,
+    learnable: usize,
+    tasks: usize,
+    /// How many are visible, hidden and held out.
+    splits: [usize; 3],
+    /// The task that was run: its id, its milliseconds and its score.
+    sample: (String, u64, f64),
+    plan: Plan,
+    bill: Bill,
+    in_network: bool,
+    is_noisy: Option<bool>,
+    /// The held-out tasks that a verdict would rest on.
+    reported: usize,
+    /// The smallest gain that they can show with a steady agent, and with a noisy one.
+    smallest_gains: [Option<f64>; 2],
+    notes: Vec<String>,
+}
+
+/// A program or script that a command names and that is not there.
+fn missing_program(project: &Project, command: &str) -> Option<String> {
+    let words: Vec<_> = command
+        .split_whitespace()
+        .take(2)
+        .take_while(|word| !word.contains(['=', '$', '\'', '"', '(', '{', ';', '~', '>', '<', '|']))
+        .collect();
+    let found = std::process::Command::new("/bin/sh")
+        .args(["-c", "command -v \"$0\"", words.first()?])
+        .current_dir(&project.folder)
+        .output();
+    let is_script = |word: &&&str| {
+        [".py", ".sh", ".js", ".mjs", ".ts", ".rb"].iter().any(|ending| word.ends_with(ending))
+    };
+    let script =
+        words.get(1).filter(is_script).filter(|script| !project.folder.join(script).exists());
+    // A wrapper's container has programs of its own.
+    let absent = found.is_ok_and(|found| !found.status.success())
+        && project.config.sandbox.as_ref().is_none_or(|s| s.wrapper.is_none());
+    if absent { words.first() } else { script }.map(|name| name.to_string())
+}
+
+pub fn check(project: &Project) -> Result<Checked> {
+    let installed = Installed::minding_folder(project)?;
+    let Equipment { mut settings, worker, cases } =
+        project.equip(Goal::Rest, installed.team.as_deref())?;
+    for (key, command) in project.config.commands() {
+        if let Some(name) = missing_program(project, command) {
+            let fix = "install it or correct its name; commands run in the project folder";
+            return Err(project.mistake(key, format!("`{name}` cannot be found"), fix));
+        }
+    }
+    let shell = worker.shell.clone();
+    project.observer.stoppable(Box::new(move || shell.stop().request()));
+    let harness = installed.variant.resolve(&settings.tags);
+    let manifest = Manifest::of(&harness.harness).unwrap_or_default();
+    if let Some(complaint) = manifest
+        .check
+        .as_ref()
+        .map(|command| worker.check(command, &harness.harness))
+        .transpose()?
+        .flatten()
+    {
+        return Err(Error::input(Finding::FailsCheck(complaint)));
+    }
+    let tasks = project.split(&cases, &worker, &installed.variant, false)?;
+    let case = tasks.all().next().ok_or_else(|| Error::input(Finding::NoTasks))?.clone();
+    // A repeat that was never used, so that the agent really runs.
+    let rollout =
+        Rollout { harness: installed.variant.for_task(&case.task), case, repeat: net::now().0 };
+    let marks = worker.roll_out(std::slice::from_ref(&rollout), u64::MAX)?;
+    let mark = marks[0].1.as_ref().ok_or(node::work::Fault::Stopped)?;
+    if let Some(error) = &mark.error {
+        let task = rollout.case.task.id.clone();
+        return Err(Error::failed(Finding::AgentFails { task, error: error.to_string() }));
+    }
+
+    settings.goal = if installed.follows_network {
+        Goal::Serve { rounds: None, once: false }
+    } else {
+        Goal::Evolve
+    };
+    let plan = settings.plan(&tasks);
+    let reported = if installed.follows_network { tasks.held_out.len() } else { plan.held_out };
+    let (steady, noisy) = (plan.proposals(false), plan.proposals(true));
+    let (smallest, smallest_if_noisy) =
+        (stats::smallest_gain(reported, 0.0), stats::smallest_gain(reported, SOME_NOISE));
+    let learnable = harness.harness.files().filter(|(path, _)| manifest.is_learnable(path)).count();
+    let mut notes = cases.notes.clone();
+    let absent = manifest.protected.iter().filter(|passage| {
+        !harness
+            .harness
+            .files()
+            .any(|(_, file)| file.text().is_some_and(|text| text.contains(*passage)))
+    });
+    notes.extend(absent.map(|passage| {
+        format!("the protected passage {passage:?} is in no file, so it protects nothing")
+    }));
+    let is_noisy = installed.is_noisy(settings.fingerprint);
+    let has_changed = installed.measured.is_some() && is_noisy.is_none();
+    let warnings = [
+        (
+            has_changed && !installed.variant.entries.is_empty(),
+            "the agent has changed, so the estimates are stale; the next run first puts the \
+                 adaptations in use on trial again",
+        ),
+        (learnable == 0, "no file is learnable yet; see `learnable` in harness.toml"),
+        (!project.has_evolver(), "there is no [evolver], so `evolve` cannot run"),
+        (steady == 0, "the budget buys no proposal; raise `rollouts` under [budget]"),
+        (
+            steady > 0 && noisy == 0 && is_noisy != Some(false),
+            "if the agent is noisy, the budget buys no trial; raise `rollouts` under [budget]",
+        ),
+        (
+            plan.hidden < tasks.hidden.len(),
+            "the budget covers only a sample of the hidden tasks; a larger one would use all",
+        ),
+        (smallest.is_none(), "there are too few held-out tasks to show any gain; add tasks"),
+    ];
+    notes.extend(warnings.iter().filter(|(holds, _)| *holds).map(|(_, text)| text.to_string()));
+
+    Ok(Checked {
+        version: installed.version,
+        files: harness.harness.files().len(),
+        learnable,
+        tasks: cases.all.len(),
+        splits: [&tasks.visible, &tasks.hidden, &tasks.held_out].map(Vec::len),
+        sample: (rollout.case.task.id.clone(), mark.millis, mark.score),
+        bill: Bill::new(
+            project,
+            &installed,
+            (&worker, &cases),
+            settings.budget.rollouts,
+            Some(&plan),
+        )?,
+        plan,
+        in_network: installed.follows_network,
+        is_noisy,
+        reported,
+        smallest_gains: [smallest, smallest_if_noisy],
+        notes,
+    })
+}
+
+impl Report for Checked {
+    fn text(&self) -> String {
+        let Self { version, learnable, tasks, splits: [visible, hidden, held_out], .. } = self;
+        let (task, millis, score) = &self.sample;
+        let [smallest, if_noisy] = self.smallest_gains.map(|gain| {
+            gain.map_or("none".into(), |gain| format!("{:.0} points", (gain * 100.0).ceil()))
+        });
+        let (files, reported) = (count(self.files, "file"), count(self.reported, "held-out task"));
+        let mut text = format!("harness   {files}, {learnable} learnable; version {version}\n");
+        text += &format!(
+            "tasks     {tasks}: {visible} visible, {hidden} hidden, {held_out} held-out\n"
+        );
+        text += &format!("agent     ran task {task} in {millis} ms, and scored {score}\n");
+        text += &describe_plan(&self.plan, self.bill.rollouts, self.in_network, self.is_noisy);
+        text += &self.bill.describe();
+        text += &format!(
+            "gain      the smallest that {reported} can show: {smallest}, or {if_noisy} if one score in \
+             five changes by itself\n"
+        );
+        text.extend(self.notes.iter().map(|note| format!("note      {note}\n")));
+        text
+    }
+
+    fn json(&self) -> Value {
+        let [visible, hidden, held_out] = self.splits;
+        json!({
+            "tasks": self.tasks,
+            "splits": {"visible": visible, "hidden": hidden, "held_out": held_out},
+            "plan": self.plan,
+            "cost": self.bill,
+            "proposals": self.plan.proposals(false),
+            "proposals_if_noisy": self.plan.proposals(true),
+            "smallest_gain": self.smallest_gains[0],
+            "smallest_gain_if_noisy": self.smallest_gains[1],
+            "notes": self.notes,
+        })
+    }
+}

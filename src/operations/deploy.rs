@@ -1,0 +1,274 @@
+//! `deploy` and `convert`: writing the current version's files.
+
+use std::{
+    collections::BTreeSet,
+    path::{Path, PathBuf},
+};
+
+use harness::hosts::{self, Host, Layout, Package};
+use node::Variant;
+use protocol::{Digest, Harness, HarnessPath, Manifest, Scope, Skipped, TEAM, Tags};
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use crate::{
+    error::{Error, Result},
+    project::{
+        Project,
+        deployment::{Changes, Deployment},
+    },
+    requests::Installed,
+    text::{Report, count, some_of},
+};
+
+/// What [`Project::deploy`] writes, and where. Start from the default, which is the harness folder.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct DeployOptions {
+    /// Another folder. A relative path starts at the working directory.
+    pub to: Option<PathBuf>,
+    /// Writes what this host reads, beside what is there already.
+    pub host: Option<Host>,
+    /// Resolves for tasks with these tags, besides the project's.
+    pub tags: Tags,
+    /// With a host: writes what these teams have in common, and a plugin for each.
+    pub teams: Vec<String>,
+    /// Moves edits that are in the way to the state folder.
+    pub force: bool,
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("a plugin for each team needs a host; name one")]
+struct TeamsWithoutHost;
+
+/// What a deployment has written.
+#[derive(Debug, Serialize)]
+#[non_exhaustive]
+pub struct Deployed {
+    #[serde(skip)]
+    pub folder: PathBuf,
+    #[serde(flatten)]
+    pub changes: Changes,
+    pub version: u64,
+    pub hash: Digest,
+    /// What a host cannot be given as it is.
+    pub notes: Vec<String>,
+    /// The adaptations whose edits no longer fit the files.
+    pub skipped: Vec<Skipped>,
+    /// The scopes of this team's adaptations that other tags would select.
+    #[serde(skip)]
+    pub other_scopes: BTreeSet<Scope>,
+}
+
+impl Deployed {
+    fn new(installed: &Installed, folder: PathBuf, changes: Changes, notes: Vec<String>) -> Self {
+        let (version, hash) = (installed.version, installed.hash);
+        Self {
+            folder,
+            changes,
+            version,
+            hash,
+            notes,
+            skipped: Vec::new(),
+            other_scopes: BTreeSet::new(),
+        }
+    }
+}
+
+/// The common files of a checkout that teams share, and under `plugins/` what each has beyond them.
+fn for_teams(installed: &Installed, tags: &Tags, teams: &[String], host: Host) -> Layout {
+    let of = |team: &String| {
+        tags.clone().into_iter().chain([(TEAM.to_owned(), team.clone())]).collect::<Tags>()
+    };
+    let (variant, entries) = (&installed.variant, installed.variant.runnable());
+    let is_common =
+        |entry: &&protocol::Entry| teams.iter().all(|team| entry.scope.reaches(TEAM, team));
+    let common = hosts::guarded(
+        &variant.base,
+        &Vec::from_iter(entries.iter().filter(is_common).cloned()),
+        &of(&teams[0]),
+    );
+    let (mut layout, mut names) = (hosts::workspace(&common.files, host), Vec::new());
+    layout.notes.extend(common.notes);
+    for team in teams {
+        let extra = hosts::of_team(
+            &common.files,
+            &hosts::guarded(&variant.base, &entries, &of(team)).files,
+        );
+        let package = Package::new(
+            team,
+            installed.version,
+            &format!("What the team {team} has beyond the common harness."),
+        );
+        let plugin = hosts::plugin(&extra, host, &package);
+        let inside = |(path, file): (&HarnessPath, &protocol::File)| {
+            Some((
+                HarnessPath::new(&format!("plugins/{}/{path}", package.name())).ok()?,
+                file.clone(),
+            ))
+        };
+        plugin
+            .files
+            .files()
+            .filter_map(inside)
+            .for_each(|(path, file)| layout.files.insert(path, file));
+        layout.notes.extend(plugin.notes.iter().map(|note| format!("{team}: {note}")));
+        names.push(package.name().to_owned());
+    }
+    if let Some((Ok(path), file)) =
+        hosts::marketplace(host, &names).map(|(path, file)| (HarnessPath::new(path), file))
+    {
+        layout.files.insert(path, file);
+    }
+    layout
+}
+
+/// The files that a host gets, for all tasks with these tags.
+pub fn for_host(variant: &Variant, tags: &Tags, host: Host) -> Layout {
+    let guarded = hosts::guarded(&variant.base, &variant.runnable(), tags);
+    let mut layout = hosts::workspace(&guarded.files, host);
+    layout.notes.extend(guarded.notes);
+    layout
+}
+
+/// Codex counts the instructions that are there already too.
+fn lint(target: &Path, files: &Harness, host: Host) -> Vec<String> {
+    let mut present = files.clone();
+    let walk = walkdir::WalkDir::new(target).max_depth(6).into_iter();
+    let entered = walk.filter_entry(|entry| {
+        ["node_modules", "target", ".git", ".evolvenet"]
+            .iter()
+            .all(|name| entry.file_name() != *name)
+    });
+    for entry in entered
+        .flatten()
+        .take(50_000)
+        .filter(|entry| hosts::is_instructions(&entry.file_name().to_string_lossy()))
+    {
+        let path = entry
+            .path()
+            .strip_prefix(target)
+            .ok()
+            .and_then(|path| HarnessPath::new(path.to_str()?).ok());
+        path.zip(std::fs::read(entry.path()).ok())
+            .into_iter()
+            .for_each(|(path, bytes)| present.insert(path, protocol::File::new(bytes, false)));
+    }
+    hosts::lint(&present, host)
+}
+
+impl Project {
+    /// Writes the current version's files. If that would replace a person's edit, nothing is written.
+    pub fn deploy(&self, options: &DeployOptions) -> Result<Deployed> {
+        let DeployOptions { to, host, teams, force, .. } = options;
+        let installed = match host {
+            Some(_) => Installed::minding_folder(self)?,
+            None if teams.is_empty() => Installed::of(self)?,
+            None => return Err(Error::input(TeamsWithoutHost)),
+        };
+        let (variant, target) =
+            (&installed.variant, to.clone().unwrap_or_else(|| self.harness_folder()));
+        let tags: Tags = installed.tags(self).into_iter().chain(options.tags.clone()).collect();
+        let resolved = variant.resolve(&tags);
+        let mut deployment = Deployment::open(&self.home, &target, &variant.entries)?;
+        let deployed = if let Some(host) = *host {
+            let Layout { mut files, mut notes } = match teams.is_empty() {
+                true => for_host(variant, &tags, host),
+                false => for_teams(&installed, &tags, teams, host),
+            };
+            // The harness folder keeps its own files, with the host's beside them.
+            let own_folder = self.harness_folder().canonicalize();
+            if target.canonicalize().is_ok_and(|target| own_folder.is_ok_and(|own| own == target)) {
+                let both = resolved.harness.files().chain(files.files());
+                files = both.map(|(path, file)| (path.clone(), file.clone())).collect();
+            }
+            let changes = deployment.deploy_beside(
+                &files,
+                &hosts::workspace(&variant.base, host).files,
+                *force,
+            )?;
+            notes.extend(lint(&target, &files, host));
+            Deployed::new(&installed, target, changes, notes)
+        } else {
+            let changes = deployment.deploy(&resolved.harness, &variant.base, *force)?;
+            let is_elsewhere = |scope: &&Scope| {
+                !scope.matches(&tags) && tags.get(TEAM).is_none_or(|team| scope.reaches(TEAM, team))
+            };
+            let other_scopes = variant
+                .entries
+                .iter()
+                .map(|entry| &entry.scope)
+                .filter(is_elsewhere)
+                .cloned()
+                .collect();
+            Deployed { other_scopes, ..Deployed::new(&installed, target, changes, Vec::new()) }
+        };
+        Ok(Deployed { skipped: resolved.skipped.clone(), ..deployed })
+    }
+}
+
+/// Writes the current version as a host's plugin. Its `name` is by default that of the project folder.
+pub fn convert(
+    project: &Project,
+    host: Host,
+    to: PathBuf,
+    name: Option<String>,
+    tags: Tags,
+    force: bool,
+) -> Result<Deployed> {
+    let installed = Installed::minding_folder(project)?;
+    let (variant, tags) =
+        (&installed.variant, installed.tags(project).into_iter().chain(tags).collect());
+    let name = name
+        .unwrap_or_else(|| project.folder.file_name().unwrap_or_default().to_string_lossy().into());
+    let package = Package::new(
+        &name,
+        installed.version,
+        &Manifest::of(&variant.base).unwrap_or_default().goal,
+    );
+    let guarded = hosts::guarded(&variant.base, &variant.runnable(), &tags);
+    let plugin = hosts::plugin(&guarded.files, host, &package);
+    let mut deployment = Deployment::open(&project.home, &to, &variant.entries)?;
+    let changes = deployment.deploy(&plugin.files, &Harness::default(), force)?;
+    let notes = [guarded.notes, plugin.notes, hosts::lint(&plugin.files, host)].concat();
+    Ok(Deployed::new(&installed, to, changes, notes))
+}
+
+impl Report for Deployed {
+    fn text(&self) -> String {
+        let (Changes { written, removed, kept, saved_in }, version) = (&self.changes, self.version);
+        let (folder, files) = (self.folder.display(), count(written.len(), "file"));
+        let mut text = match written.len() + removed.len() {
+            0 => format!("{folder} already holds version {version}.\n"),
+            _ => format!(
+                "Version {version} is in {folder}: {files} written, {} removed.\n",
+                removed.len()
+            ),
+        };
+        if !kept.is_empty() {
+            text += &format!(
+                "Your edits to {} were kept; they are not in the version.\n",
+                some_of(kept, 5)
+            );
+        }
+        if let Some(aside) = saved_in {
+            text += &format!("Your files that were replaced are in {}.\n", aside.display());
+        }
+        text.extend(self.notes.iter().map(|note| format!("note: {note}\n")));
+        if !self.other_scopes.is_empty() {
+            let scopes = some_of(
+                &Vec::from_iter(self.other_scopes.iter().map(|scope| format!("`{scope}`"))),
+                4,
+            );
+            text += &format!("Adaptations for {scopes} are not in it; --tag selects them.\n");
+        }
+        for Skipped { id, why } in &self.skipped {
+            text += &format!("Adaptation {} is skipped: {why}.\n", id.short());
+        }
+        text
+    }
+
+    fn json(&self) -> Value {
+        json!(self)
+    }
+}

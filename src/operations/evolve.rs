@@ -1,0 +1,132 @@
+//! `evolve`: improving the harness on this team's tasks.
+
+use node::{Conclusion, Goal, HeldOut, Verdict};
+use serde_json::{Value, json};
+
+use super::running::Running;
+use crate::{
+    error::{Error, Result},
+    project::Project,
+    text::{Report, count, some_of},
+};
+
+impl Project {
+    /// Improves the harness within the budget, and says what the held-out tasks make of it.
+    ///
+    /// What is adopted becomes a new version, and no file changes until [`Project::deploy`]. A run that
+    /// was interrupted resumes.
+    pub fn evolve(&self) -> Result<Conclusion> {
+        let node = Running::prepare(self, Goal::Evolve, None)?.alone()?;
+        node.conclusion().cloned().ok_or(Error::Interrupted)
+    }
+}
+
+impl Report for Conclusion {
+    fn text(&self) -> String {
+        describe(self)
+    }
+
+    fn json(&self) -> Value {
+        json!(self)
+    }
+}
+
+fn describe(conclusion: &Conclusion) -> String {
+    let Conclusion {
+        verdict,
+        held_out,
+        rollouts,
+        adopted,
+        proposals,
+        waiting,
+        forgotten,
+        noise,
+        version,
+        stopped,
+    } = conclusion;
+    let HeldOut {
+        before,
+        after,
+        low,
+        high,
+        tasks,
+        errors,
+        fixed,
+        broke,
+        tokens,
+        seconds,
+        objective,
+    } = held_out;
+    let mut text = format!(
+        "verdict   {verdict}\nheld-out  {before:.3} -> {after:.3} on {}",
+        count(*tasks, "task")
+    );
+    text += &if *adopted > 0 {
+        format!("; the change is {low:+.3} to {high:+.3} (95%)\n")
+    } else {
+        "; the harness is unchanged\n".into()
+    };
+    for (what, ids) in
+        [("fixed", fixed), ("broke", broke)].into_iter().filter(|(_, ids)| !ids.is_empty())
+    {
+        text += &format!("{what}     {}: {}\n", ids.len(), some_of(ids, 6));
+    }
+    text.extend((!forgotten.is_empty()).then(|| {
+        format!(
+            "forgot    {}, which earlier adaptations had fixed: {}\n",
+            count(forgotten.len(), "task"),
+            some_of(forgotten, 6)
+        )
+    }));
+    if *errors > 0 {
+        text += &format!(
+            "errors    {} failed with the old harness too, and are left out\n",
+            count(*errors, "held-out task")
+        );
+    }
+    if let Some(net) = objective {
+        text += &format!(
+            "cost      {tokens:+.0} tokens and {seconds:+.2} s a task; net of cost, the change is \
+             {:+.3} to {:+.3}\n",
+            net.low, net.high
+        );
+    }
+    text.extend(noise.filter(|noise| noise.changed > 0).map(|noise| {
+        format!("noise     {} of {} scores changed on a second run\n", noise.changed, noise.tasks)
+    }));
+    text += &format!(
+        "adopted   {} from {}; this is version {version}\n",
+        count(*adopted, "adaptation"),
+        count(*proposals, "proposal")
+    );
+    text += &format!("spent     {}; stopped because {stopped}\n\n", count(*rollouts, "rollout"));
+    if *waiting > 0 {
+        text += &format!(
+            "{} could run something, and wait for `evolvenet review`.\n",
+            count(*waiting, "proposal")
+        );
+    }
+    text + match (verdict, adopted) {
+        (Verdict::Gain, _) => {
+            "See the changes with `evolvenet diff`, and write them with `evolvenet deploy`."
+        }
+        (Verdict::Worse, _) => {
+            "Do not deploy this. `evolvenet log` shows what was adopted, and `evolvenet revert` \
+             takes it out."
+        }
+        (Verdict::NoGain, 0) => {
+            "No proposal both helped and kept to the rules. `evolvenet log` says why."
+        }
+        (Verdict::NoGain, _) => "What was adopted did not carry over to the held-out tasks.",
+        (Verdict::Undecided, 0)
+            if *proposals == 0 && noise.is_some_and(|noise| noise.changed > 0) =>
+        {
+            "The agent is noisy, and the rest of the budget cannot pay for a trial. `evolvenet check` \
+             says what a budget buys."
+        }
+        (Verdict::Undecided, _) => {
+            "There is too little evidence to tell, which is not the same as no gain. More tasks or \
+             a larger budget would help."
+        }
+    }
+}

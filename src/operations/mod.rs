@@ -1,0 +1,29 @@
+//! What the commands do, a file for each.
+//!
+//! An operation takes a project or a folder, and returns a struct that can [`Report`](crate::text::Report)
+//! itself. It prints nothing. The public ones are methods of [`Project`](crate::Project).
+
+pub mod backends;
+pub mod backup;
+pub mod check;
+pub mod dashboard;
+pub mod deploy;
+pub mod diagnose;
+pub mod estimate;
+pub mod eval;
+mod evolve;
+pub mod export;
+pub mod history;
+pub mod import;
+pub mod init;
+pub mod mcp;
+pub mod merge;
+pub mod network;
+pub mod propose;
+mod running;
+pub mod serve;
+pub mod sim;
+pub mod sync;
+pub mod templates;
+pub mod training;
+mod unit;

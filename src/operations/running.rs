@@ -1,0 +1,97 @@
+//! Running a project's node with its worker, alone or in a network.
+
+use std::sync::{
+    Arc,
+    atomic::{AtomicU64, Ordering::Relaxed},
+};
+
+use net::{Driver, Store};
+use node::{Action, Fault, Goal, Node, Worker};
+
+use crate::{
+    error::Result,
+    project::{Equipment, Project},
+    requests::{self, Installed, socket},
+};
+
+pub struct Running<'a> {
+    project: &'a Project,
+    node: Node,
+    worker: Worker,
+    store: Store,
+}
+
+impl<'a> Running<'a> {
+    /// `address` is where other members can dial this node.
+    pub fn prepare(project: &'a Project, goal: Goal, address: Option<String>) -> Result<Self> {
+        let installed = if goal == Goal::Propose {
+            Installed::of(project)
+        } else {
+            Installed::minding_folder(project)
+        }?;
+        // The store is the lock, so it comes before the meter is read and the splits are written.
+        let (store, stored) = socket::take(&project.home)?;
+        let Equipment { mut settings, worker, cases } =
+            project.equip(goal, installed.team.as_deref())?;
+        project.tell_notes(&cases);
+        settings.address = address;
+        let tasks = project.split(&cases, &worker, &installed.variant, true)?;
+        let identity = requests::node::identity(&project.home, &stored)?;
+        let node = Node::load(identity, settings, tasks, &stored, worker.log.meter())?;
+        Ok(Self { project, node, worker, store })
+    }
+
+    pub fn longest_round(&self) -> std::time::Duration {
+        self.node.longest_round()
+    }
+
+    /// Runs with no network, and tells the observer of each decision as it is made.
+    pub fn alone(mut self) -> Result<Node> {
+        let (observer, budget) =
+            (&self.project.observer, self.project.settings(Goal::Evolve, None).budget.rollouts);
+        if self.node.is_evolving() {
+            observer.note("resuming");
+        }
+        let (mut told, first) = (self.node.history().next_record(), self.node.meter());
+        let spent = Arc::new(AtomicU64::new(0));
+        let (watcher, last_known) = (observer.clone(), spent.clone());
+        self.worker.on_rollout =
+            Box::new(move || watcher.progress(last_known.load(Relaxed), budget));
+        self.run(Driver::new(None)?, None, |node| {
+            spent.store(node.meter() - first, Relaxed);
+            observer.progress(node.meter() - first, budget);
+            let news = node.history().records_from(told).map(|(_, record)| record);
+            news.filter(|record| record.action != Action::Verdict)
+                .for_each(|record| observer.decided(&record));
+            told = node.history().next_record();
+        })
+    }
+
+    /// Runs until the node is finished or is stopped. Commands can reach it meanwhile.
+    pub fn run(
+        mut self,
+        driver: Driver<Node>,
+        metrics: Option<&str>,
+        watch: impl FnMut(&Node),
+    ) -> Result<Node> {
+        let (handle, shell, home) =
+            (driver.handle(), self.worker.shell.clone(), &self.project.home);
+        self.project.observer.stoppable(Box::new(move || handle.stop()));
+        let state = home.folder.clone();
+        let answer = move |node: &mut Node, store: &Store, request, out: &mut node::Out| {
+            requests::node::answer(node, store, request, out, &state, true)
+        };
+        let _socket = socket::serve(home, &driver, metrics, answer)?;
+        driver.run(
+            &mut self.node,
+            &mut self.store,
+            |job| self.worker.work(job),
+            || shell.stop().request(),
+            watch,
+        )?;
+        match self.node.failure() {
+            Some(problem) => Err(Fault::Fatal(problem.into()).into()),
+            None => Ok(self.node),
+        }
+    }
+}

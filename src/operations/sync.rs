@@ -1,0 +1,286 @@
+//! `sync`: a harness that people keep editing in Git.
+//!
+//! A candidate's branch has its global adaptations in the files, and a ledger that lists them with
+//! the scoped ones. Each run passes on only what has changed on the main branch since the last, so
+//! a person's commit, a merge and a revert never undo each other.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    path::{Path, PathBuf},
+};
+
+use protocol::{AdaptationId, Digest, Entry, File, Harness, HarnessPath, Scope, apply};
+
+use harness::{
+    git::Repository,
+    import::{self, LEDGER},
+    input::{Mistake, Source},
+};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::history::card;
+use crate::{
+    error::{Error, Result},
+    observer::Observer,
+    packed::Packed,
+    requests::{Done, Request, ask},
+    state::Home,
+    text::{Report, count},
+    views::Step,
+};
+
+const FORMAT: u32 = 1;
+const MEMORY: &str = "synced.json";
+const ENTRIES: &str = "entries.json";
+
+/// One candidate's changes. An entry that applies nowhere is retired, or is now part of the files.
+#[derive(Serialize, Deserialize)]
+struct Ledger {
+    evolvenet_ledger: u32,
+    hash: Digest,
+    entries: Vec<Entry>,
+}
+
+/// The main branch, as the last run found it.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+struct Memory {
+    base: Digest,
+    entries: BTreeMap<AdaptationId, Entry>,
+    reverted: BTreeSet<AdaptationId>,
+}
+
+fn nowhere(entry: &Entry) -> Entry {
+    Entry { scope: Scope::nowhere(), ..entry.clone() }
+}
+
+/// In the order of their versions.
+fn ledgers(root: &Path) -> Result<Vec<Ledger>, Mistake> {
+    let folders: BTreeSet<_> = root
+        .join(LEDGER)
+        .read_dir()
+        .into_iter()
+        .flatten()
+        .flatten()
+        .map(|entry| entry.path())
+        .collect();
+    let read = |folder: &PathBuf| {
+        let name = folder.strip_prefix(root).unwrap_or(folder).join(ENTRIES);
+        let wrong = |problem: String| {
+            Mistake::new(
+                &name,
+                problem,
+                "restore it as `evolvenet sync` wrote it, or revert its commit",
+            )
+        };
+        let ledger: Ledger = serde_json::from_str(&Source::read(&root.join(&name), 64 << 20)?.text)
+            .map_err(|error| wrong(error.to_string()).at(error.line()))?;
+        (ledger.evolvenet_ledger == FORMAT)
+            .then_some(ledger)
+            .ok_or_else(|| wrong("this ledger has a newer format".into()))
+    };
+    folders.iter().filter(|folder| folder.is_dir()).map(read).collect()
+}
+
+/// The files with the candidate's global adaptations, and its ledger's entries.
+fn candidate(step: &Step, main: &Harness, memory: &Memory) -> (Harness, Vec<Entry>) {
+    let is_news = |entry: &&Entry| {
+        !memory.reverted.contains(&entry.id())
+            && memory
+                .entries
+                .get(&entry.id())
+                .is_none_or(|known| known.scope != entry.scope && !known.scope.is_nowhere())
+    };
+    let news: Vec<_> = step.version.entries.iter().filter(is_news).collect();
+    // What a scoped entry builds on has to stay an entry too.
+    let mut scoped = BTreeSet::new();
+    for entry in step.version.entries.iter().rev() {
+        if !entry.scope.is_global() || scoped.contains(&entry.id()) {
+            scoped.extend(entry.adaptation.builds_on().iter().copied().chain([entry.id()]));
+        }
+    }
+    let resolved = apply(
+        main,
+        news.iter().filter(|entry| !scoped.contains(&entry.id())).map(|entry| &entry.adaptation),
+    );
+    let is_listed = |entry: &Entry| {
+        scoped.contains(&entry.id())
+            || resolved.skipped.iter().any(|skipped| skipped.id == entry.id())
+    };
+    let retired = memory
+        .entries
+        .values()
+        .filter(|known| !known.scope.is_nowhere() && step.version.entry(known.id()).is_none());
+    let entries = news
+        .into_iter()
+        .map(|entry| if is_listed(entry) { entry.clone() } else { nowhere(entry) })
+        .chain(retired.map(nowhere))
+        .collect();
+    (resolved.harness, entries)
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("there is no branch `{0}`; name the main one with --branch")]
+struct NoBranch(String);
+
+pub struct Synced {
+    main_branch: String,
+    commit: String,
+    merged: usize,
+    withdrawn: usize,
+    /// What the member made of the main branch, if that had changed.
+    followed: Option<Done>,
+    candidate: Option<Branch>,
+}
+
+struct Branch {
+    name: String,
+    description: String,
+    /// Whether merging it is what releases its version.
+    waits: bool,
+}
+
+/// `path` is the harness's folder in the repository.
+pub fn sync(
+    folder: &Path,
+    clone: &Path,
+    main_branch: &str,
+    path: Option<String>,
+    observer: &dyn Observer,
+) -> Result<Synced> {
+    let (home, repository) = (Home::find(folder), Repository::open(clone)?);
+    let head = repository.git(&[
+        "rev-parse",
+        "--verify",
+        "--end-of-options",
+        &format!("{main_branch}^{{commit}}"),
+    ]);
+    let head = head.map_err(|_| Error::input(NoBranch(main_branch.into())))?;
+    let inside = path
+        .map(|path| HarnessPath::new(path.trim_matches('/')).map(|path| format!("{path}/")))
+        .transpose()
+        .map_err(Error::input)?
+        .unwrap_or_default();
+    repository.check_out(&head)?;
+    let root = repository.tree().join(&inside);
+    let imported = import::read(&root)?;
+    imported.notes().iter().for_each(|note| observer.note(note));
+    let (main, ledgers) = (imported.harness, ledgers(&root)?);
+
+    let last: Memory = std::fs::read(home.folder.join(MEMORY))
+        .map_or(Ok(Memory::default()), |json| serde_json::from_slice(&json))
+        .map_err(Error::failed)?;
+    let entries: BTreeMap<_, _> = ledgers
+        .iter()
+        .flat_map(|ledger| &ledger.entries)
+        .map(|entry| (entry.id(), entry.clone()))
+        .collect();
+    let gone: Vec<_> = last
+        .entries
+        .values()
+        .filter(|entry| !entries.contains_key(&entry.id()))
+        .map(nowhere)
+        .collect();
+    let changed = entries.values().filter(|entry| {
+        last.entries.get(&entry.id()).is_none_or(|known| known.scope != entry.scope)
+    });
+    let changes: Vec<_> = changed.cloned().chain(gone.clone()).collect();
+    let base = (main.digest() != last.base).then(|| main.clone());
+    let has_moved = base.is_some() || !changes.is_empty();
+    let reverted = last
+        .reverted
+        .into_iter()
+        .chain(gone.iter().map(Entry::id))
+        .filter(|id| !entries.contains_key(id))
+        .collect();
+    let memory = Memory { base: main.digest(), entries, reverted };
+    let mut synced = Synced {
+        main_branch: main_branch.into(),
+        commit: head.clone(),
+        merged: changes.len() - gone.len(),
+        withdrawn: gone.len(),
+        followed: None,
+        candidate: None,
+    };
+    if has_moved {
+        let merged = ledgers.iter().map(|ledger| ledger.hash).collect();
+        synced.followed =
+            Some(ask(folder, Request::Follow { base: base.map(Packed), changes, merged })?);
+        home.write(MEMORY, &serde_json::to_vec(&memory).map_err(Error::failed)?)?;
+    }
+
+    let step = card(folder, None)?;
+    let (mut files, entries) = candidate(&step, &main, &memory);
+    if entries.is_empty() || matches!(synced.followed, Some(Done::Followed(None))) {
+        return Ok(synced);
+    }
+    let (name, hash) = (
+        format!("v{:06}-{}", step.version.number, step.version.hash().short()),
+        step.version.hash(),
+    );
+    let branch = format!("evolvenet/v{}-{}", step.version.number, hash.short());
+    let description = format!(
+        "Adopt {} as version {}\n\n{}",
+        count(entries.len(), "change"),
+        step.version.number,
+        step.card
+    );
+    // A branch that is there may have a reviewer's commits by now.
+    if repository.git(&["rev-parse", "--verify", &format!("refs/heads/{branch}")]).is_err() {
+        let ledger = format!("{:#}\n", json!(Ledger { evolvenet_ledger: FORMAT, hash, entries }));
+        for (file, text) in [(ENTRIES, ledger), ("CARD.md", step.card)] {
+            files.insert(
+                HarnessPath::new(&format!("{LEDGER}/{name}/{file}")).map_err(Error::failed)?,
+                File::from_text(text),
+            );
+        }
+        repository.stage(&inside, &main, &files)?;
+        repository.git(&[
+            "update-ref",
+            &format!("refs/heads/{branch}"),
+            &repository.commit(Some(&head), &description, None)?,
+        ])?;
+    }
+    Ok(Synced {
+        candidate: Some(Branch { name: branch, description, waits: step.waits }),
+        ..synced
+    })
+}
+
+impl Report for Synced {
+    fn text(&self) -> String {
+        let Self { main_branch, withdrawn, .. } = self;
+        let (commit, merged) = (&self.commit[..10], count(self.merged, "merged adaptation"));
+        let took = |done: &Done| {
+            format!(
+                "Took `{main_branch}` at {commit}, with {merged} and {withdrawn} withdrawn. {}\n",
+                done.text()
+            )
+        };
+        let text = self.followed.as_ref().map(took).unwrap_or_default();
+        let Some(Branch { name, waits, .. }) = &self.candidate else {
+            return text + "No candidate waits.";
+        };
+        let next = match waits {
+            true => "Merge it and run this again, which releases it.",
+            false => {
+                "It is in use already. Merge it and run this again, which makes it part of the base."
+            }
+        };
+        format!(
+            "{text}The candidate is on the branch {name}. Its commit message is the pull request's \
+             description.\n{next}"
+        )
+    }
+
+    fn json(&self) -> Value {
+        json!({
+            "commit": self.commit,
+            "changed": self.followed.is_some(),
+            "withdrawn": self.withdrawn,
+            "branch": self.candidate.as_ref().map(|branch| &branch.name),
+            "description": self.candidate.as_ref().map(|branch| &branch.description),
+        })
+    }
+}

@@ -1,0 +1,84 @@
+//! A project's task file, and the splits that its tasks were dealt to.
+
+use std::{fs, path::PathBuf, sync::Arc};
+
+use harness::input::{Fixable, Mistake, Source};
+use node::{
+    Worker,
+    judge::Judge,
+    tasks::{self, Case, Split, Splits, Tasks},
+    work::Rollout,
+};
+use protocol::Tags;
+
+use super::Project;
+use crate::error::{Error, Result};
+
+#[derive(Debug, thiserror::Error)]
+#[error("{file} is damaged ({1}); restore it from a backup", file = .0.display())]
+struct DamagedSplits(PathBuf, serde_json::Error);
+
+/// The task file, read and vetted.
+pub struct Cases {
+    pub all: Vec<Arc<Case>>,
+    wishes: Vec<Option<Split>>,
+    pub notes: Vec<String>,
+}
+
+impl Project {
+    pub(crate) fn read_cases(&self, tags: &Tags, judge: &dyn Judge) -> Result<Cases> {
+        let file = self.source.beside(&self.config.tasks);
+        if !file.exists() {
+            return Err(self.mistake(
+                "tasks",
+                format!("there is no file {}", file.display()),
+                "name the file that holds the tasks",
+            ));
+        }
+        let loaded = tasks::load(&Source::read(&file, tasks::MAX_FILE)?, &self.config.fields)?;
+        let mut cases = Cases { all: Vec::new(), wishes: Vec::new(), notes: loaded.notes };
+        for row in loaded.rows {
+            if let Err(flaw) = judge.examine(&row.task) {
+                let problem = format!("task {}: {flaw}", row.task.id);
+                return Err(Mistake::new(&file, problem, flaw.fix()).at(row.line).into());
+            }
+            cases.wishes.push(row.split);
+            cases.all.push(Case::new(row.task, tags));
+        }
+        Ok(cases)
+    }
+
+    /// Deals the tasks to their splits. With `keep`, the deal stands from now on.
+    pub(crate) fn split(
+        &self,
+        cases: &Cases,
+        worker: &Worker,
+        current: &node::Variant,
+        keep: bool,
+    ) -> Result<Tasks> {
+        let file = self.home.folder.join("splits.json");
+        let known: Splits = match fs::read(&file) {
+            Ok(json) => serde_json::from_slice(&json)
+                .map_err(|error| Error::failed(DamagedSplits(file.clone(), error)))?,
+            Err(_) => Splits::default(),
+        };
+        let outcome = |case: &Arc<Case>| {
+            let rollout =
+                Rollout { case: case.clone(), harness: current.for_task(&case.task), repeat: 0 };
+            let mode = |(run, judgement): (node::work::Run, node::judge::Judgement)| {
+                format!("{:.1} {}", judgement.score, run.answer.output.is_empty())
+            };
+            worker.cached(&rollout).map(mode).unwrap_or_default()
+        };
+        let mut splits = known.clone();
+        let tasks = splits.deal(&cases.all, &cases.wishes, self.config.seed, outcome);
+        if keep && splits != known {
+            self.home.write("splits.json", &serde_json::to_vec(&splits).map_err(Error::failed)?)?;
+        }
+        Ok(tasks)
+    }
+
+    pub(crate) fn tell_notes(&self, cases: &Cases) {
+        cases.notes.iter().for_each(|text| self.observer.note(&format!("note: {text}")));
+    }
+}

@@ -1,0 +1,135 @@
+//! A project's agent, judge and evolver, and the worker that calls them.
+
+use std::sync::Arc;
+
+use harness::input::Fixable;
+use node::{
+    Agent, Evolver, Fault, Goal, Worker,
+    config::{Setup, SetupError, ToolConfig},
+    evolver::{Brief, Proposal},
+    judge::{Judge, PerTask},
+    work::{RunLog, Sandbox, Shell},
+};
+use protocol::{Digest, Hasher};
+
+use super::{Cases, Project};
+use crate::{
+    error::{Error, Result, cannot},
+    state::FOLDER,
+};
+
+/// What a program has put in place of the tools that `evolvenet.toml` describes.
+#[derive(Default)]
+pub(super) struct OwnTools {
+    agent: Option<Arc<dyn Agent>>,
+    judge: Option<Arc<dyn Judge>>,
+    /// With the name of its type. Saved state is kept for as long as that stays the same.
+    evolver: Option<(Arc<dyn Evolver>, &'static str)>,
+}
+
+/// All that it takes to run a node.
+pub struct Equipment {
+    pub settings: node::Settings,
+    pub worker: Worker,
+    pub cases: Cases,
+}
+
+/// Stands in where a project names no evolver. It can still score, try and install.
+struct NoEvolver;
+
+impl Evolver for NoEvolver {
+    fn propose(&self, _: &Brief) -> Result<Proposal, Fault> {
+        Ok(Proposal::default())
+    }
+}
+
+impl Project {
+    /// Runs tasks with `agent`. Under `[agent]`, `kind` and `command` are then not needed.
+    pub fn with_agent(mut self, agent: impl Agent + 'static) -> Self {
+        self.own.agent = Some(Arc::new(agent));
+        self
+    }
+
+    /// Scores answers with `judge`, except for tasks that have assertions or tests of their own.
+    pub fn with_judge(mut self, judge: impl Judge + 'static) -> Self {
+        self.own.judge = Some(Arc::new(PerTask(Arc::new(judge))));
+        self
+    }
+
+    /// Has `evolver` propose the edits.
+    pub fn with_evolver<E: Evolver + 'static>(mut self, evolver: E) -> Self {
+        self.own.evolver = Some((Arc::new(evolver), std::any::type_name::<E>()));
+        self
+    }
+
+    /// The mistake in `evolvenet.toml` that an error in making a tool points to.
+    pub(crate) fn blame(&self) -> impl Fn(SetupError) -> Error {
+        |error| self.mistake(&error.key(), &error, error.fix())
+    }
+
+    fn tools_in(&self, sandbox: Option<Sandbox>) -> ToolConfig {
+        let config = &self.config;
+        let mut setup = Setup::new(Shell::new(self.folder.clone(), sandbox), config.model.clone());
+        setup.cap = self.cap.clone();
+        let (agent, judge, evolver) =
+            (config.agent.clone(), config.judge.clone(), config.evolver.clone());
+        ToolConfig { agent, judge, evolver, setup }
+    }
+
+    /// What the configuration says of the tools, for a caller that runs no command with them.
+    pub(crate) fn tools(&self) -> ToolConfig {
+        self.tools_in(None)
+    }
+
+    pub(crate) fn has_evolver(&self) -> bool {
+        self.own.evolver.is_some() || self.tools().evolver_kind().is_some()
+    }
+
+    /// Rollouts count against the budgets unless the goal is to rest, as for `eval` and `check`.
+    pub(crate) fn equip(&self, goal: Goal, team: Option<&str>) -> Result<Equipment> {
+        let secrets = [self.config.tasks.clone(), FOLDER.into(), ".git".into()];
+        let sandbox =
+            self.config.sandbox.as_ref().map(|sandbox| sandbox.make(&self.folder, &secrets));
+        let tools = self.tools_in(sandbox.transpose().map_err(self.blame())?);
+        let agent =
+            self.own.agent.clone().map_or_else(|| tools.make_agent(), Ok).map_err(self.blame())?;
+        let judge =
+            self.own.judge.clone().map_or_else(|| tools.make_judge(), Ok).map_err(self.blame())?;
+        let mut settings = self.settings(goal, team);
+        let cases = self.read_cases(&settings.tags, &*judge)?;
+        let (evolver, name) = match &self.own.evolver {
+            Some((evolver, name)) => (Some(evolver.clone()), name.to_string()),
+            None => {
+                let command = tools.evolver.command.as_ref();
+                let program = command.map(|command| tools.setup.shell.fingerprint(command));
+                let name = format!("{:?} {program:?}", tools.evolver_kind());
+                (tools.make_evolver().map_err(self.blame())?, name)
+            }
+        };
+        if evolver.is_none() && goal == Goal::Evolve {
+            let fix = "add [evolver] with a `command`, or with `kind = \"cards\"`";
+            return Err(self.mistake("evolver", "there is no evolver", fix));
+        } else if evolver.is_none() {
+            settings.budget.proposals = Some(0);
+        }
+        let fingerprint =
+            Hasher::new("tools").digest(agent.fingerprint()).digest(judge.fingerprint()).finish();
+        settings.evolver = Digest::of(name.as_bytes());
+        settings.deterministic |= agent.is_deterministic();
+        settings.timeout = tools.agent.timeout();
+
+        let state = self.home.make()?;
+        let mut worker = Worker {
+            log: RunLog::on_disk(state, goal != Goal::Rest).map_err(cannot("write", state))?,
+            jobs: settings.jobs,
+            timeout: tools.judge_timeout(),
+            shell: tools.setup.shell,
+            required_artifacts: tools.agent.artifacts,
+            ..Worker::new(agent, judge, evolver.unwrap_or(Arc::new(NoEvolver)), cases.all.clone())
+        };
+        // `eval --fresh` says that the agent has changed in a way that cannot be seen from here.
+        settings.fingerprint = worker.log.since_fresh_start(fingerprint);
+        worker.scanner.shares_examples = self.config.share.examples;
+        Ok(Equipment { settings, worker, cases })
+    }
+}

@@ -1,0 +1,237 @@
+//! All that one member knows, from which every view is taken.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    path::Path,
+    sync::Arc,
+};
+
+use aggregator::Aggregator;
+use harness::diff;
+use node::{Approval, LeftOut, Node, Record, work::RunLog};
+use protocol::{
+    Adaptation, AdaptationId, Edit, Entry, Evidence, Harness, Replica, Summary, TEAM, Tags,
+    Verified, Version, apply,
+};
+
+use super::estimates::Measurements;
+use crate::{
+    error::{Refusal, Result},
+    text::some_of,
+};
+
+type WithBase = (Arc<Version>, Arc<Harness>);
+
+pub struct Catalogue<'a> {
+    pub version: Arc<Version>,
+    pub base: Arc<Harness>,
+    /// The version's entries under a node's overlay.
+    pub entries: Vec<Entry>,
+    /// More adaptations that can be named: those that wait, are on trial, or were in a version.
+    pub others: Vec<Adaptation>,
+    /// A node's. An aggregator has none, and sees what all teams have.
+    pub tags: Tags,
+    pub records: Vec<Record>,
+    pub summaries: Vec<Arc<Summary>>,
+    pub numbered: Box<dyn Fn(u64) -> Option<WithBase> + 'a>,
+    pub runs: Option<RunLog>,
+    pub estimates: Measurements,
+    pub replica: Option<&'a Replica>,
+    pub left_out: BTreeMap<AdaptationId, LeftOut>,
+    pub approvals: Vec<Approval>,
+    /// What is in a trial, or queued for one.
+    pub on_trial: BTreeSet<AdaptationId>,
+    /// What the operator has reverted.
+    pub withdrawn: BTreeSet<AdaptationId>,
+    /// The release that waits for the operator.
+    pub release: Option<(&'a Version, &'a Summary)>,
+}
+
+/// The adaptations that the open round's trial adds.
+fn in_open_round(replica: &Replica) -> impl Iterator<Item = Adaptation> {
+    let call = replica.call().filter(|call| call.round > replica.last_round());
+    let added =
+        call.and_then(|call| call.ask.candidate()).into_iter().flat_map(|trial| &trial.added);
+    added.map(|entry| entry.adaptation.clone())
+}
+
+impl<'a> Catalogue<'a> {
+    fn new(
+        version: Arc<Version>,
+        base: Arc<Harness>,
+        entries: Vec<Entry>,
+        replica: Option<&'a Replica>,
+    ) -> Self {
+        Self {
+            version,
+            base,
+            entries,
+            others: Vec::new(),
+            tags: Tags::new(),
+            records: Vec::new(),
+            summaries: replica
+                .into_iter()
+                .flat_map(Replica::summaries)
+                .map(Verified::shared)
+                .collect(),
+            numbered: Box::new(|_| None),
+            runs: None,
+            estimates: Measurements::default(),
+            replica,
+            left_out: BTreeMap::new(),
+            approvals: Vec::new(),
+            on_trial: BTreeSet::new(),
+            withdrawn: BTreeSet::new(),
+            release: None,
+        }
+    }
+
+    /// `state` is the node's state folder.
+    pub fn of_node(node: &'a Node, state: &Path) -> Self {
+        let (history, approvals, mut tags) =
+            (node.history(), node.approvals(), node.tags().clone());
+        tags.entry(TEAM.into()).or_insert_with(|| node.team().into());
+        let own =
+            node.on_trial().into_iter().map(|(adaptation, _)| adaptation).chain(node.untried());
+        let on_trial: Vec<_> =
+            own.chain(node.replica().into_iter().flat_map(in_open_round)).collect();
+        Self {
+            on_trial: on_trial.iter().map(Adaptation::id).collect(),
+            others: approvals.iter().map(|one| one.adaptation.clone()).chain(on_trial).collect(),
+            approvals,
+            tags,
+            records: history.records().collect(),
+            numbered: Box::new(|number| history.numbered(number)),
+            runs: RunLog::on_disk(state, false).ok(),
+            estimates: Measurements::of_node(node),
+            left_out: node.overlay().left_out.clone(),
+            ..Self::new(history.version(), history.base(), node.entries().to_vec(), node.replica())
+        }
+    }
+
+    pub fn of_aggregator(aggregator: &'a Aggregator) -> Self {
+        let (replica, version, release) =
+            (aggregator.replica(), aggregator.version(), aggregator.waiting_release());
+        let older = (0..version.number).rev().map_while(|number| aggregator.archived(number));
+        let next = release.into_iter().flat_map(|(next, _)| next.entries.clone());
+        let versions = next.chain(older.flat_map(|(old, _)| old.entries.clone()));
+        let on_trial: Vec<_> =
+            aggregator.undecided().cloned().chain(in_open_round(replica)).collect();
+        let base = replica.base().map(Verified::shared).unwrap_or_default();
+        Self {
+            on_trial: on_trial.iter().map(Adaptation::id).collect(),
+            others: versions.map(|entry| entry.adaptation).chain(on_trial).collect(),
+            numbered: Box::new(|number| aggregator.archived(number)),
+            estimates: Measurements::of_network(replica, aggregator.waiting_estimates()),
+            withdrawn: aggregator.withdrawn().clone(),
+            release,
+            ..Self::new(version.clone(), base, version.entries.clone(), Some(replica))
+        }
+    }
+
+    pub fn of_simulation(outcome: &sim::Outcome) -> Self {
+        let version = Version::first(outcome.base.digest()).into();
+        let mut view = Self::new(version, outcome.base.clone(), outcome.entries.clone(), None);
+        view.summaries.clone_from(&outcome.summaries);
+        view.estimates.add_rounds(outcome.estimates.iter().map(|round| &**round), 0);
+        view
+    }
+}
+
+/// The change in score for each task.
+pub fn mean_change(counts: protocol::Counts) -> f64 {
+    counts.score as f64 / protocol::Counts::ONE as f64 / f64::from(counts.tasks.max(1))
+}
+
+pub enum Named {
+    Adaptation(AdaptationId),
+    Version(u64),
+}
+
+pub fn headline(adaptation: &Adaptation) -> String {
+    format!("{}  {} in {}", adaptation.id().short(), adaptation.kind(), adaptation.files())
+}
+
+pub fn evidence_text(evidence: &Evidence) -> String {
+    let slices =
+        evidence.slices.iter().filter(|slice| !slice.tags.is_empty() && evidence.slices.len() > 1);
+    let slices = slices.map(|slice| {
+        format!(
+            "\n    {}: {}",
+            some_of(&slice.tags.iter().map(|(k, v)| format!("{k}={v}")).collect::<Vec<_>>(), 8),
+            slice.counts
+        )
+    });
+    format!("{}{}", evidence.total(), String::from_iter(slices))
+}
+
+/// Edits as a diff, for one that cannot be applied here.
+pub fn bare_diff(adaptation: &Adaptation) -> String {
+    let lines = |sign: char, text: &str| {
+        text.lines().map(|line| format!("{sign}{line}\n")).collect::<String>()
+    };
+    let of = |edit: &Edit| {
+        let sign = if matches!(edit, Edit::AddBlock { .. }) { ' ' } else { '-' };
+        let deleted = if matches!(edit, Edit::DeleteFile { .. }) { " (deleted)" } else { "" };
+        format!(
+            "+++ b/{}{deleted}\n{}{}",
+            edit.path(),
+            lines(sign, edit.anchor().unwrap_or_default()),
+            lines('+', &edit.added())
+        )
+    };
+    adaptation.edits().iter().map(of).collect()
+}
+
+impl Catalogue<'_> {
+    pub fn known(&self) -> impl Iterator<Item = &Adaptation> {
+        let entries =
+            self.entries.iter().chain(&self.version.entries).map(|entry| &entry.adaptation);
+        entries
+            .chain(&self.others)
+            .chain(self.records.iter().rev().flat_map(|record| &record.adaptations))
+    }
+
+    /// A version number such as `3` or `v3`, or the start of an adaptation's id.
+    pub fn name(&self, name: &str) -> Result<Named> {
+        let name = name.trim().to_lowercase();
+        let outcomes =
+            self.summaries.iter().flat_map(|summary| &summary.outcomes).map(|outcome| outcome.id);
+        let ids = self.known().map(Adaptation::id).chain(outcomes);
+        let found: BTreeSet<_> =
+            ids.filter(|id| name.len() >= 4 && id.to_string().starts_with(&name)).collect();
+        match (Vec::from_iter(found).as_slice(), name.trim_start_matches('v').parse()) {
+            ([id], _) => Ok(Named::Adaptation(*id)),
+            ([], Ok(number)) => Ok(Named::Version(number)),
+            ([], Err(_)) => Err(Refusal::UnknownId(name).into()),
+            (ids, _) => Err(Refusal::AmbiguousId { start: name, matches: ids.len() }.into()),
+        }
+    }
+
+    pub fn adaptation(&self, name: &str) -> Result<AdaptationId> {
+        match self.name(name)? {
+            Named::Adaptation(id) => Ok(id),
+            Named::Version(_) => Err(Refusal::NotAnId(name.into()).into()),
+        }
+    }
+
+    /// What an adaptation does to the files, on top of what comes before it.
+    pub fn diff_of(&self, adaptation: &Adaptation) -> String {
+        let earlier = self.entries.iter().take_while(|entry| entry.id() != adaptation.id());
+        let bears = |entry: &&Entry| {
+            entry.scope.matches(&self.tags) || adaptation.builds_on().contains(&entry.id())
+        };
+        let earlier: Vec<_> = earlier.filter(bears).map(|entry| &entry.adaptation).collect();
+        let before = apply(&self.base, earlier.iter().copied()).harness;
+        let text = diff::unified(
+            &before,
+            &apply(&self.base, earlier.into_iter().chain([adaptation])).harness,
+        );
+        if text.is_empty() { bare_diff(adaptation) } else { text }
+    }
+
+    pub fn numbered(&self, number: u64) -> Result<WithBase> {
+        (self.numbered)(number)
+            .ok_or_else(|| Refusal::NoSuchVersion { number, current: self.version.number }.into())
+    }
+}

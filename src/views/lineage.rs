@@ -1,0 +1,44 @@
+//! Versions with their bases and cards, for the commands that write Git repositories.
+
+use std::sync::Arc;
+
+use protocol::{Harness, Tags, Version};
+use serde::{Deserialize, Serialize};
+
+use super::Catalogue;
+
+#[derive(Serialize, Deserialize)]
+pub struct Step {
+    pub version: Arc<Version>,
+    pub base: Arc<Harness>,
+    pub card: String,
+    /// In milliseconds since 1970, where that is known.
+    pub time: u64,
+    pub tags: Tags,
+    /// Whether it still waits for the operator.
+    pub waits: bool,
+}
+
+impl Catalogue<'_> {
+    /// The version with this number, or else the one that waits or the current one. `None` if
+    /// it is no longer kept.
+    pub fn step(&self, number: Option<u64>) -> Option<Step> {
+        let waiting = self.release.filter(|_| number.is_none());
+        let found = match waiting {
+            Some((version, _)) => Some((Arc::new(version.clone()), self.base.clone())),
+            None => (self.numbered)(number.unwrap_or(self.version.number)),
+        };
+        found.map(|(version, base)| Step {
+            card: self.card(&version, waiting.map(|(_, summary)| summary)),
+            time: self
+                .records
+                .iter()
+                .find(|record| record.version == version.number)
+                .map_or(0, |record| record.time.0),
+            tags: self.tags.clone(),
+            waits: waiting.is_some(),
+            version,
+            base,
+        })
+    }
+}

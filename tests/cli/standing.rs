@@ -1,0 +1,77 @@
+//! Every view says the same about where an adaptation stands.
+
+use serde_json::Value;
+
+use crate::support::*;
+
+/// Checks `show`, `log` and the page. `label` is how a person reads `state`.
+#[track_caller]
+pub fn assert_stands(project: &Project, id: &str, state: &str, label: &str) {
+    let shown = project.json(&format!("show {id}"));
+    let id = shown["id"].as_str().unwrap();
+    assert_eq!(shown["standing"]["state"], state);
+    assert_eq!(shown["in_use"], state == "in-use");
+    assert!(project.text(&format!("show {id}")).contains(&format!("standing  {label}")));
+    assert_eq!(project.json("log")["standings"][id], shown["standing"]);
+
+    project.text("report");
+    let html = project.read("report.html");
+    let data = html.split_once(r#"id="data""#).unwrap().1.split_once('>').unwrap().1;
+    let page: Value = serde_json::from_str(data.split_once("</script>").unwrap().0).unwrap();
+    let listed = page["adaptations"].as_array().unwrap().iter().find(|item| item["id"] == id);
+    assert_eq!(listed.unwrap()["state"], label);
+}
+
+fn propose(project: &Project, rules: &str, flags: &str) -> String {
+    let proposed = project.write("harness/rules.md", rules).json(&format!("propose {flags}"));
+    proposed["adaptations"][0].as_str().unwrap().to_owned()
+}
+
+#[test]
+fn a_team_alone_uses_drops_reverts_and_suspends() {
+    let project = Project::new();
+    project.append("evolvenet.toml", "[tags]\nteam = \"ours\"\n").json("eval");
+    let first = propose(&project, "# Rules\nant\nBe brief\n", "");
+    assert_stands(&project, &first, "in-use", "in use");
+    let harmful = propose(&project, "# Rules\nBe brief\n", "");
+    assert_stands(&project, &harmful, "dropped", "dropped");
+    let second = propose(&project, "# Rules\nant\nBe very brief\n", "");
+
+    project.text(&format!("revert {first}"));
+    assert_stands(&project, &first, "reverted", "reverted");
+    assert_stands(&project, &second, "suspended", "suspended");
+    assert!(
+        project.text("log").contains("(now reverted)")
+            && project.text("modules").contains("(suspended)")
+    );
+    assert!(project.text("card v2").contains("| suspended |"));
+
+    project.text("deploy");
+    let scope = ["propose", "--force", "--scope", "team in {theirs}"];
+    project.append("harness/rules.md", "bee\n");
+    let theirs: Value =
+        serde_json::from_slice(&project.command("--json").args(scope).output().unwrap().stdout)
+            .unwrap();
+    assert_stands(
+        &project,
+        theirs["adaptations"][0].as_str().unwrap(),
+        "out-of-scope",
+        "out of scope",
+    );
+}
+
+#[test]
+fn an_edit_that_could_run_something_waits_and_is_then_on_trial_or_vetoed() {
+    for (decision, state, label) in
+        [("approve", "on-trial", "on trial"), ("veto", "vetoed", "vetoed")]
+    {
+        let project = Project::new();
+        project
+            .write("evolver.sh", "echo '!`date`' >> \"$EVOLVENET_HARNESS/rules.md\"")
+            .json("evolve");
+        let id = project.json("review")["waiting"][0]["id"].as_str().unwrap().to_owned();
+        assert_stands(&project, &id, "awaits-approval", "waiting");
+        project.text(&format!("review {decision} {id}"));
+        assert_stands(&project, &id, state, label);
+    }
+}
