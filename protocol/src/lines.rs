@@ -10,30 +10,41 @@ use std::{
 
 use crate::{Adaptation, AdaptationId, Edit, Entry, HarnessPath};
 
-/// A line, and the file that it is added to.
-type Line<'a> = (&'a HarnessPath, &'a str);
+/// A line, with the file that it is added to and the text that its block follows.
+type Line<'a> = (&'a HarnessPath, &'a str, Option<&'a str>);
 
-/// Each line of an added block, with whether it says the same wherever it stands: an item of a list
-/// with nothing under it, or any line of a block that has no structure.
+/// A line with no more words than this is an entry of a list, and not part of a wrapped sentence.
+const SHORT: usize = 3;
+
+/// Whether a block is a plain list, in which each line says the same without the others: items,
+/// whole sentences, or short entries. Under a heading or an introduction, a line depends on that.
+fn is_list(text: &str) -> bool {
+    let lines: Vec<_> = text.lines().map(str::trim_end).filter(|line| !line.is_empty()).collect();
+    let is_item = |line: &&str| line.starts_with("- ") || line.starts_with("* ");
+    let is_sentence =
+        |line: &&str| line.starts_with(char::is_uppercase) && line.ends_with(['.', '!']);
+    let is_entry = |line: &&str| {
+        line.starts_with(char::is_alphabetic)
+            && (lines.len() == 1
+                || line.split_whitespace().count() <= SHORT && !line.contains([':', ',', '.']))
+    };
+    lines.iter().all(|line| !line.ends_with(':'))
+        && (lines.iter().all(is_item)
+            || lines.iter().all(is_sentence)
+            || lines.iter().all(is_entry))
+}
+
+/// Each line of an added block, with whether it may be left out where another block has it.
 fn lines(edit: &Edit) -> Vec<(&str, bool)> {
     let Edit::AddBlock { path, text, .. } = edit else { return Vec::new() };
-    let all: Vec<_> = text.split_inclusive('\n').collect();
-    let is_prose = matches!(path.extension().as_str(), "md" | "txt")
-        && !text.contains("```")
-        && !text.contains("~~~");
-    let is_item = |line: &str| line.starts_with("- ") || line.starts_with("* ");
-    let is_flat = all.iter().all(|line| is_item(line) || line.starts_with(char::is_alphabetic));
-    let stands_alone = |at: usize| {
-        let ends = |next: &&str| is_flat || is_item(next) || next.trim().is_empty();
-        is_prose && (is_flat || is_item(all[at])) && all.get(at + 1).is_none_or(ends)
-    };
-    (0..all.len()).map(|at| (all[at], stands_alone(at))).collect()
+    let is_free = matches!(path.extension().as_str(), "md" | "txt") && is_list(text);
+    text.split_inclusive('\n').map(|line| (line, is_free && !line.trim().is_empty())).collect()
 }
 
 fn movable(entry: &Entry) -> impl Iterator<Item = Line<'_>> {
     entry.adaptation.edits().iter().flat_map(|edit| {
         let free = lines(edit).into_iter().filter(|(_, stands_alone)| *stands_alone);
-        free.map(|(line, _)| (edit.path(), line.trim_end()))
+        free.map(|(line, _)| (edit.path(), line.trim_end(), edit.anchor()))
     })
 }
 
@@ -41,9 +52,9 @@ fn movable(entry: &Entry) -> impl Iterator<Item = Line<'_>> {
 fn part(entry: &Entry, rest: bool, keep: impl Fn(Line) -> bool) -> Option<Entry> {
     let of_edit = |edit: &Edit| {
         let Edit::AddBlock { path, after, .. } = edit else { return rest.then(|| edit.clone()) };
-        let kept = lines(edit)
-            .into_iter()
-            .filter(|(line, free)| if *free { keep((path, line.trim_end())) } else { rest });
+        let kept = lines(edit).into_iter().filter(|(line, free)| {
+            if *free { keep((path, line.trim_end(), edit.anchor())) } else { rest }
+        });
         let text: String = kept.map(|(line, _)| line).collect();
         let (path, after) = (path.clone(), after.clone());
         (!text.trim().is_empty()).then_some(Edit::AddBlock { path, after, text })
@@ -74,6 +85,12 @@ pub fn merge_lines(held: &[Entry], new: &[Entry]) -> BTreeMap<AdaptationId, Vec<
         let taken_out = entry.adaptation.edits().iter().filter_map(|edit| match edit {
             Edit::Replace { path, old, .. } | Edit::Remove { path, old } => Some((path, Some(old))),
             Edit::PutFile { path, .. } | Edit::DeleteFile { path } => Some((path, None)),
+            // What is added to the end of the file from now on stands under another heading.
+            Edit::AddBlock { path, after: None, text }
+                if text.lines().any(|line| line.starts_with('#')) =>
+            {
+                Some((path, None))
+            }
             _ => None,
         });
         for (path, old) in taken_out {
@@ -150,6 +167,45 @@ mod tests {
                 merge_lines(&[entry("a", text)], &[entry("b", &format!("{text}- z\n"))]).is_empty()
             );
         }
+    }
+
+    #[test]
+    fn a_line_that_depends_on_the_text_around_it_is_left_alone() {
+        for (held, new) in [
+            ("## Refunds\n- Ask first.\n", "## Deleting\n- Ask first.\n- Use rm.\n"),
+            ("- Ask first.\n", "Before you delete:\n- Ask first.\n"),
+            (
+                "For refunds you must\nask the owner first.\n",
+                "Never delete unless you\nask the owner first.\n",
+            ),
+            ("Input: a\nAnswer: yes\n", "Input: b\nAnswer: yes\n"),
+        ] {
+            assert!(merge_lines(&[entry("a", held)], &[entry("b", new)]).is_empty(), "{new}");
+            assert!(merge_lines(&[], &[entry("a", held), entry("b", new)]).is_empty(), "{new}");
+        }
+        let (held, new) = (entry("a", "- Ask first.\n"), [entry("b", "- Ask first.\n- Use rm.\n")]);
+        assert!(merge_lines(&[held, entry("a", "## Deleting\n")], &new).is_empty());
+        let path = HarnessPath::new("a.md").unwrap();
+        let edit = Edit::AddBlock {
+            path,
+            after: Some("## Refunds\n".into()),
+            text: "- Ask first.\n".into(),
+        };
+        let elsewhere =
+            Entry::new(Adaptation::new(Kind::Rule, vec![edit], BTreeSet::new()), "a", 1);
+        assert!(merge_lines(&[elsewhere], &new).is_empty());
+    }
+
+    #[test]
+    fn whole_sentences_and_bare_words_are_lists_too() {
+        assert_eq!(
+            merged(&[entry("a", "Be brief.\n")], &[entry("b", "Cite it.\nBe brief.\n")]),
+            ["Be brief.", "Cite it."]
+        );
+        assert_eq!(
+            merged(&[], &[entry("a", "ant\nbee\n"), entry("b", "bee\ncat\n")]),
+            ["ant", "bee", "cat"]
+        );
     }
 
     #[test]

@@ -132,7 +132,7 @@ pub fn check(project: &Project) -> Result<Checked> {
         (
             has_changed && !installed.variant.entries.is_empty(),
             "the agent has changed, so the estimates are stale; the next run first puts the \
-                 adaptations in use on trial again",
+                 adaptations in use on trial again, with up to a third of the budget",
         ),
         (learnable == 0, "no file is learnable yet; see `learnable` in harness.toml"),
         (!project.has_evolver(), "there is no [evolver], so `evolve` cannot run"),

@@ -39,6 +39,8 @@ pub struct Bill {
     /// Without a price, `money` leaves the rollouts out.
     has_price: bool,
     measured_runs: usize,
+    /// The calls of an evolver command, whose time and price are not known and not in the sums.
+    unpriced_proposals: u32,
     #[serde(skip)]
     rollout: Cost,
     #[serde(skip)]
@@ -102,6 +104,7 @@ impl Bill {
             money: total(|cost| cost.money),
             has_price: rollout.money > 0.0,
             measured_runs: runs.len(),
+            unpriced_proposals: if tools.evolver.command.is_some() { proposals } else { 0 },
             rollout,
             jobs: worker.jobs,
         })
@@ -128,8 +131,15 @@ impl Bill {
                 self.money + SESSION.money * self.rollouts as f64
             ),
         };
+        let evolver = match self.unpriced_proposals {
+            0 => String::new(),
+            calls => format!(
+                "evolver   up to {} of your command, whose time and price come on top\n",
+                count(calls, "call")
+            ),
+        };
         format!(
-            "time      up to {time} with {}, at {:.1} s a rollout ({basis})\nmoney     {money}\n",
+            "time      up to {time} with {}, at {:.1} s a rollout ({basis})\nmoney     {money}\n{evolver}",
             count(self.jobs, "job"),
             self.rollout.seconds
         )

@@ -190,6 +190,12 @@ impl Project {
         if options.fresh {
             let state = self.home.make()?;
             worker.log.start_afresh(state).map_err(cannot("write", state))?;
+            if !installed.variant.entries.is_empty() {
+                self.observer.note(
+                    "note: the agent now counts as changed, so the next `evolve` or round spends up to a \
+                     third of its budget on trying the adaptations in use again",
+                );
+            }
         }
         let all = roll_out(&worker, &installed.variant, &cases.all, options.repeats)?;
 

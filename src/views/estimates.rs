@@ -96,6 +96,10 @@ impl Measurements {
 }
 
 impl Measured {
+    pub fn is_of_network(&self) -> bool {
+        self.round.is_some()
+    }
+
     /// Lines that each start with `indent`.
     pub fn text(&self, indent: &str) -> String {
         let mut text = format!(

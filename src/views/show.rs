@@ -153,6 +153,10 @@ impl Report for Dossier {
         let below = self.adaptation.iter().flat_map(Adaptation::builds_on);
         text.extend(below.map(|id| format!("builds on {}\n", id.short())));
         text.extend(self.estimate.as_ref().map(|estimate| estimate.text("")));
+        if self.estimate.as_ref().is_some_and(Measured::is_of_network) {
+            text += "          It was measured beside other new edits. Where they fix the same tasks, each\n          \
+                     looks smaller than it is alone.\n";
+        }
         text.extend(self.records.iter().map(record_text));
         for RoundOutcome { round, fate, scope, reason, .. } in &self.outcomes {
             text += &format!("\nround {round}  {fate} ({scope}): {reason}\n");

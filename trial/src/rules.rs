@@ -57,6 +57,10 @@ pub struct Rules {
     /// The level of a network's guard. Nodes offer what looked best on the tasks that they go on to
     /// use, so pure noise passes several times as often as this.
     pub false_alarm: f64,
+    /// So many good edits that either half fixes nearly every task leave a wave nothing to see. The
+    /// teams' comparisons then pass the guard if together they gain this much. They run the tasks that
+    /// made the choice, so it takes far more than `clear`.
+    pub overwhelming: f64,
 }
 
 pub const RULES: Rules = Rules {
@@ -85,4 +89,5 @@ pub const RULES: Rules = Rules {
     early_prediction: 2.2,
     lucky_comparison: 0.1,
     false_alarm: 0.015,
+    overwhelming: 4.0,
 };

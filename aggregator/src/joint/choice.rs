@@ -91,10 +91,8 @@ impl JointTrial {
         for (number, (name, team)) in
             self.teams.iter().enumerate().filter(|(_, (_, t))| t.choices.is_empty())
         {
-            // For a steady team, the comparison may show a plain gain where the guard does not pass.
-            let takes_likely =
-                !team.noisy || team.profile.is_some_and(|profile| profile.takes_likely);
-            let choice = self.choice(fit, Some(number), takes_likely);
+            // The comparison may show a gain where the waves do not pass the guard.
+            let choice = self.choice(fit, Some(number), true);
             // Edits that harm only together each look harmful, so each is also tried without the others.
             let is_left_out = |at: &usize| {
                 let factor = &self.factors[*at];

@@ -334,7 +334,15 @@ impl JointTrial {
     /// The guard against pure noise. It stays passed for as long as a kind that passed it leads.
     fn is_confirmed(&self, fit: &Fit) -> bool {
         let still_leads = |kind| fit.kinds.get(kind).is_some_and(|belief| belief.mean > 0.0);
-        fit.is_confirmed() || self.record.helpful.iter().any(still_leads)
+        let pooled =
+            self.teams.iter().filter(|(name, team)| team.noisy && !self.record.is_at_odds(name));
+        let compared: Vec<Counts> = pooled.filter_map(|(_, team)| team.best()?.1).collect();
+        // Most teams must gain, so that no single report can pass it.
+        let most_gain =
+            compared.iter().filter(|counts| counts.score > 0).count() * 2 > compared.len();
+        fit.is_confirmed()
+            || self.record.helpful.iter().any(still_leads)
+            || most_gain && compared.into_iter().sum::<Counts>().z() > RULES.overwhelming
     }
 
     /// The estimates from all reports so far.

@@ -97,7 +97,9 @@ impl Staleness {
         }
         for (ids, estimate) in screening.estimates {
             let action = if ids.is_subset(harmful) { Action::LeftOut } else { Action::Adopted };
-            let text = format!("tried again, because the agent has changed: {estimate}");
+            let fate = if action == Action::LeftOut { "does harm" } else { "stays in use" };
+            let text =
+                format!("tried again, because the agent has changed, and it {fate}: {estimate}");
             let tried = current.entries.iter().filter(|entry| ids.contains(&entry.id()));
             let adaptations = tried.map(|entry| entry.adaptation.clone()).collect();
             let record =

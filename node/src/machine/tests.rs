@@ -251,3 +251,29 @@ fn a_run_that_format_1_stored_with_its_reason_in_words_goes_on() {
     assert_eq!(rig.evolve().ended(), Some(Ended::Time));
     assert!(rig.briefs.is_empty());
 }
+
+#[test]
+fn an_evolver_is_out_of_ideas_only_once_it_has_seen_every_visible_task() {
+    for agent in [STEADY, NOISY] {
+        let mut rig = Rig::new(60, agent, |_, _| None);
+        assert_eq!(rig.evolve().ended(), Some(Ended::NoMoreToOffer));
+        assert_eq!(rig.shown().len(), 60);
+        let mut rig = Rig::new(60, agent, |shown, _| shown.contains(&"v59").then(|| "good".into()));
+        assert_eq!(verdict(&rig.evolve()), Verdict::Gain);
+    }
+}
+
+#[test]
+fn no_gain_is_said_only_if_enough_hidden_tasks_had_room_to_improve() {
+    let idle: Evolver = |_, _| Some("idle".into());
+    assert_eq!(verdict(&Rig::new(6, STEADY, idle).evolve()), Verdict::NoGain);
+    let mut rig = Rig::new(6, |id, _, _| Some(!id.ends_with('0')), idle);
+    assert_eq!(verdict(&rig.evolve()), Verdict::Undecided);
+}
+
+#[test]
+fn noise_is_found_in_an_agent_that_fails_on_the_meaningless_edit() {
+    let mut rig =
+        Rig::new(20, |_, rules, luck| (!rules.contains("<!--")).then_some(luck < 50), |_, _| None);
+    assert!(rig.evolve().noise().unwrap().changed > 0);
+}

@@ -86,7 +86,7 @@ impl Evolving<'_> {
         self.installed.record(record, out);
         let evolution = self.evolution();
         evolution.judged += 1;
-        evolution.unconfirmed += u32::from(!why.is_final());
+        evolution.unconfirmed += u32::from(!why.rules_out_gain());
     }
 
     /// Adopts a peer's offer, which `pairs` compared with the harness in use.

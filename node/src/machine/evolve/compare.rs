@@ -3,7 +3,12 @@
 use protocol::capability;
 use trial::{Look, RULES};
 
-use super::{Evolving, own_trial::Next, rejection::Rejection};
+use super::{
+    Evolving,
+    own_trial::Next,
+    rejection::Rejection,
+    steps::{FEWEST_TO_TELL, NEGLIGIBLE},
+};
 use crate::machine::{
     Action, Adopt, Out,
     measure::{Halt, Pair, Pairs, affected},
@@ -118,10 +123,19 @@ impl Evolving<'_> {
         } else if may_help && routed.is_none() && parts.is_empty() {
             self.trial.tested[at].open = Some((pending, Next::Decision));
         } else {
+            let wrong =
+                pairs.0.iter().filter(|pair| !pair.is_void() && pair.before.score < 1.0).count();
+            // Among enough hidden tasks, a few wrong ones leave no room for a gain that matters.
+            let room = (wrong + 1) as f64 / self.measurer.deciders().len() as f64;
+            let is_too_few = counts.fixed + counts.broke == 0
+                && wrong < FEWEST_TO_TELL
+                && room > NEGLIGIBLE
+                && !objective.has_costs();
             let rejection = match (pairs.smoke(), &routed) {
                 (Some(complaint), _) => Rejection::BreaksAgent(complaint.into()),
                 (_, Some(_)) => Rejection::Mixed(counts),
                 _ if regressed => Rejection::Regresses(counts),
+                _ if is_too_few => Rejection::TooFewWrong(wrong as u32),
                 _ => Rejection::NoGain(counts),
             };
             self.reject(&pending, rejection, &pairs, out);

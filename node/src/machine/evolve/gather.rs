@@ -54,14 +54,34 @@ impl Evolving<'_> {
             .collect()
     }
 
+    /// Whether a noisy agent's evolver has seen all of its batch, and had nothing new.
+    fn has_exhausted_batch(&self) -> bool {
+        let in_vain = self.state.evolution.as_ref().map_or(0, |evolution| evolution.shown_in_vain);
+        self.state.pending.is_empty() && in_vain >= self.batch_sizes().0.max(1)
+    }
+
+    /// Whether it is no use asking the evolver again before what is open has been decided.
+    pub(super) fn is_stuck(&self) -> bool {
+        self.is_out_of_ideas() || self.has_exhausted_batch() && self.state.barren.0 >= PATIENCE
+    }
+
     /// Moves on to visible tasks that have not just been shown.
     pub(super) fn move_cursor(&mut self) {
-        self.measurer.move_cursor(self.batch_sizes().0);
+        let (batch, _) = self.batch_sizes();
+        if self.has_exhausted_batch() {
+            self.state.barren.1 += batch;
+        }
+        self.evolution().shown_in_vain = 0;
+        self.measurer.move_cursor(batch);
     }
 
     fn next_batch(&mut self) {
-        self.state.barren = (self.state.barren.0 + 1, self.state.barren.1 + self.batch_sizes().1);
-        if !self.measurer.is_known_noisy() {
+        let (_, shown) = self.batch_sizes();
+        self.state.barren.0 += 1;
+        if self.measurer.is_known_noisy() {
+            self.evolution().shown_in_vain += shown;
+        } else {
+            self.state.barren.1 += shown;
             self.move_cursor();
         }
         let evolution = self.evolution();
@@ -99,6 +119,10 @@ impl Evolving<'_> {
 
     /// Asks the evolver for as many proposals as there is room for, or says why not.
     pub(super) fn consult(&mut self) -> Result<Option<Ended>, Halt> {
+        if self.has_exhausted_batch() && self.trial.needing(Next::Wave).is_empty() {
+            self.move_cursor();
+            *self.changed = true;
+        }
         if let Some(ended) = self.reason_to_end()? {
             return Ok(Some(ended));
         }
@@ -125,9 +149,12 @@ impl Evolving<'_> {
         }
         if batches.is_empty() {
             if noisy && marks.iter().all(|mark| mark.score >= 1.0) {
+                self.evolution().shown_in_vain = self.batch_sizes().0;
+                self.next_batch();
                 self.move_cursor();
+            } else {
+                self.next_batch();
             }
-            self.next_batch();
             return Ok(None);
         }
         batches.iter().flatten().for_each(|rollout| self.measurer.note_shown(&rollout.case));
@@ -249,7 +276,7 @@ impl Evolving<'_> {
         let noisy = refusal.is_none() && self.measurer.is_noisy(&self.installed.current)?;
         self.state.pending.pop_front();
         if self.trial.find(pending).is_none() && refusal.as_ref().is_none_or(Refusal::is_final) {
-            self.state.barren = Default::default();
+            (self.state.barren, self.evolution().shown_in_vain) = Default::default();
         }
         let mut parts = Vec::new();
         match refusal {

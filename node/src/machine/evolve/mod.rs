@@ -53,6 +53,8 @@ struct Evolution {
     misses: u32,
     /// How many batches of visible tasks have been shown.
     turn: usize,
+    /// How many tasks of a noisy agent's batch have been shown since the last new proposal.
+    shown_in_vain: usize,
     /// The waves of the trial under way, and once they are done, whether no other trial follows.
     waves: u32,
     is_last_trial: Option<bool>,

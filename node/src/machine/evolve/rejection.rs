@@ -17,6 +17,8 @@ pub(super) enum Rejection {
     /// It helps some tasks and harms others, and is tried again under a narrower scope.
     Mixed(Counts),
     NoGain(Counts),
+    /// It fixed none of the hidden tasks that were wrong, but only this many were.
+    TooFewWrong(u32),
     /// Its trial has ended. `compared` is its comparison by itself, if it had one.
     Dropped {
         is_ruled_out: bool,
@@ -33,6 +35,10 @@ impl Rejection {
             Self::Dropped { is_ruled_out, .. } => *is_ruled_out,
             _ => true,
         }
+    }
+
+    pub fn rules_out_gain(&self) -> bool {
+        self.is_final() && !matches!(self, Self::TooFewWrong(_))
     }
 
     /// An agent's complaint may quote a hidden task, and the evolver must not read one.
@@ -57,6 +63,10 @@ impl fmt::Display for Rejection {
                 write!(f, "on hidden tasks it {counts}, so it is tried for some tasks only")
             }
             Self::NoGain(counts) => write!(f, "no gain: on hidden tasks it {counts}"),
+            Self::TooFewWrong(wrong) => write!(
+                f,
+                "not shown to help: it fixed no hidden task, but only {wrong} had room to improve"
+            ),
             Self::Dropped { is_ruled_out, estimate, compared } => {
                 f.write_str(if *is_ruled_out { "no gain: " } else { "not shown to help: " })?;
                 match compared {

@@ -13,6 +13,8 @@ use crate::machine::{
 
 /// "No gain" is said only when a gain of this size is ruled out.
 pub(super) const NEGLIGIBLE: f64 = 0.05;
+/// With fewer hidden tasks to improve on, a trial that adopted nothing has shown nothing either.
+pub(super) const FEWEST_TO_TELL: usize = 5;
 /// A steady agent's proposals are compared one at a time, so that each can build on the last. Once
 /// this many in a row have failed, they are screened together.
 const MISSES: u32 = 3;
@@ -108,8 +110,8 @@ impl Evolving<'_> {
                 self.state.pending.push_front(next.clone());
                 return self.admit(&next, out);
             }
-            // An evolver that is out of ideas may have more once what is open has been decided.
-            let may_have_more = !self.is_out_of_ideas() || waving.is_empty();
+            // An evolver that is stuck may have more once what is open has been decided.
+            let may_have_more = !self.is_stuck() || waving.is_empty();
             let has_room = room > 0 && self.state.pending.len() < RULES.rivals;
             if ended.is_none() && (has_room && may_have_more || self.settings.goal == Goal::Propose)
             {
@@ -249,8 +251,7 @@ impl Evolving<'_> {
         let plan = self.measurer.plan();
         self.evolution().waves += 1;
         // Where the evolver has no more to offer, one that trails a little may as well stay.
-        let has_successors =
-            self.evolution().proposals < plan.most_proposals && !self.is_out_of_ideas();
+        let has_successors = self.evolution().proposals < plan.most_proposals && !self.is_stuck();
         for &at in open {
             let trails = fit.decide(at, Some(0), Standing::Open) == Decision::Drop;
             if trails && (has_successors || fit.belief(at, Some(0)).lead() < -RULES.harm) {

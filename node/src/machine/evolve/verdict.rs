@@ -4,7 +4,10 @@ use std::fmt;
 
 use serde::Serialize;
 
-use super::{Ended, Evolution, Evolving, steps::NEGLIGIBLE};
+use super::{
+    Ended, Evolution, Evolving,
+    steps::{FEWEST_TO_TELL, NEGLIGIBLE},
+};
 use crate::{
     machine::{
         Action, Goal, Noise, Objective, Out, Record,
@@ -13,9 +16,6 @@ use crate::{
     },
     stats::Interval,
 };
-
-/// With fewer hidden tasks, a trial that adopted nothing has shown nothing either.
-const FEWEST_TO_TELL: usize = 5;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "kebab-case")]

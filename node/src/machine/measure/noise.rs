@@ -77,8 +77,15 @@ impl Measurer {
             repeat: (!self.settings.deterministic).into(),
         };
         let edited: Vec<_> = plain.iter().take(count).map(edit).collect();
-        let second = self.results.all_of([plain, edited].concat())?.split_off(cases.len());
+        let mut second =
+            self.results.all_of([&plain[..], &edited].concat())?.split_off(cases.len());
         let first = self.results.baseline(current, cases, 0)?;
+        if second.iter().all(|mark| mark.error.is_some()) {
+            // The agent does not put up with the edit, so only a plain repeat can tell.
+            let again =
+                |(plain, edited): (Rollout, Rollout)| Rollout { repeat: edited.repeat, ..plain };
+            second = self.results.all_of(plain.into_iter().zip(edited).map(again).collect())?;
+        }
         let both = first.iter().zip(&second).take(count);
         let both = both.filter(|(a, b)| a.error.is_none() && b.error.is_none());
         Ok(Noise {
