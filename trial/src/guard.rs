@@ -3,7 +3,7 @@
 //! No task is ever compared with itself or its family. Edits that move single tasks and average to
 //! nothing would pass such a test, since the same tasks are run again and again.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use protocol::Counts;
 use statrs::distribution::{ContinuousCDF, Normal};
@@ -51,6 +51,23 @@ pub fn is_predictive(
     }
     sum > squares.sqrt()
         * if look == Look::Last { RULES.prediction } else { RULES.early_prediction }
+}
+
+/// For a node at its last look: whether the best of its `factors` does better than the best of so many
+/// would by luck. One good edit among many idle ones shows here first, since predictions heed them all.
+pub fn has_one_that_stands_out(pairs: &[Pair], factors: usize) -> bool {
+    let mut by_task: BTreeMap<(usize, u64), f64> = BTreeMap::new();
+    for pair in pairs {
+        for (at, sign) in &pair.signs {
+            *by_task.entry((*at, pair.task)).or_default() += f64::from(*sign) * pair.difference;
+        }
+    }
+    let chance = |at: usize| {
+        let gains = || by_task.range((at, 0)..=(at, u64::MAX)).map(|(_, gain)| gain);
+        let spread = gains().map(|gain| gain * gain).sum::<f64>().sqrt();
+        Normal::standard().sf(gains().sum::<f64>() / spread.max(f64::MIN_POSITIVE))
+    };
+    (0..factors).any(|at| chance(at) * (factors as f64) < RULES.lucky_best)
 }
 
 /// For a steady agent's exact comparisons, one for each edit: whether all together, or the best one,

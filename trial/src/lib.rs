@@ -25,6 +25,6 @@ pub use decide::{Decision, Standing, loses, may_hide_harm};
 pub use design::Design;
 pub use estimate::{Belief, Factor, Fit, Team};
 pub use group::group;
-pub use guard::{Look, folds, is_predictive, stands_out};
+pub use guard::{Look, folds, has_one_that_stands_out, is_predictive, stands_out};
 pub use rules::{RULES, Rules};
 pub use sums::{Pair, add, sums, sums_of_counts};

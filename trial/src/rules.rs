@@ -52,6 +52,9 @@ pub struct Rules {
     /// about one time in ten, and at an earlier look.
     pub prediction: f64,
     pub early_prediction: f64,
+    /// The chance that a noisy agent's best factor stands out by luck. It is an upper bound, and a loose
+    /// one with few tasks.
+    pub lucky_best: f64,
     /// The chance that a steady agent's comparisons stand out by luck.
     pub lucky_comparison: f64,
     /// The level of a network's guard. Nodes offer what looked best on the tasks that they go on to
@@ -87,6 +90,7 @@ pub const RULES: Rules = Rules {
     clear: 2.4,
     prediction: 1.25,
     early_prediction: 2.2,
+    lucky_best: 0.1,
     lucky_comparison: 0.1,
     false_alarm: 0.015,
     overwhelming: 4.0,

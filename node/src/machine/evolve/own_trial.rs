@@ -125,7 +125,7 @@ impl OwnTrial {
     }
 
     /// The guard: whether the trial as a whole is more than noise. Its tasks must predict each other,
-    /// or, where `comparisons_count`, the comparisons of single proposals must be more than luck. They
+    /// or one proposal must stand out, or, where `comparisons_count`, the comparisons of single proposals must be more than luck. They
     /// count for a steady agent, unless a network's trial can take the proposals apart instead.
     pub fn is_confirmed(&self, comparisons_count: bool, look: Look) -> bool {
         let by_itself = |at: usize| {
@@ -134,6 +134,9 @@ impl OwnTrial {
         };
         comparisons_count
             && trial::stands_out(&Vec::from_iter((0..self.tested.len()).map(by_itself)))
+            || !comparisons_count
+                && look == Look::Last
+                && trial::has_one_that_stands_out(&self.pairs, self.tested.len())
             || trial::is_predictive(&self.pairs, look, |tasks| self.fit_without(false, tasks))
     }
 
