@@ -78,7 +78,7 @@ impl Observer for Printer {
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     let folder = PathBuf::from(std::env::args_os().nth(1).ok_or("name a project's folder")?);
     let project =
-        Project::open(&folder)?.with_agent(Router).with_evolver(RuleWriter).with_observer(Printer);
+        Project::open(folder)?.with_agent(Router).with_evolver(RuleWriter).with_observer(Printer);
 
     println!("The score is {:.2}.", project.eval(&EvalOptions::default())?.score);
     let conclusion = project.evolve()?;

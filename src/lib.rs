@@ -81,15 +81,17 @@ pub use commands::run_command_line;
 pub use error::{Error, Refusal, Result};
 pub use harness::{hosts::Host, input::Mistake};
 pub use node::{
-    self, Agent, Conclusion, Evolver, Fault, Verdict,
+    self, Agent, Conclusion, Ended, Evolver, Fault, Verdict,
     agent::{Answer, Request},
     evolver::{Brief, Proposal},
     judge::{Judge, Judgement},
+    work::Scratch,
 };
 pub use observer::Observer;
 pub use operations::{
     deploy::{DeployOptions, Deployed},
     eval::{EvalOptions, Evaluation, TagScore},
+    evolve::Evolved,
 };
 pub use project::{Project, deployment::Changes};
 pub use protocol;

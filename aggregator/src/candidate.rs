@@ -4,6 +4,8 @@ use std::collections::BTreeMap;
 
 use protocol::{Arm, Conflict, Entry, Fate, Outcome, Scope, Summary, TEAM, Trial};
 
+use crate::reason::Reason;
+
 /// The current version's entries, then the offered ones. An entry keeps its position even when
 /// its scope shrinks to nowhere, so that trials can name entries by position.
 #[derive(Clone, Debug, PartialEq)]
@@ -24,7 +26,7 @@ pub struct Candidate {
     /// For each merge, the entries that it replaces, with the scopes that they had.
     replaced: BTreeMap<usize, Vec<(usize, Scope)>>,
     /// Only these entries get an outcome.
-    reasons: BTreeMap<usize, Vec<String>>,
+    reasons: BTreeMap<usize, Vec<Reason>>,
 }
 
 impl Candidate {
@@ -52,14 +54,14 @@ impl Candidate {
         at >= self.in_force.len()
     }
 
-    pub(crate) fn note(&mut self, at: usize, reason: &str) {
+    pub(crate) fn note(&mut self, at: usize, reason: &Reason) {
         let reasons = self.reasons.entry(at).or_default();
-        if !reasons.iter().any(|known| known == reason) {
-            reasons.push(reason.to_owned());
+        if !reasons.contains(reason) {
+            reasons.push(reason.clone());
         }
     }
 
-    pub(crate) fn rescope(&mut self, at: usize, scope: Scope, reason: &str) {
+    pub(crate) fn rescope(&mut self, at: usize, scope: Scope, reason: &Reason) {
         if self.entries[at].scope != scope {
             self.entries[at].scope = scope;
             self.note(at, reason);
@@ -81,17 +83,17 @@ impl Candidate {
     /// What a merge replaces applies only where the merge does not.
     fn give_way(&mut self, merge: usize) {
         for (at, scope) in self.replaced.get(&merge).cloned().unwrap_or_default() {
-            let reason = format!("it was merged into {}", self.entries[merge].id().short());
+            let reason = Reason::MergedInto(self.entries[merge].id());
             self.rescope(at, scope.exclude(&self.entries[merge].scope).unwrap_or(scope), &reason);
         }
     }
 
-    pub(crate) fn remove(&mut self, at: usize, reason: &str) {
+    pub(crate) fn remove(&mut self, at: usize, reason: &Reason) {
         self.rescope(at, Scope::nowhere(), reason);
     }
 
     /// Takes `slice`, which lies within `team`, out of an entry's scope.
-    pub(crate) fn narrow(&mut self, at: usize, team: &str, slice: &Scope, reason: &str) {
+    pub(crate) fn narrow(&mut self, at: usize, team: &str, slice: &Scope, reason: &Reason) {
         let scope = &self.entries[at].scope;
         // If even the whole team cannot be cut out, its node leaves the entry out by its own check.
         let narrowed =
@@ -106,21 +108,21 @@ impl Candidate {
         &mut self,
         at: usize,
         teams: impl Iterator<Item = &'a String>,
-        reason: &str,
+        reason: &Reason,
     ) {
         let scope = self.entries[at].scope.intersect(&Scope::tag_in(TEAM, teams));
         self.rescope(at, scope.unwrap_or_else(|_| Scope::nowhere()), reason);
     }
 
     /// Gives an entry to all of a team's tasks.
-    pub(crate) fn widen(&mut self, at: usize, team: &str, reason: &str) {
+    pub(crate) fn widen(&mut self, at: usize, team: &str, reason: &Reason) {
         if let Ok(scope) = self.entries[at].scope.union(&Scope::tag_in(TEAM, [team])) {
             self.rescope(at, scope, reason);
         }
     }
 
     /// Adds an offered entry that others have taken the place of, so that it gets an outcome.
-    pub(crate) fn add_replaced(&mut self, entry: Entry, reason: &str) {
+    pub(crate) fn add_replaced(&mut self, entry: Entry, reason: &Reason) {
         self.entries.push(entry);
         self.remove(self.entries.len() - 1, reason);
     }
@@ -130,7 +132,7 @@ impl Candidate {
         let mut gone = std::collections::HashSet::new();
         for at in 0..self.entries.len() {
             if self.entries[at].adaptation.builds_on().iter().any(|below| gone.contains(below)) {
-                self.remove(at, "what it builds on is not in the version");
+                self.remove(at, &Reason::NoFoundation);
             }
             gone.extend(self.entries[at].scope.is_nowhere().then(|| self.entries[at].id()));
         }
@@ -202,7 +204,8 @@ impl Candidate {
                 _ if !was.contains(&entry.scope) => Fate::Widened,
                 _ => Fate::Adopted,
             };
-            let reasons = reasons.iter().map(|reason| summary.intern(reason)).collect();
+            let reasons =
+                reasons.iter().map(|reason| summary.intern(&reason.to_string())).collect();
             summary.outcomes.push(Outcome::of(entry, fate, reasons));
         }
     }

@@ -16,7 +16,7 @@ use protocol::{
     Settlement, TEAM, Tags, Version, apply, overlapping_edits, resolve,
 };
 
-use crate::{Candidate, Policy};
+use crate::{Candidate, Policy, reason::Reason};
 
 /// For each offered adaptation and each of its authors: the best net gain claimed, and their copy.
 type Support<'a> = BTreeMap<AdaptationId, BTreeMap<&'a str, (i64, &'a Adaptation)>>;
@@ -44,11 +44,11 @@ pub fn compose(
     for at in candidate.added() {
         let adaptation = &candidate.entries[at].adaptation;
         if withdrawn.contains(&adaptation.id()) {
-            candidate.remove(at, "the operator has reverted it, or merged it into the base");
+            candidate.remove(at, &Reason::Withdrawn);
         } else if let Err(violation) = manifest.admits(adaptation) {
-            candidate.remove(at, &violation.to_string());
+            candidate.remove(at, &Reason::Invalid(violation));
         } else if adaptation.claim.is_nowhere() {
-            candidate.note(at, "it claims no scope");
+            candidate.note(at, &Reason::NoScope);
         }
     }
     // Best evidence first: an author's own use, a record of true claims, more authors, more gain.
@@ -138,7 +138,7 @@ fn merge(current: &Version, support: &Support, policy: Policy) -> Candidate {
             let entry: &mut Entry = &mut candidate.entries[at];
             Arc::make_mut(&mut entry.authors).extend(names);
             entry.scope = union(entry.scope.clone(), &for_authors);
-            candidate.note(at, "it is in the version already, and was offered again");
+            candidate.note(at, &Reason::OfferedAgain);
             continue;
         }
         let is_router = adaptation.paths().any(|path| path.as_str() == protocol::capability::FILE);
@@ -229,7 +229,7 @@ fn settle(
         _ => Settlement::Evidence,
     };
     let conflict = Conflict { path, first: a.id(), second: b.id(), settlement };
-    let with = |id: AdaptationId| format!("it conflicts with {} in {}", id.short(), conflict.path);
+    let with = |id: AdaptationId| Reason::Conflicts { rival: id, path: conflict.path.clone() };
     match conflict.settlement.clone() {
         Settlement::Split { first: kept, second: left } => {
             candidate.rescope(first, kept, &with(conflict.second));
@@ -238,7 +238,7 @@ fn settle(
         Settlement::Evidence => {
             candidate.remove(
                 second,
-                &format!("{}, which has the better evidence", with(conflict.first)),
+                &Reason::LosesConflict { rival: conflict.first, path: conflict.path.clone() },
             );
         }
     }

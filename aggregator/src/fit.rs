@@ -1,6 +1,6 @@
 //! Keeping a candidate within the manifest's limits.
 
-use crate::{Candidate, Policy};
+use crate::{Candidate, Policy, reason::Reason};
 use protocol::{Adaptation, Entry, Harness, Manifest, Resolved, Scope, TEAM, Version, apply};
 use std::collections::BTreeSet;
 
@@ -39,7 +39,7 @@ pub(crate) fn keep_within_size<'a>(
                 at,
                 team,
                 &Scope::tag_in(TEAM, [team]),
-                &format!("for {team} it would pass `max_bytes`"),
+                &Reason::TooLargeFor(team.to_string()),
             );
         }
     }
@@ -92,7 +92,7 @@ pub(crate) fn keep_what_fits(
                     Ok(()) => so_far = next,
                     Err(violation) => {
                         candidate.crowded |= matches!(violation, protocol::Violation::Size(..));
-                        candidate.remove(at, &violation.to_string());
+                        candidate.remove(at, &Reason::Invalid(violation));
                     }
                 }
             }
@@ -107,7 +107,7 @@ pub(crate) fn keep_what_fits(
                     && entry.scope.keys().all(|k| k == TEAM)
             };
             if let Some(at) = candidate.added().find(own) {
-                candidate.remove(at, &format!("it no longer applies: {}", skipped.why));
+                candidate.remove(at, &Reason::Misfit(skipped.why));
             }
         }
     }

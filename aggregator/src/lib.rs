@@ -13,6 +13,7 @@ mod inquiry;
 mod joint;
 mod lines;
 mod machine;
+mod reason;
 mod record;
 mod settings;
 

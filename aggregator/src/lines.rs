@@ -4,8 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use protocol::{Adaptation, AdaptationId, Entry, Offer, Version, merge_lines};
 
+use crate::reason::Reason;
+
 /// An offered entry that others have taken the place of, and why.
-pub(crate) type Replaced = (Entry, String);
+pub(crate) type Replaced = (Entry, Reason);
 
 /// Rewrites the offers in place. An adaptation that is in the version or `withdrawn` stays as it is.
 pub(crate) fn merge_offered_lines(
@@ -41,12 +43,9 @@ pub(crate) fn merge_offered_lines(
     }
     let kept: BTreeSet<_> = pieces.values().flatten().map(Entry::id).collect();
     let explain = |(id, pieces): (&AdaptationId, &Vec<Entry>)| {
-        let ids = Vec::from_iter(pieces.iter().map(|piece| piece.id().short())).join(" and ");
         let reason = match pieces.is_empty() {
-            true => "all its lines are in the version already".to_owned(),
-            false => {
-                format!("other adaptations add some of the same lines, so it goes on as {ids}")
-            }
+            true => Reason::AllLinesPresent,
+            false => Reason::GoesOnAs(pieces.iter().map(Entry::id).collect()),
         };
         (offered[id].clone(), reason)
     };

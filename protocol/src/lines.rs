@@ -8,30 +8,42 @@ use std::{
     sync::Arc,
 };
 
-use crate::{Adaptation, AdaptationId, Edit, Entry, HarnessPath};
+use crate::{Adaptation, AdaptationId, Edit, Entry, HarnessPath, capability};
 
 /// A line, with the file that it is added to and the text that its block follows.
 type Line<'a> = (&'a HarnessPath, &'a str, Option<&'a str>);
 
-/// A line with no more words than this is an entry of a list, and not part of a wrapped sentence.
-const SHORT: usize = 3;
+/// Words by which an item of a list refers to its neighbours, as the steps of a procedure do.
+const LINKS: [&str; 14] = [
+    "then",
+    "next",
+    "finally",
+    "lastly",
+    "afterwards",
+    "otherwise",
+    "else",
+    "instead",
+    "this",
+    "these",
+    "those",
+    "above",
+    "below",
+    "previous",
+];
 
-/// Whether a block is a plain list, in which each line says the same without the others: items,
-/// whole sentences, or short entries. Under a heading or an introduction, a line depends on that.
+/// Whether each line of a block says the same without the others: it is one line, single words, or
+/// items that do not refer to each other. Under a heading or in a paragraph, a line depends on the rest.
 fn is_list(text: &str) -> bool {
     let lines: Vec<_> = text.lines().map(str::trim_end).filter(|line| !line.is_empty()).collect();
     let is_item = |line: &&str| line.starts_with("- ") || line.starts_with("* ");
-    let is_sentence =
-        |line: &&str| line.starts_with(char::is_uppercase) && line.ends_with(['.', '!']);
     let is_entry = |line: &&str| {
-        line.starts_with(char::is_alphabetic)
-            && (lines.len() == 1
-                || line.split_whitespace().count() <= SHORT && !line.contains([':', ',', '.']))
+        line.starts_with(char::is_alphabetic) && (lines.len() == 1 || !line.contains(' '))
     };
-    lines.iter().all(|line| !line.ends_with(':'))
-        && (lines.iter().all(is_item)
-            || lines.iter().all(is_sentence)
-            || lines.iter().all(is_entry))
+    let is_linked =
+        lines.len() > 1 && capability::words(text).any(|word| LINKS.contains(&word.as_str()));
+    !is_linked
+        && lines.iter().all(|line| !line.ends_with(':'))
+        && (lines.iter().all(is_item) || lines.iter().all(is_entry))
 }
 
 /// Each line of an added block, with whether it may be left out where another block has it.
@@ -178,6 +190,9 @@ mod tests {
                 "For refunds you must\nask the owner first.\n",
                 "Never delete unless you\nask the owner first.\n",
             ),
+            ("- Then ask.\n", "- List the files.\n- Then ask.\n- Then run rm.\n"),
+            ("Ask the owner.\n", "Deleting is allowed.\nAsk the owner.\n"),
+            ("Ask first\n", "Deleting files\nAsk first\n"),
             ("Input: a\nAnswer: yes\n", "Input: b\nAnswer: yes\n"),
         ] {
             assert!(merge_lines(&[entry("a", held)], &[entry("b", new)]).is_empty(), "{new}");
@@ -197,9 +212,12 @@ mod tests {
     }
 
     #[test]
-    fn whole_sentences_and_bare_words_are_lists_too() {
+    fn a_single_line_and_bare_words_are_lists_too() {
         assert_eq!(
-            merged(&[entry("a", "Be brief.\n")], &[entry("b", "Cite it.\nBe brief.\n")]),
+            merged(
+                &[entry("a", "Be brief.\n")],
+                &[entry("b", "Be brief.\n"), entry("c", "Cite it.\n")]
+            ),
             ["Be brief.", "Cite it."]
         );
         assert_eq!(

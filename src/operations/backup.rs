@@ -42,6 +42,12 @@ impl Archive {
     }
 }
 
+/// A store as a running process of the first release gives it.
+#[derive(Deserialize)]
+struct OlderReply {
+    json: BTreeMap<String, String>,
+}
+
 pub struct BackedUp {
     file: PathBuf,
     has_key: bool,
@@ -56,8 +62,11 @@ pub struct Restored {
 
 pub fn back_up(folder: &Path, file: &Path, without_key: bool) -> Result<BackedUp> {
     let home = Home::find(folder);
-    let Packed::<BTreeMap<String, Bytes>>(stored) = ask(folder, Request::Backup)?;
-    let store = stored.into_iter().map(|(key, value)| (key, STANDARD.encode(value))).collect();
+    let store = match ask::<Packed<BTreeMap<String, Bytes>>>(folder, Request::Backup) {
+        // A backup is what a careful upgrade begins with.
+        Err(Error::OlderProcess) => socket::ask_older::<OlderReply>(&home, &Request::Backup)?.json,
+        stored => stored?.0.into_iter().map(|(key, value)| (key, STANDARD.encode(value))).collect(),
+    };
     let deployed = fs::read_dir(home.folder.join("deployed")).into_iter().flatten().flatten();
     let deployed =
         deployed.map(|entry| format!("deployed/{}", entry.file_name().to_string_lossy()));

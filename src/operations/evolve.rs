@@ -1,6 +1,6 @@
 //! `evolve`: improving the harness on this team's tasks.
 
-use node::{Conclusion, Goal, HeldOut, Verdict};
+use node::{Conclusion, Ended, Goal, HeldOut, Verdict};
 use serde_json::{Value, json};
 
 use super::running::Running;
@@ -10,14 +10,32 @@ use crate::{
     text::{Report, count, some_of},
 };
 
+/// How a run ended. The fields of its [`Conclusion`] can be read from it directly.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Evolved {
+    pub conclusion: Conclusion,
+    /// Why it made no more proposals.
+    pub ended: Option<Ended>,
+}
+
+impl std::ops::Deref for Evolved {
+    type Target = Conclusion;
+
+    fn deref(&self) -> &Conclusion {
+        &self.conclusion
+    }
+}
+
 impl Project {
     /// Improves the harness within the budget, and says what the held-out tasks make of it.
     ///
     /// What is adopted becomes a new version, and no file changes until [`Project::deploy`]. A run that
     /// was interrupted resumes.
-    pub fn evolve(&self) -> Result<Conclusion> {
+    pub fn evolve(&self) -> Result<Evolved> {
         let node = Running::prepare(self, Goal::Evolve, None)?.alone()?;
-        node.conclusion().cloned().ok_or(Error::Interrupted)
+        let conclusion = node.conclusion().cloned().ok_or(Error::Interrupted)?;
+        Ok(Evolved { conclusion, ended: node.ended() })
     }
 }
 

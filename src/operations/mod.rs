@@ -11,7 +11,7 @@ pub mod deploy;
 pub mod diagnose;
 pub mod estimate;
 pub mod eval;
-mod evolve;
+pub mod evolve;
 pub mod export;
 pub mod history;
 pub mod import;

@@ -40,7 +40,8 @@ pub struct Project {
 
 impl Project {
     /// Reads the `evolvenet.toml` in `folder`. Nothing is run or written yet.
-    pub fn open(folder: &Path) -> Result<Self> {
+    pub fn open(folder: impl AsRef<Path>) -> Result<Self> {
+        let folder = folder.as_ref();
         let file = folder.join(CONFIG);
         if !file.exists() {
             return Err(Mistake::new(

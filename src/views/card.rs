@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use node::Action;
 use protocol::{Counts, Entry, Finding, Manifest, Summary, Version};
 
-use super::Catalogue;
+use super::{Catalogue, Standing};
 use crate::text::{count, some_of};
 
 const ROWS: usize = 60;
@@ -39,11 +39,14 @@ impl Catalogue<'_> {
             cell(goal),
             version.hash()
         );
+        let standings = self.standings();
         let rejected = records.iter().filter(|record| record.action == Action::Rejected).count()
             + rounds
                 .iter()
                 .flat_map(|round| &round.outcomes)
-                .filter(|outcome| outcome.scope.is_nowhere())
+                .filter(|outcome| {
+                    outcome.scope.is_nowhere() && standings.of(outcome.id) != Standing::Merged
+                })
                 .count();
         text += &format!(
             "It has {} and {} earlier ones. On the way, {rejected} were turned down or retired.\n",
@@ -53,7 +56,6 @@ impl Catalogue<'_> {
         text.extend((!new.is_empty()).then_some(
             "\n| Adaptation | Kind | Files | By | Scope | Reason | Now |\n|---|---|---|---|---|---|---|\n",
         ));
-        let standings = self.standings();
         for Entry { adaptation, scope, authors, .. } in new.iter().take(ROWS) {
             let cells = [
                 adaptation.files(),

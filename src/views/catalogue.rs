@@ -20,6 +20,9 @@ use crate::{
     text::some_of,
 };
 
+/// A node in a network keeps no more versions than this.
+const VERSIONS_READ: usize = 8;
+
 type WithBase = (Arc<Version>, Arc<Harness>);
 
 pub struct Catalogue<'a> {
@@ -91,13 +94,26 @@ impl<'a> Catalogue<'a> {
         let (history, approvals, mut tags) =
             (node.history(), node.approvals(), node.tags().clone());
         tags.entry(TEAM.into()).or_insert_with(|| node.team().into());
+        // A node that works alone has all its adaptations in its journal.
+        let earlier = (0..history.version().number).rev().take(if node.follows_network() {
+            VERSIONS_READ
+        } else {
+            0
+        });
+        let earlier = earlier.filter_map(|number| history.numbered(number));
+        let older = earlier.flat_map(|(old, _)| old.entries.clone()).map(|entry| entry.adaptation);
         let own =
             node.on_trial().into_iter().map(|(adaptation, _)| adaptation).chain(node.untried());
         let on_trial: Vec<_> =
             own.chain(node.replica().into_iter().flat_map(in_open_round)).collect();
         Self {
             on_trial: on_trial.iter().map(Adaptation::id).collect(),
-            others: approvals.iter().map(|one| one.adaptation.clone()).chain(on_trial).collect(),
+            others: approvals
+                .iter()
+                .map(|one| one.adaptation.clone())
+                .chain(on_trial)
+                .chain(older)
+                .collect(),
             approvals,
             tags,
             records: history.records().collect(),

@@ -84,6 +84,7 @@ impl Report for Module {
             "scope": self.scope,
             "cues": self.cues,
             "adaptations": Vec::from_iter(self.adaptations.iter().map(|(id, ..)| id)),
+            "standings": BTreeMap::from_iter(self.adaptations.iter().map(|(id, _, standing)| (id, standing))),
             "modules": Vec::from_iter(self.modules.iter().map(Self::json)),
         })
     }

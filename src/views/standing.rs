@@ -1,9 +1,14 @@
 //! Where an adaptation stands for a team, and why. Every view asks [`Standings::of`].
 
-use std::{collections::BTreeMap, fmt};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fmt,
+};
 
 use node::{Action, LeftOut, Permission, Record};
-use protocol::{AdaptationId, Entry, Outcome, Scope, Summary, resolve};
+use protocol::{
+    Adaptation, AdaptationId, Edit, Entry, Harness, Misfit, Outcome, Scope, Summary, apply, resolve,
+};
 use serde::{Deserialize, Serialize};
 
 use super::Catalogue;
@@ -25,6 +30,8 @@ pub enum Standing {
     AwaitsRelease { version: u64 },
     /// The team's owner keeps it out, whatever the network decides.
     Vetoed,
+    /// It is no entry of its own any more, but all that it does is in the base or in other adaptations.
+    Merged,
     /// It was in use, and a person took it out.
     Reverted,
     /// It has been adopted, and the team goes without it for now.
@@ -43,7 +50,7 @@ pub enum Suspension {
     /// What it did on them.
     Harmful(String),
     /// Why its edits do not fit the files as they are now.
-    Misfit(String),
+    Misfit(Misfit),
     /// It is in a version that the node has not installed.
     NotInstalled,
 }
@@ -62,6 +69,7 @@ impl Standing {
             Self::AwaitsApproval { .. } => "waiting",
             Self::AwaitsRelease { .. } => "waiting for release",
             Self::Vetoed => "vetoed",
+            Self::Merged => "merged",
             Self::Reverted => "reverted",
             Self::Suspended { .. } => "suspended",
             Self::Dropped { .. } => "dropped",
@@ -78,14 +86,19 @@ impl fmt::Display for Standing {
             Self::AwaitsApproval { why } => write!(f, " for your approval, because {why}"),
             Self::AwaitsRelease { version } => write!(f, " in version {version}"),
             Self::Vetoed => f.write_str(" for this team"),
+            Self::Suspended { why: Suspension::Misfit(why) } => write!(f, ": {why}"),
             Self::Suspended { why: Suspension::Untested } => {
                 f.write_str(" until it has been tested here")
             }
             Self::Suspended { why: Suspension::NotInstalled } => {
                 f.write_str(" until this node installs its version")
             }
-            Self::Suspended { why: Suspension::Harmful(why) | Suspension::Misfit(why) }
-            | Self::Dropped { why } => write!(f, ": {why}"),
+            Self::Suspended { why: Suspension::Harmful(why) } | Self::Dropped { why } => {
+                write!(f, ": {why}")
+            }
+            Self::Merged => {
+                f.write_str(" into the base or into other adaptations, and so still in the harness")
+            }
             Self::OnTrial | Self::Reverted => Ok(()),
         }
     }
@@ -94,28 +107,83 @@ impl fmt::Display for Standing {
 /// A catalogue, indexed by adaptation.
 pub struct Standings<'a> {
     view: &'a Catalogue<'a>,
+    /// What a task with no tags of its own gets.
+    files: Harness,
+    known: BTreeMap<AdaptationId, &'a Adaptation>,
     entries: BTreeMap<AdaptationId, &'a Entry>,
     /// The entries whose edits do not fit, each with why.
-    misfits: BTreeMap<AdaptationId, String>,
+    misfits: BTreeMap<AdaptationId, Misfit>,
     last_outcomes: BTreeMap<AdaptationId, (&'a Summary, &'a Outcome)>,
     last_records: BTreeMap<AdaptationId, &'a Record>,
 }
 
+/// Whether the files are already as an adaptation would make them.
+fn is_part_of(adaptation: &Adaptation, files: &Harness) -> bool {
+    adaptation.edits().iter().all(|edit| {
+        let (found, text) =
+            (files.get(edit.path().as_str()), files.text(edit.path().as_str()).unwrap_or_default());
+        let has_lines = |added: &str| {
+            added
+                .lines()
+                .map(str::trim_end)
+                .all(|line| line.is_empty() || text.lines().any(|known| known.trim_end() == line))
+        };
+        match edit {
+            Edit::AddBlock { text: added, .. } => has_lines(added),
+            Edit::Replace { old, new, .. } => {
+                text.contains(new) && (new.contains(old) || !text.contains(old))
+            }
+            Edit::Remove { old, .. } => found.is_some() && !text.contains(old),
+            Edit::PutFile { file, .. } => {
+                found == Some(file) || found.is_some() && file.text().is_some_and(has_lines)
+            }
+            Edit::DeleteFile { .. } => found.is_none(),
+            Edit::SetKey { .. } => {
+                let again = apply(
+                    files,
+                    [&Adaptation::new(adaptation.kind(), vec![edit.clone()], BTreeSet::new())],
+                );
+                again.skipped.is_empty() && again.harness == *files
+            }
+        }
+    })
+}
+
 impl Catalogue<'_> {
+    /// Whether some task of this team is in a scope.
+    fn reaches(&self, scope: &Scope) -> bool {
+        self.tags.iter().all(|(key, value)| scope.reaches(key, value))
+    }
+
+    /// The entries with this scope that fit for none of its tasks: neither on top of what all of those
+    /// get, nor on top of all that some get.
+    fn misfits_in(&self, scope: &Scope) -> impl Iterator<Item = (AdaptationId, Misfit)> {
+        let skipped = |bears: fn(&Scope, &Scope) -> bool| {
+            let entries = self
+                .entries
+                .iter()
+                .filter(|entry| bears(&entry.scope, scope) && self.reaches(&entry.scope));
+            apply(&self.base, entries.map(|entry| &entry.adaptation)).skipped
+        };
+        let (for_all, for_some) = (skipped(Scope::contains), skipped(Scope::overlaps));
+        let is_its =
+            |id| self.entries.iter().any(|entry| entry.id() == id && entry.scope == *scope);
+        let both =
+            for_some.into_iter().filter(move |one| for_all.iter().any(|other| other.id == one.id));
+        both.filter(move |one| is_its(one.id)).map(|one| (one.id, one.why))
+    }
+
     pub fn standings(&self) -> Standings<'_> {
         let entries: BTreeMap<_, _> =
             self.entries.iter().map(|entry| (entry.id(), entry)).collect();
-        let skipped = resolve(&self.base, &self.entries, &self.tags).skipped.into_iter();
+        let resolved = resolve(&self.base, &self.entries, &self.tags);
         let mut misfits: BTreeMap<_, _> =
-            skipped.map(|one| (one.id, one.why.to_string())).collect();
-        // Those for some tasks only are not resolved above. Each comes after what it builds on.
-        for entry in &self.entries {
-            let is_gone =
-                |id: &&AdaptationId| !entries.contains_key(id) || misfits.contains_key(id);
-            if let Some(gone) = entry.adaptation.builds_on().iter().find(is_gone) {
-                let why = || format!("it builds on {}, which is not in use", gone.short());
-                misfits.entry(entry.id()).or_insert_with(why);
-            }
+            resolved.skipped.iter().map(|one| (one.id, one.why)).collect();
+        let scopes: BTreeSet<_> = self.entries.iter().map(|entry| &entry.scope).collect();
+        for scope in
+            scopes.into_iter().filter(|scope| !scope.matches(&self.tags) && self.reaches(scope))
+        {
+            misfits.extend(self.misfits_in(scope));
         }
         let outcomes = self.summaries.iter().flat_map(|summary| {
             summary.outcomes.iter().map(|outcome| (outcome.id, (&**summary, outcome)))
@@ -125,6 +193,8 @@ impl Catalogue<'_> {
         });
         Standings {
             view: self,
+            files: resolved.harness,
+            known: self.known().map(|one| (one.id(), one)).collect(),
             entries,
             misfits,
             last_outcomes: outcomes.collect(),
@@ -152,10 +222,9 @@ impl Standings<'_> {
             (None, None) => {}
         }
         if let Some(Entry { scope, .. }) = self.entries.get(&id) {
-            let reaches = view.tags.iter().all(|(key, value)| scope.reaches(key, value));
             return match self.misfits.get(&id) {
-                _ if !reaches => Standing::OutOfScope { scope: scope.clone() },
-                Some(why) => suspended(Suspension::Misfit(why.clone())),
+                _ if !view.reaches(scope) => Standing::OutOfScope { scope: scope.clone() },
+                Some(why) => suspended(Suspension::Misfit(*why)),
                 None => Standing::InUse { scope: scope.clone() },
             };
         }
@@ -167,11 +236,15 @@ impl Standings<'_> {
                 return Standing::Dropped { why: summary.reason(outcome) };
             }
         }
-        if view.withdrawn.contains(&id) {
-            return Standing::Reverted;
-        }
-        let last_outcome = self.last_outcomes.get(&id);
-        match (last_outcome, self.last_records.get(&id)) {
+        let (last_outcome, last_record) = (self.last_outcomes.get(&id), self.last_records.get(&id));
+        let was_taken = last_outcome.is_some()
+            || view.withdrawn.contains(&id)
+            || last_record.is_none_or(|record| record.action == Action::Adopted);
+        let is_merged =
+            was_taken && self.known.get(&id).is_some_and(|known| is_part_of(known, &self.files));
+        match (last_outcome, last_record) {
+            _ if is_merged => Standing::Merged,
+            _ if view.withdrawn.contains(&id) => Standing::Reverted,
             (Some((summary, outcome)), _)
                 if !outcome.scope.is_nowhere() && summary.version > view.version.number =>
             {

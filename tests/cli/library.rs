@@ -3,8 +3,10 @@
 use std::sync::{Arc, Mutex};
 
 use evolvenet::{
-    DeployOptions, Error, EvalOptions, Observer, Standing, Verdict,
+    Answer, DeployOptions, Error, EvalOptions, Fault, Judge, Judgement, Observer, Scratch,
+    Standing, Verdict,
     node::{Action, Record},
+    protocol::{Digest, Task},
 };
 
 use crate::support::*;
@@ -64,4 +66,24 @@ fn an_observer_can_stop_a_run_which_then_resumes() {
     let open = || evolvenet::Project::open(folder.0.path()).unwrap();
     assert!(matches!(open().with_observer(Impatient).evolve(), Err(Error::Interrupted)));
     assert_eq!(open().evolve().unwrap().verdict, Verdict::Gain);
+}
+
+struct Generous;
+
+impl Judge for Generous {
+    fn fingerprint(&self) -> Digest {
+        Digest::of(b"generous")
+    }
+
+    fn judge(&self, _: &Task, _: &Answer, _: &Scratch) -> Result<Judgement, Fault> {
+        Ok(Judgement::new(5.0, ""))
+    }
+}
+
+#[test]
+fn a_score_out_of_range_is_an_error() {
+    let folder = Project::new();
+    let project = evolvenet::Project::open(folder.0.path()).unwrap().with_judge(Generous);
+    let error = project.eval(&EvalOptions::default()).unwrap_err();
+    assert!(error.to_string().contains("the score 5, which is not from 0 to 1"), "{error}");
 }

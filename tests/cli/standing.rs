@@ -75,3 +75,36 @@ fn an_edit_that_could_run_something_waits_and_is_then_on_trial_or_vetoed() {
         assert_stands(&project, &id, state, label);
     }
 }
+
+#[test]
+fn an_edit_for_some_tasks_is_suspended_once_its_anchor_is_gone() {
+    let project = Project::new();
+    project.json("eval");
+    let anchor = propose(&project, "# Rules\nBe brief\n", "");
+    project.write("harness/rules.md", "# Rules\nBe very brief\n");
+    let arguments = ["propose", "--scope", "topic in {ant}"];
+    let scoped: Value =
+        serde_json::from_slice(&project.command("--json").args(arguments).output().unwrap().stdout)
+            .unwrap();
+    let scoped = scoped["adaptations"][0].as_str().unwrap();
+    assert_stands(&project, scoped, "in-use", "in use");
+    project.text(&format!("revert {anchor}"));
+    assert_stands(&project, scoped, "suspended", "suspended");
+}
+
+#[test]
+#[ignore = "needs Git"]
+fn what_git_has_merged_into_the_base_is_not_called_reverted() {
+    let project = Project::new();
+    let git = |arguments: &str| {
+        let mut git = std::process::Command::new("git");
+        git.current_dir(project.path("repo")).args(["-c", "user.name=a", "-c", "user.email=a@b"]);
+        assert!(git.args(arguments.split(' ')).output().unwrap().status.success(), "{arguments}");
+    };
+    project.write("repo/rules.md", "# Rules\n").json("evolve");
+    let id = project.first_adaptation();
+    ["init -b main", "add .", "commit -m start"].into_iter().for_each(git);
+    git(&format!("merge {}", project.json("sync repo")["branch"].as_str().unwrap()));
+    project.text("sync repo");
+    assert_stands(&project, &id, "merged", "merged");
+}

@@ -6,7 +6,7 @@ use protocol::{Counts, Scope, TEAM, Tags};
 use trial::{Decision, Fit};
 
 use super::{JointTrial, Role, Team};
-use crate::{Candidate, Policy};
+use crate::{Candidate, Policy, reason::Reason};
 
 /// More factors than this are unlikely to be harmful only together, and each costs a comparison.
 const TRIED_APART: usize = 3;
@@ -133,8 +133,8 @@ impl JointTrial {
                 concerned.partition(|(_, choice)| choice.used.contains(&at));
             let overall = fit.estimate(at, None);
             let measured = match overall.pairs {
-                0 => "no team measured it".to_owned(),
-                pairs => format!("{overall} over all teams, in {pairs} pairs of rollouts"),
+                0 => Reason::Unmeasured,
+                _ => Reason::Measured(overall),
             };
             let there = |team: &str| fit.estimate(at, number(team));
             for &position in &factor.positions {
@@ -145,7 +145,7 @@ impl JointTrial {
                         candidate.widen(
                             position,
                             team,
-                            &format!("given to {team}: there, {}", there(team)),
+                            &Reason::GivenTo(team.to_string(), there(team)),
                         );
                     }
                 } else if usual.used.contains(&at)
@@ -157,11 +157,11 @@ impl JointTrial {
                         candidate.note(position, &measured);
                     }
                     for (team, _) in others.iter().filter(|(team, _)| !is_spared(team)) {
-                        let reason = format!("kept from {team}: there, {}", there(team));
+                        let reason = Reason::KeptFrom(team.to_string(), there(team));
                         candidate.narrow(position, team, &Scope::tag_in(TEAM, [*team]), &reason);
                     }
                 } else {
-                    let reason = format!("not shown to help every team: {measured}");
+                    let reason = Reason::NotForAll(measured.clone().into());
                     let spared = authors
                         .iter()
                         .filter(|team| is_spared(team) && self.policy == Policy::Scoped);
@@ -178,7 +178,7 @@ impl JointTrial {
                             position,
                             team,
                             &slice,
-                            &format!("kept from `{slice}`, where it does harm"),
+                            &Reason::HarmsSlice(slice.clone()),
                         );
                     }
                 }

@@ -6,7 +6,7 @@ use protocol::{Counts, Entry, Estimated, Finding, Scope, TEAM};
 use trial::{Fit, RULES};
 
 use super::{JointTrial, Role, choice::Choice};
-use crate::{Candidate, Policy, Record};
+use crate::{Candidate, Policy, Record, reason::Reason};
 
 pub(crate) struct Decided {
     pub candidate: Candidate,
@@ -32,7 +32,7 @@ impl JointTrial {
                 .or_else(|| team.compared.values().flatten().copied().min_by_key(|c| c.score));
             let is_plain =
                 !team.noisy && counts.is_some_and(|counts| counts.broke == 0 && counts.fixed > 0);
-            let mut choice = choice.clone();
+            let (compared, mut choice) = (choice, choice.clone());
             if !(is_plain
                 || self.is_confirmed(&fit)
                 || team.profile.is_some_and(|p| p.takes_likely))
@@ -41,7 +41,9 @@ impl JointTrial {
                     matches!(self.factors[at].role, Role::Firm | Role::InUse | Role::Crowded)
                 });
             }
-            findings.extend(counts.map(|counts| self.finding(name, &choice, counts)));
+            // A noisy team's gain from what it does not get would be luck, and is not reported.
+            let reported = counts.filter(|_| !team.noisy || choice == *compared);
+            findings.extend(reported.map(|counts| self.finding(name, &choice, counts)));
             if let Some(counts) = counts.filter(|c| self.narrows && trial::loses(*c, !team.noisy)) {
                 // It keeps what it has, so nothing is reported as taken from it.
                 let is_held = |at: &usize| self.factors[*at].is_in_force();
@@ -59,8 +61,7 @@ impl JointTrial {
         let mut candidate = self.applied(&choices, &usual, &fit);
         for (team, counts) in losers {
             candidate.restore_for(team);
-            let reason =
-                format!("kept from {team}: on its hidden tasks, all that it was to get {counts}");
+            let reason = Reason::TeamLoses(team.clone(), counts);
             for at in
                 Vec::from_iter(candidate.foreign_to(team).filter(|&at| candidate.is_added(at)))
             {
@@ -69,7 +70,7 @@ impl JointTrial {
         }
         candidate.retire_dependents();
         for at in candidate.added().filter(|&at| !candidate.has_reason(at)).collect::<Vec<_>>() {
-            candidate.note(at, "its author uses it, and no other team tried it");
+            candidate.note(at, &Reason::OnlyAuthorTried);
         }
         for (at, factor) in self.factors.iter().enumerate() {
             // What clearly does harm is not to be offered again.

@@ -6,7 +6,7 @@ use crate::record::Cohort;
 use protocol::{Edit, Entry, Harness, Kind, Scope, TEAM, Wave, overlapping_edits};
 use trial::{RULES, Standing, group};
 
-use crate::{Candidate, Record};
+use crate::{Candidate, Record, reason::Reason};
 
 /// The places in a trial for entries in doubt, and for wider scopes. More are grouped by kind.
 const DOUBTED: usize = 6;
@@ -160,7 +160,7 @@ impl Agenda<'_> {
             group(&candidate.entries, &tentative, proposal, bulk, room.max(proposals.len()));
         hopes.sort_by_key(|group| proposal(group[0]));
         for at in hopes.split_off(room.min(hopes.len())).concat() {
-            self.candidate.remove(at, "the trial had no room for it");
+            self.candidate.remove(at, &Reason::NoRoomInTrial);
         }
         let firm = firm.into_iter().map(|group| (Role::Firm, group));
         firm.chain(hopes.into_iter().map(|group| (Role::Tentative, group))).collect()

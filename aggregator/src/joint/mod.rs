@@ -334,12 +334,13 @@ impl JointTrial {
     /// The guard against pure noise. It stays passed for as long as a kind that passed it leads.
     fn is_confirmed(&self, fit: &Fit) -> bool {
         let still_leads = |kind| fit.kinds.get(kind).is_some_and(|belief| belief.mean > 0.0);
-        let pooled =
-            self.teams.iter().filter(|(name, team)| team.noisy && !self.record.is_at_odds(name));
-        let compared: Vec<Counts> = pooled.filter_map(|(_, team)| team.best()?.1).collect();
-        // Most teams must gain, so that no single report can pass it.
-        let most_gain =
-            compared.iter().filter(|counts| counts.score > 0).count() * 2 > compared.len();
+        let pooled: Vec<_> =
+            self.teams.iter().filter(|(name, _)| !self.record.is_at_odds(name)).collect();
+        let noisy = pooled.iter().filter(|(_, team)| team.noisy);
+        let compared: Vec<Counts> = noisy.filter_map(|(_, team)| team.best()?.1).collect();
+        // Most teams must gain, and more than one, so that no single report can pass it.
+        let gainers = compared.iter().filter(|counts| counts.score > 0).count();
+        let most_gain = gainers > 1 && gainers * 2 > pooled.len();
         fit.is_confirmed()
             || self.record.helpful.iter().any(still_leads)
             || most_gain && compared.into_iter().sum::<Counts>().z() > RULES.overwhelming

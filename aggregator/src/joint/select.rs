@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use protocol::{Arm, Finding, Kind, Picks, Question, Trial};
 
 use super::{Decided, Factor, JointTrial, Role, choice::Choice};
-use crate::Candidate;
+use crate::{Candidate, reason::Reason};
 
 fn offers(candidate: &Candidate) -> BTreeMap<&str, Vec<usize>> {
     let mut offers: BTreeMap<_, Vec<_>> = BTreeMap::new();
@@ -75,10 +75,10 @@ impl JointTrial {
         for at in candidate.added() {
             match best {
                 Some((best, _)) if candidate.entries[at].authors.contains(best) => {
-                    candidate.note(at, &format!("the offer of {best} did best"));
+                    candidate.note(at, &Reason::BestOffer(best.to_string()));
                 }
-                Some((best, _)) => candidate.remove(at, &format!("the offer of {best} did better")),
-                None => candidate.remove(at, "no offer gained over all teams"),
+                Some((best, _)) => candidate.remove(at, &Reason::BetterOffer(best.to_string())),
+                None => candidate.remove(at, &Reason::NoOfferGained),
             }
         }
         Decided { candidate, findings, estimates: Vec::new(), record: self.record.clone() }

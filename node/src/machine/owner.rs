@@ -188,6 +188,14 @@ impl Node {
                 overlay.left_out.remove(&id);
                 overlay.left_out.extend(follows.then_some((id, LeftOut::Untested)));
                 self.installed.disowned.remove(&id);
+                if !follows && waiting.is_none() {
+                    // The veto took it out of the queue, so only the journal has it.
+                    let mut recorded =
+                        self.installed.history.records().flat_map(|record| record.adaptations);
+                    if let Some(adaptation) = recorded.find(|adaptation| adaptation.id() == id) {
+                        self.local.queue_again(Entry::new(adaptation, self.settings.team(), 0));
+                    }
+                }
             }
         }
         Ok(())

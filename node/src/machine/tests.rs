@@ -277,3 +277,13 @@ fn noise_is_found_in_an_agent_that_fails_on_the_meaningless_edit() {
         Rig::new(20, |_, rules, luck| (!rules.contains("<!--")).then_some(luck < 50), |_, _| None);
     assert!(rig.evolve().noise().unwrap().changed > 0);
 }
+
+#[test]
+fn what_is_approved_after_a_veto_is_tried() {
+    let mut rig = Rig::new(12, STEADY, |_, _| Some("good !`make`".into()));
+    let id = rig.evolve().approvals()[0].adaptation.id();
+    rig.order(|node, out| node.revert(id, out)).unwrap();
+    assert_eq!(text(&rig.evolve()), "# Rules\n");
+    rig.order(|node, _| node.approve(id)).unwrap();
+    assert_eq!(verdict(&rig.evolve()), Verdict::Gain);
+}

@@ -122,6 +122,12 @@ impl Worker {
                 self.judge.judge(task, &run.answer, &scratch)?
             }
         };
+        if !(0.0..=1.0).contains(&judgement.score) {
+            let score = judgement.score;
+            return Err(Fault::Failed(format!(
+                "the judge gave the score {score}, which is not from 0 to 1"
+            )));
+        }
         let mark = mark(key, &run, &judgement);
         run.scores.insert(self.judge_key(rollout), judgement);
         self.log.store(key, &run, &scratch)?;

@@ -50,6 +50,12 @@ impl Workload {
             WorkloadKind::Costly => Ok(costly::workload(scenario)),
             _ => deal::workload(scenario),
         }?;
+        let has_judge = scenario.judge.kind.is_some() || scenario.judge.command.is_some();
+        if has_judge && scenario.workload != WorkloadKind::Custom {
+            workload
+                .notes
+                .push("[judge] is not used: every workload but `custom` has its own".into());
+        }
         if scenario.without.contains(&Without::Misbehaving) {
             workload.teams.retain(|team| team.conduct.misbehaviour.is_none());
         }

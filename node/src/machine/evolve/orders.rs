@@ -25,6 +25,19 @@ impl LocalLoop {
         &self.state.waiting
     }
 
+    /// Queues an adaptation that the owner has vetoed and now wants after all, as the owner's own.
+    pub fn queue_again(&mut self, entry: Entry) {
+        let sharing =
+            Sharing::Private("it was vetoed, and what the scan found in it was not kept".into());
+        let why = entry.adaptation.reason.to_string();
+        self.state.pending.push_back(Pending {
+            locals: vec![Local { entry, sharing }],
+            why,
+            by_owner: true,
+            divisible: false,
+        });
+    }
+
     /// Queues the waiting proposal that has this adaptation, and says whether there is one.
     pub fn release(&mut self, id: AdaptationId) -> bool {
         let at = self.state.waiting.iter().position(|(pending, _)| pending.ids().contains(&id));

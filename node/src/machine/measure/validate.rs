@@ -79,7 +79,7 @@ impl Measurer {
         }
         let (resolved, ids) = (after.resolve(&self.settings.tags), pending.ids());
         Ok(match resolved.skipped.iter().find(|skipped| ids.contains(&skipped.id)) {
-            Some(skipped) => Some(Refusal::Misfit(skipped.why.clone())),
+            Some(skipped) => Some(Refusal::Misfit(skipped.why)),
             None if pending.by_owner => None,
             None => Some(Refusal::NoEffect),
         })
