@@ -164,13 +164,18 @@ pub fn unified(before: &Harness, after: &Harness) -> String {
         let name = |side, file: Option<&File>| {
             file.map_or("/dev/null".into(), |_| format!("{side}/{path}"))
         };
-        let [Some(old), Some(new)] = files.map(|file| file.map_or(Some(""), File::text)) else {
+        let shown = |file: &File| match file.link_target() {
+            Some(target) => Some(format!("(a link to {target})\n")),
+            None => file.text().map(str::to_owned),
+        };
+        let [Some(old), Some(new)] = files.map(|file| file.map_or(Some(String::new()), shown))
+        else {
             return format!("Binary file {path} differs\n");
         };
         let [was, is] = files.map(|file| file.is_some_and(File::executable));
         let mode =
             if was == is { String::new() } else { format!("{path}: executable {was} -> {is}\n") };
-        let diff = TextDiff::configure().timeout(DIFF_TIME).diff_lines(old, new);
+        let diff = TextDiff::configure().timeout(DIFF_TIME).diff_lines(&old, &new);
         mode + &diff.unified_diff().header(&name("a", files[0]), &name("b", files[1])).to_string()
     };
     changed_paths(before, after).into_iter().map(of_file).collect()

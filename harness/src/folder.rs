@@ -17,7 +17,18 @@ const MAX_FILES: usize = 10_000;
 /// Tools leave these behind. They are no part of a harness.
 const LITTER: [&str; 4] = [".git", ".evolvenet", "__pycache__", ".DS_Store"];
 
-/// Reads a folder. A link is followed only to a file inside it.
+/// What the link at `path` in `root` says, if there is one.
+pub(crate) fn link_at(root: &Path, path: &str) -> Option<String> {
+    Some(fs::read_link(root.join(path)).ok()?.to_string_lossy().into_owned())
+}
+
+/// Where `path` leads inside `root`, by relative links only.
+pub(crate) fn real_path(root: &Path, path: &str) -> Option<HarnessPath> {
+    protocol::follow_links(path, |step| link_at(root, step))
+}
+
+/// Reads a folder. A relative link to a place inside it stays a link, and an absolute one to a file
+/// inside it becomes a copy.
 pub fn read(root: &Path) -> Result<Harness, Mistake> {
     read_some(root, |_| true)
 }
@@ -41,22 +52,30 @@ pub(crate) fn read_some(
         if entry.file_type().is_dir() {
             continue;
         }
-        if !path.is_file() || !path.canonicalize().is_ok_and(|real| real.starts_with(&real_root)) {
-            let problem = "this is neither a file nor a link to a file inside the harness";
+        let name = path.strip_prefix(root).ok().and_then(Path::to_str);
+        let name = name.ok_or_else(|| Mistake::new(path, "the name is not UTF-8", "rename it"))?;
+        let name =
+            HarnessPath::new(name).map_err(|error| Mistake::new(path, error, "rename it"))?;
+        let link = entry.path_is_symlink().then(|| link_at(root, name.as_str())).flatten();
+        let link = link.filter(|_| real_path(root, name.as_str()).is_some());
+        let is_inside = || path.canonicalize().is_ok_and(|real| real.starts_with(&real_root));
+        if link.is_none() && !(path.is_file() && is_inside()) {
+            let problem =
+                "this is neither a file nor a relative link to a place inside the harness";
             return Err(Mistake::new(path, problem, "replace it with a copy, or remove it"));
         }
         let unreadable = |error| Mistake::new(path, error, "make the file readable");
-        let metadata = fs::metadata(path).map_err(unreadable)?;
+        let metadata = if link.is_some() { fs::symlink_metadata(path) } else { fs::metadata(path) };
+        let metadata = metadata.map_err(unreadable)?;
         total += metadata.len();
         if total > MAX_BYTES || harness.files().len() >= MAX_FILES {
             let problem =
                 format!("a harness is limited to {MAX_FILES} files and {} MiB", MAX_BYTES >> 20);
             return Err(Mistake::new(root, problem, "keep data and dependencies outside it"));
+        } else if let Some(target) = link {
+            harness.insert(name, File::link(&target));
+            continue;
         }
-        let name = path.strip_prefix(root).ok().and_then(Path::to_str);
-        let name = name.ok_or_else(|| Mistake::new(path, "the name is not UTF-8", "rename it"))?;
-        let name =
-            HarnessPath::new(name).map_err(|error| Mistake::new(path, error, "rename it"))?;
         let executable = metadata.permissions().mode() & 0o100 != 0;
         harness.insert(name, File::new(fs::read(path).map_err(unreadable)?, executable));
     }
@@ -79,15 +98,21 @@ pub(crate) fn checked(harness: Harness, root: &Path) -> Result<Harness, Mistake>
 /// Writes a harness into a new or empty folder.
 pub fn write(harness: &Harness, root: &Path) -> io::Result<()> {
     fs::create_dir_all(root)?;
+    let mut links = Vec::new();
     for (path, file) in harness.files() {
-        let target = root.join(path.as_str());
-        fs::create_dir_all(target.parent().unwrap_or(root))?;
-        fs::write(&target, file.bytes())?;
+        let place = root.join(path.as_str());
+        fs::create_dir_all(place.parent().unwrap_or(root))?;
+        if let Some(target) = harness.link(path.as_str()) {
+            links.push((target, place));
+            continue;
+        }
+        fs::write(&place, file.bytes())?;
         if file.executable() {
-            fs::set_permissions(&target, fs::Permissions::from_mode(0o755))?;
+            fs::set_permissions(&place, fs::Permissions::from_mode(0o755))?;
         }
     }
-    Ok(())
+    // Last, so that nothing is written through one.
+    links.into_iter().try_for_each(|(target, place)| std::os::unix::fs::symlink(target, place))
 }
 
 /// Replaces a file so that a crash leaves either the old content or the new.

@@ -51,6 +51,23 @@ fn plain_git() -> Command {
     git
 }
 
+/// Git as it writes commits of ours, whatever the user's settings.
+fn own_git() -> Command {
+    let mut git = plain_git();
+    for setting in [
+        "core.autocrlf=false",
+        "core.hooksPath=/dev/null",
+        "core.bare=false",
+        "core.fsmonitor=false",
+        "user.name=evolvenet",
+        "user.email=evolvenet@localhost",
+        "commit.gpgSign=false",
+    ] {
+        git.args(["-c", setting]);
+    }
+    git
+}
+
 fn run_in(folder: &Path, arguments: &[&str]) -> Result<String> {
     run(plain_git().arg("-C").arg(folder).args(arguments), &[])
 }
@@ -71,7 +88,27 @@ pub fn fetch_commit(origin: &str, commit: &str, into: &Path) -> Result<()> {
     run_in(into, &["checkout", "--quiet", "--detach", "FETCH_HEAD"]).map(drop)
 }
 
+/// Commits these paths in a checkout that [`fetch_commit`] made, even if they are ignored there.
+pub fn commit_paths(checkout: &Path, paths: &[&str], message: &str) -> Result<()> {
+    let git = |arguments: &[&str], input: String| {
+        run(own_git().arg("-C").arg(checkout).args(arguments), input.as_bytes()).map(drop)
+    };
+    let paths = paths.iter().map(|path| format!("{path}\0")).collect();
+    git(&["update-index", "--add", "--remove", "--replace", "-z", "--stdin"], paths)?;
+    git(&["commit", "--quiet", "--allow-empty", "--message", message], String::new())
+}
+
 impl Repository {
+    /// Pushes a branch from a clone, with its owner's login and settings. One that the remote has
+    /// already is left as it is, since it may have a reviewer's commits.
+    pub fn push(clone: &Path, remote: &str, branch: &str) -> Result<()> {
+        let branch = format!("refs/heads/{branch}");
+        if !run_in(clone, &["ls-remote", "--", remote, &branch])?.is_empty() {
+            return Ok(());
+        }
+        run_in(clone, &["push", "--quiet", "--", remote, &format!("{branch}:{branch}")]).map(drop)
+    }
+
     pub fn open(folder: &Path) -> Result<Self> {
         let git_dir =
             run_in(folder, &["rev-parse", "--absolute-git-dir"]).map_err(|error| match error {
@@ -100,18 +137,7 @@ impl Repository {
     }
 
     fn command(&self, arguments: &[&str]) -> Command {
-        let mut git = plain_git();
-        for setting in [
-            "core.autocrlf=false",
-            "core.hooksPath=/dev/null",
-            "core.bare=false",
-            "core.fsmonitor=false",
-            "user.name=evolvenet",
-            "user.email=evolvenet@localhost",
-            "commit.gpgSign=false",
-        ] {
-            git.args(["-c", setting]);
-        }
+        let mut git = own_git();
         git.env("GIT_DIR", &self.git_dir)
             .env("GIT_WORK_TREE", self.tree())
             .env("GIT_INDEX_FILE", self.scratch.path().join("index"));
@@ -140,14 +166,13 @@ impl Repository {
         for path in crate::diff::changed_paths(before, after) {
             lines += &match after.get(path.as_str()) {
                 Some(file) => {
-                    let blob = run(
-                        &mut self.command(&["hash-object", "-w", "--stdin", "--no-filters"]),
-                        file.bytes(),
-                    )?;
-                    format!(
-                        "{} {blob}\t{folder}{path}\0",
-                        if file.executable() { "100755" } else { "100644" }
-                    )
+                    let (mode, bytes) = match after.link(path.as_str()) {
+                        Some(target) => ("120000", target.as_bytes()),
+                        None if file.executable() => ("100755", file.bytes()),
+                        None => ("100644", file.bytes()),
+                    };
+                    let mut store = self.command(&["hash-object", "-w", "--stdin", "--no-filters"]);
+                    format!("{mode} {}\t{folder}{path}\0", run(&mut store, bytes)?)
                 }
                 None => format!("0 {}\t{folder}{path}\0", "0".repeat(40)),
             };

@@ -69,6 +69,18 @@ impl Edit {
         }
     }
 
+    /// The same edit, of another file.
+    pub fn moved_to(mut self, other: HarnessPath) -> Self {
+        let (Self::AddBlock { path, .. }
+        | Self::Replace { path, .. }
+        | Self::Remove { path, .. }
+        | Self::SetKey { path, .. }
+        | Self::PutFile { path, .. }
+        | Self::DeleteFile { path }) = &mut self;
+        *path = other;
+        self
+    }
+
     /// The text that must occur exactly once for the edit to apply.
     pub fn anchor(&self) -> Option<&str> {
         match self {

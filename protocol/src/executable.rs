@@ -49,6 +49,8 @@ pub fn executable_reason(
     } else if path.as_str() == Manifest::FILE {
         let [old, new] = texts.map(|text| Syntax::Toml.read(text).ok()?.get("check").cloned());
         (old != new).then_some("has a new check command")?
+    } else if files.iter().flatten().any(|file| file.link_target().is_some()) {
+        "is a link"
     } else if files.iter().flatten().any(|file| file.text().is_none()) {
         "is not text"
     } else if path.extension() == "rhai" {

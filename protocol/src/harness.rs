@@ -55,9 +55,9 @@ impl PartialEq for File {
 
 impl Eq for File {}
 
-/// The files of a harness, by path.
+/// The files of a harness, by path. Clones share them until one is changed.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Harness(BTreeMap<HarnessPath, File>);
+pub struct Harness(Arc<BTreeMap<HarnessPath, File>>);
 
 impl Harness {
     pub fn get(&self, path: &str) -> Option<&File> {
@@ -69,15 +69,25 @@ impl Harness {
     }
 
     pub fn insert(&mut self, path: HarnessPath, file: File) {
-        self.0.insert(path, file);
+        Arc::make_mut(&mut self.0).insert(path, file);
     }
 
     pub fn remove(&mut self, path: &str) -> Option<File> {
-        self.0.remove(path)
+        Arc::make_mut(&mut self.0).remove(path)
     }
 
     pub fn files(&self) -> impl ExactSizeIterator<Item = (&HarnessPath, &File)> {
         self.0.iter()
+    }
+
+    /// The files whose paths start with `folder`, which is empty or ends in `/`.
+    pub fn under<'a>(
+        &'a self,
+        folder: &str,
+    ) -> impl Iterator<Item = (&'a HarnessPath, &'a File)> + use<'a> {
+        let later = self.0.range::<str, _>((Bound::Included(folder), Bound::Unbounded));
+        let folder = folder.to_owned();
+        later.take_while(move |(path, _)| path.as_str().starts_with(&folder))
     }
 
     pub fn size(&self) -> usize {
@@ -87,9 +97,7 @@ impl Harness {
     /// Whether a file at `path` would have to be a folder too, or sit inside a file.
     pub fn obstructs(&self, path: &HarnessPath) -> bool {
         let path = path.as_str();
-        let folder = format!("{path}/");
-        let mut later = self.0.range::<str, _>((Bound::Included(&*folder), Bound::Unbounded));
-        later.next().is_some_and(|(next, _)| next.as_str().starts_with(&folder))
+        self.under(&format!("{path}/")).next().is_some()
             || path.match_indices('/').any(|(end, _)| self.0.contains_key(&path[..end]))
     }
 
@@ -103,6 +111,6 @@ impl Harness {
 
 impl FromIterator<(HarnessPath, File)> for Harness {
     fn from_iter<I: IntoIterator<Item = (HarnessPath, File)>>(files: I) -> Self {
-        Self(files.into_iter().collect())
+        Self(Arc::new(files.into_iter().collect()))
     }
 }

@@ -16,6 +16,8 @@ pub struct Resolved {
     pub digest: Digest,
     /// Adaptations in scope that could not be applied.
     pub skipped: Vec<Skipped>,
+    /// The files before any adaptation. In a task's checkout, one that is still so is replaced.
+    pub base: Harness,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -61,7 +63,7 @@ pub fn apply<'a>(
     for (path, draft) in folder.drafts {
         harness.insert(path, draft.into_file());
     }
-    Resolved { digest: harness.digest(), harness, skipped }
+    Resolved { digest: harness.digest(), harness, skipped, base: base.clone() }
 }
 
 /// A harness under edit. Where a path has a draft, the draft is its content.

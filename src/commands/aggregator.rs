@@ -145,6 +145,6 @@ impl Run {
             ..Settings::default()
         };
         let (metrics, terminal) = (self.metrics.as_deref(), Terminal::default());
-        Ok(Output::of(&network::run(home, &settings, &self.listen, metrics, &terminal)?))
+        Ok(Output::of(&network::run(home, &settings, &self.listen, metrics, &terminal, drop)?))
     }
 }

@@ -3,10 +3,10 @@ use std::path::Path;
 use super::{output::Output, terminal::open};
 use crate::{error::Result, operations::backends::ping};
 
-/// The models that a project uses
+/// The models and hosts that a project uses
 #[derive(clap::Subcommand)]
 pub enum Backends {
-    /// Send each model one short request
+    /// Send each model one short request, and run each host once
     #[command(after_help = "Example:\n  evolvenet backends check")]
     Check,
 }

@@ -3,12 +3,12 @@ use std::path::{Path, PathBuf};
 use harness::hosts::Host;
 
 use super::{output::Output, terminal::open};
-use crate::{error::Result, operations::deploy::convert};
+use crate::{error::Result, operations::convert::convert};
 
 /// Write the current version as a host's installable plugin or package
 #[derive(clap::Args)]
 #[command(
-    after_help = "Example:\n  evolvenet convert --target claude-code --name support && claude --plugin-dir dist/claude-code"
+    after_help = "Example:\n  evolvenet convert --target claude-code --name support\n  claude plugin install support --marketplace ./dist/claude-code"
 )]
 pub struct Convert {
     /// claude-code, codex, pi or hermes

@@ -12,17 +12,18 @@ use crate::{
     after_help = "Examples:\n  evolvenet init\n  evolvenet -C support-bot init --from ~/prompts"
 )]
 pub struct Init {
-    /// Copy the harness from this folder, or from this project of Claude Code, Codex, Pi or Hermes
+    /// Copy the harness from this folder, repository, skill, plugin or marketplace
     #[arg(long, value_name = "DIR")]
     from: Option<PathBuf>,
-    /// Where the agent, the evolver and the sample tasks come from
-    #[arg(long, value_name = "NAME", default_value = templates::NAMES[0], value_parser = templates::NAMES)]
-    template: String,
+    /// Where the agent, the evolver and the sample tasks come from [default: starter, or with --from
+    /// a repository, its host and no samples]
+    #[arg(long, value_name = "NAME", value_parser = templates::NAMES)]
+    template: Option<String>,
 }
 
 impl Init {
     pub fn run(self, folder: &Path) -> Result<Output> {
         let from = self.from.map(|from| super::values::beside(folder, &from));
-        Ok(Output::of(&init(folder, &self.template, from)?))
+        Ok(Output::of(&init(folder, self.template.as_deref(), from)?))
     }
 }

@@ -21,6 +21,7 @@ mod import;
 mod init;
 mod mcp;
 mod merge;
+mod network;
 mod node;
 mod propose;
 mod report;
@@ -110,6 +111,8 @@ enum Command {
     Node(node::Node),
     #[command(subcommand, after_help = "Example:\n  evolvenet aggregator init --harness ./harness")]
     Aggregator(aggregator::Aggregator),
+    #[command(subcommand, after_help = "Example:\n  evolvenet network run payments search")]
+    Network(network::Network),
     #[command(subcommand, after_help = "Example:\n  evolvenet backends check")]
     Backends(backends::Backends),
     Backup(backup::Backup),
@@ -144,6 +147,7 @@ impl Command {
             Self::Review(command) => command.run(folder),
             Self::Node(command) => command.run(folder),
             Self::Aggregator(command) => command.run(folder),
+            Self::Network(command) => command.run(folder),
             Self::Backends(command) => command.run(folder),
             Self::Backup(command) => command.run(folder),
             Self::Restore(command) => command.run(folder),
@@ -155,7 +159,9 @@ impl Command {
     /// Only a process that runs unattended logs what it does.
     fn log_level(&self) -> &'static str {
         match self {
-            Self::Node(_) | Self::Aggregator(aggregator::Aggregator::Run(_)) => "info",
+            Self::Node(_) | Self::Network(_) | Self::Aggregator(aggregator::Aggregator::Run(_)) => {
+                "info"
+            }
             _ => "error",
         }
     }

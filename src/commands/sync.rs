@@ -5,11 +5,9 @@ use crate::{error::Result, operations::sync::sync};
 
 /// Take a Git branch as the base, and write the candidate as a branch that releases it when merged
 #[derive(clap::Args)]
-#[command(
-    after_help = "Example:\n  evolvenet sync ../prompts --path agent\n  cd ../prompts && git push origin BRANCH && gh pr create --fill --head BRANCH"
-)]
+#[command(after_help = "Example:\n  evolvenet sync ../prompts --path agent --pull-request")]
 pub struct Sync {
-    /// A local clone. Fetching and pushing are left to you
+    /// A local clone. Fetching is left to you
     #[arg(value_name = "DIR")]
     repository: PathBuf,
     #[arg(long, value_name = "NAME", default_value = "main")]
@@ -17,11 +15,24 @@ pub struct Sync {
     /// The harness's folder in the repository [default: its top]
     #[arg(long, value_name = "DIR")]
     path: Option<String>,
+    /// Push the candidate's branch
+    #[arg(long)]
+    push: bool,
+    /// Push it, and open its pull request with GitHub's `gh`
+    #[arg(long, alias = "pr")]
+    pull_request: bool,
+    /// The remote to push to
+    #[arg(long, value_name = "NAME", default_value = "origin")]
+    remote: String,
 }
 
 impl Sync {
     pub fn run(self, folder: &Path) -> Result<Output> {
         let clone = super::values::beside(folder, &self.repository);
-        Ok(Output::of(&sync(folder, &clone, &self.branch, self.path, &Terminal::default())?))
+        let mut synced = sync(folder, &clone, &self.branch, self.path, &Terminal::default())?;
+        if self.push || self.pull_request {
+            synced.publish(&clone, &self.remote, self.pull_request)?;
+        }
+        Ok(Output::of(&synced))
     }
 }

@@ -1,8 +1,11 @@
-//! `backends check`: one short request to each model.
+//! `backends check`: one short request to each model, and one short session of each host.
 
 use std::time::Instant;
 
-use node::{Fault, model::Chat};
+use node::{
+    Fault,
+    model::{Chat, Coder},
+};
 use serde::Serialize;
 use serde_json::{Value, json};
 
@@ -11,6 +14,8 @@ use crate::{
     project::Project,
     text::Report,
 };
+
+const PROMPT: &str = "Reply with the word: ready";
 
 #[derive(Debug, thiserror::Error)]
 #[error("[{0}]: {1}")]
@@ -29,12 +34,32 @@ pub struct Ping {
 pub fn ping(project: &Project) -> Result<Vec<Ping>> {
     let mut pings = Vec::new();
     for (table, model) in project.tools().models().map_err(project.blame())? {
-        let (started, chat) = (Instant::now(), Chat::new("", "Reply with the word: ready"));
+        let (started, chat) = (Instant::now(), Chat::new("", PROMPT));
         let reply = model.ask(&chat).map_err(|fault| Error::failed(Unanswered(table, fault)))?;
         let (millis, tokens) = (started.elapsed().as_millis(), reply.usage.map(|_| reply.tokens()));
         pings.push(Ping { table, millis, tokens, cut_off: reply.cut_off, reply: reply.text });
     }
+    pings.extend(ping_hosts(project, |_| true)?);
     Ok(pings)
+}
+
+/// A session of each host whose table `is_wanted` picks.
+pub(super) fn ping_hosts(project: &Project, is_wanted: fn(&str) -> bool) -> Result<Vec<Ping>> {
+    if project.tools().coders().map_err(project.blame())?.is_empty() {
+        return Ok(Vec::new());
+    }
+    let tools = project.runnable_tools()?;
+    let shell = tools.setup.shell.clone();
+    shell.stop().refuse_pauses();
+    project.observer.stoppable(Box::new(move || shell.stop().request()));
+    let ping = |(table, coder): (&'static str, Coder)| {
+        let started = Instant::now();
+        let answer = coder.ask(PROMPT).map_err(|fault| Error::failed(Unanswered(table, fault)))?;
+        let (millis, tokens) = (started.elapsed().as_millis(), Some(answer.tokens));
+        Ok(Ping { table, millis, tokens, cut_off: false, reply: answer.output })
+    };
+    let coders = tools.coders().map_err(project.blame())?.into_iter();
+    coders.filter(|(table, _)| is_wanted(table)).map(ping).collect()
 }
 
 impl Report for Vec<Ping> {

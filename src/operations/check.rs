@@ -1,10 +1,19 @@
 //! `check`: finding mistakes before anything is spent.
 
-use node::{Goal, Plan, stats, work::Rollout};
+use node::{
+    Goal, Plan,
+    config::{AgentKind, EvolverKind},
+    stats,
+    work::{Rollout, Trace},
+};
 use protocol::Manifest;
 use serde_json::{Value, json};
 
-use super::estimate::{Bill, describe_plan};
+use super::{
+    backends::ping_hosts,
+    estimate::{Bill, describe_plan},
+    loaded::Loaded,
+};
 use crate::{
     error::{Error, Result},
     project::{Equipment, Project},
@@ -26,6 +35,8 @@ enum Finding {
     NoTasks,
     #[error("task {task} failed twice: {error}")]
     AgentFails { task: String, error: String },
+    #[error("task {0} went wrong after the host denied the agent a tool, so it cannot be scored")]
+    Handicapped(String),
 }
 
 pub struct Checked {
@@ -37,6 +48,7 @@ pub struct Checked {
     splits: [usize; 3],
     /// The task that was run: its id, its milliseconds and its score.
     sample: (String, u64, f64),
+    loaded: Option<Loaded>,
     plan: Plan,
     bill: Bill,
     in_network: bool,
@@ -81,6 +93,7 @@ pub fn check(project: &Project) -> Result<Checked> {
         }
     }
     let shell = worker.shell.clone();
+    shell.stop().refuse_pauses();
     project.observer.stoppable(Box::new(move || shell.stop().request()));
     let harness = installed.variant.resolve(&settings.tags);
     let manifest = Manifest::of(&harness.harness).unwrap_or_default();
@@ -100,9 +113,25 @@ pub fn check(project: &Project) -> Result<Checked> {
         Rollout { harness: installed.variant.for_task(&case.task), case, repeat: net::now().0 };
     let marks = worker.roll_out(std::slice::from_ref(&rollout), u64::MAX)?;
     let mark = marks[0].1.as_ref().ok_or(node::work::Fault::Stopped)?;
+    let trace =
+        worker.cached(&rollout).map(|(run, _)| Trace::read(&run.answer.trace)).unwrap_or_default();
+    let loaded = Loaded::of(&trace).map_err(Error::input)?;
     if let Some(error) = &mark.error {
-        let task = rollout.case.task.id.clone();
-        return Err(Error::failed(Finding::AgentFails { task, error: error.to_string() }));
+        let (task, error) = (rollout.case.task.id.clone(), error.to_string());
+        return Err(Error::failed(match trace.handicap() {
+            Some(_) => Finding::Handicapped(task),
+            None => Finding::AgentFails { task, error },
+        }));
+    }
+    let (agent, evolver) = (project.config.agent.kind, project.config.evolver.kind);
+    // A login that works for the agent works for the same host as evolver.
+    if !matches!(
+        (agent, evolver),
+        (Some(AgentKind::Claude), Some(EvolverKind::Claude))
+            | (Some(AgentKind::Codex), Some(EvolverKind::Codex))
+            | (Some(AgentKind::Pi), Some(EvolverKind::Pi))
+    ) {
+        ping_hosts(project, |table| table == "evolver")?;
     }
 
     settings.goal = if installed.follows_network {
@@ -156,6 +185,7 @@ pub fn check(project: &Project) -> Result<Checked> {
         tasks: cases.all.len(),
         splits: [&tasks.visible, &tasks.hidden, &tasks.held_out].map(Vec::len),
         sample: (rollout.case.task.id.clone(), mark.millis, mark.score),
+        loaded,
         bill: Bill::new(
             project,
             &installed,
@@ -185,6 +215,7 @@ impl Report for Checked {
             "tasks     {tasks}: {visible} visible, {hidden} hidden, {held_out} held-out\n"
         );
         text += &format!("agent     ran task {task} in {millis} ms, and scored {score}\n");
+        text.extend(self.loaded.iter().map(|loaded| format!("host      {}\n", loaded.describe())));
         text += &describe_plan(&self.plan, self.bill.rollouts, self.in_network, self.is_noisy);
         text += &self.bill.describe();
         text += &format!(
@@ -200,6 +231,7 @@ impl Report for Checked {
         json!({
             "tasks": self.tasks,
             "splits": {"visible": visible, "hidden": hidden, "held_out": held_out},
+            "loaded": self.loaded,
             "plan": self.plan,
             "cost": self.bill,
             "proposals": self.plan.proposals(false),

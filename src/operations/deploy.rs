@@ -1,4 +1,4 @@
-//! `deploy` and `convert`: writing the current version's files.
+//! `deploy`: writing the current version's files.
 
 use std::{
     collections::BTreeSet,
@@ -7,7 +7,7 @@ use std::{
 
 use harness::hosts::{self, Host, Layout, Package};
 use node::Variant;
-use protocol::{Digest, Harness, HarnessPath, Manifest, Scope, Skipped, TEAM, Tags};
+use protocol::{Digest, Harness, HarnessPath, Scope, Skipped, TEAM, Tags};
 use serde::Serialize;
 use serde_json::{Value, json};
 
@@ -55,13 +55,21 @@ pub struct Deployed {
     pub notes: Vec<String>,
     /// The adaptations whose edits no longer fit the files.
     pub skipped: Vec<Skipped>,
+    /// For a plugin, the host's command that installs it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub install: Option<String>,
     /// The scopes of this team's adaptations that other tags would select.
     #[serde(skip)]
     pub other_scopes: BTreeSet<Scope>,
 }
 
 impl Deployed {
-    fn new(installed: &Installed, folder: PathBuf, changes: Changes, notes: Vec<String>) -> Self {
+    pub(super) fn new(
+        installed: &Installed,
+        folder: PathBuf,
+        changes: Changes,
+        notes: Vec<String>,
+    ) -> Self {
         let (version, hash) = (installed.version, installed.hash);
         Self {
             folder,
@@ -70,6 +78,7 @@ impl Deployed {
             hash,
             notes,
             skipped: Vec::new(),
+            install: None,
             other_scopes: BTreeSet::new(),
         }
     }
@@ -207,33 +216,6 @@ impl Project {
     }
 }
 
-/// Writes the current version as a host's plugin. Its `name` is by default that of the project folder.
-pub fn convert(
-    project: &Project,
-    host: Host,
-    to: PathBuf,
-    name: Option<String>,
-    tags: Tags,
-    force: bool,
-) -> Result<Deployed> {
-    let installed = Installed::minding_folder(project)?;
-    let (variant, tags) =
-        (&installed.variant, installed.tags(project).into_iter().chain(tags).collect());
-    let name = name
-        .unwrap_or_else(|| project.folder.file_name().unwrap_or_default().to_string_lossy().into());
-    let package = Package::new(
-        &name,
-        installed.version,
-        &Manifest::of(&variant.base).unwrap_or_default().goal,
-    );
-    let guarded = hosts::guarded(&variant.base, &variant.runnable(), &tags);
-    let plugin = hosts::plugin(&guarded.files, host, &package);
-    let mut deployment = Deployment::open(&project.home, &to, &variant.entries)?;
-    let changes = deployment.deploy(&plugin.files, &Harness::default(), force)?;
-    let notes = [guarded.notes, plugin.notes, hosts::lint(&plugin.files, host)].concat();
-    Ok(Deployed::new(&installed, to, changes, notes))
-}
-
 impl Report for Deployed {
     fn text(&self) -> String {
         let (Changes { written, removed, kept, saved_in }, version) = (&self.changes, self.version);
@@ -265,6 +247,7 @@ impl Report for Deployed {
         for Skipped { id, why } in &self.skipped {
             text += &format!("Adaptation {} is skipped: {why}.\n", id.short());
         }
+        text.extend(self.install.iter().map(|command| format!("To install it:\n  {command}\n")));
         text
     }
 

@@ -101,7 +101,7 @@ pub fn diagnose(
         return Err(project.mistake(
             "agent",
             "this agent's model cannot be chosen",
-            "leave out --stronger, or use the kind llm, claude or codex",
+            "leave out --stronger, or use the kind llm, claude, codex or pi",
         ));
     }
     let mut stronger = None;

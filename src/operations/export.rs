@@ -83,6 +83,7 @@ fn environment(project: &Project) -> Environment {
     for (program, agent, evolver) in [
         ("claude", AgentKind::Claude, EvolverKind::Claude),
         ("codex", AgentKind::Codex, EvolverKind::Codex),
+        ("pi", AgentKind::Pi, EvolverKind::Pi),
     ] {
         let is_used = config.agent.kind == Some(agent) || config.evolver.kind == Some(evolver);
         programs.extend(is_used.then(|| program.into()));

@@ -5,11 +5,15 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use harness::{folder, import::Imported};
+use harness::{
+    folder,
+    import::{Imported, Origin},
+};
+use node::model::Program;
 use protocol::Digest;
 use serde_json::{Value, json};
 
-use super::templates;
+use super::{host_project, templates};
 use crate::{
     error::{Error, Result, cannot},
     project::Project,
@@ -33,16 +37,20 @@ pub struct Started {
     /// The template's files that the user had already.
     kept: Vec<&'static str>,
     imported: Option<Imported>,
+    /// The host that is its agent and evolver, if it has no samples.
+    host: Option<Program>,
     files: usize,
+    skills: usize,
     hash: Digest,
 }
 
-/// `from` is a folder to copy the harness from.
-pub fn init(project: &Path, template: &str, from: Option<PathBuf>) -> Result<Started> {
+/// `from` is a folder to copy the harness from. With no `template`, one that hosts work in gets a
+/// project for its host.
+pub fn init(project: &Path, template: Option<&str>, from: Option<PathBuf>) -> Result<Started> {
     if project.join(CONFIG).exists() {
         return Err(Error::input(Exists::Project(project.join(CONFIG))));
     }
-    let (mut files, sample) = templates::files(template);
+    let (samples, sample) = templates::files(template.unwrap_or(templates::NAMES[0]));
     let (target, mut imported) = (project.join(HARNESS), None);
     let harness = match &from {
         Some(from) if target.exists() && from.canonicalize().ok() != target.canonicalize().ok() => {
@@ -51,6 +59,13 @@ pub fn init(project: &Path, template: &str, from: Option<PathBuf>) -> Result<Sta
         _ if target.exists() => None,
         Some(from) => Some(imported.insert(harness::import::read(from)?).harness.clone()),
         None => Some(sample),
+    };
+    let for_hosts =
+        imported.as_ref().filter(|it| template.is_none() && it.origin != Origin::Harness);
+    let host = for_hosts.map(|imported| host_project::likeliest(&imported.harness));
+    let mut files = match host.zip(from) {
+        Some((program, from)) => host_project::files(program, &from),
+        None => samples.into_iter().map(|(name, text)| (name, text.to_owned())).collect(),
     };
     // What is there already is the user's.
     let kept: Vec<_> = files
@@ -71,24 +86,39 @@ pub fn init(project: &Path, template: &str, from: Option<PathBuf>) -> Result<Sta
         written,
         kept,
         imported,
+        host,
         files: installed.variant.base.files().len(),
+        skills: harness::hosts::skills(&installed.variant.base).len(),
         hash: installed.hash,
     })
 }
 
 impl Report for Started {
     fn text(&self) -> String {
+        let skills = (self.skills > 0).then(|| format!(", with {}", count(self.skills, "skill")));
         let mut text = format!(
-            "Wrote {}. The harness has {}.\n",
+            "Wrote {}. The harness has {}{}.\n",
             self.written.join(", "),
-            count(self.files, "file")
+            count(self.files, "file"),
+            skills.unwrap_or_default()
         );
         text.extend(
             (!self.kept.is_empty()).then(|| format!("Kept your {}.\n", self.kept.join(", "))),
         );
         text.extend(self.imported.iter().flat_map(Imported::notes).map(|note| note + "\n"));
-        text + "The agent and the tasks are samples; evolvenet.toml says how to put in your own.\n\
-                Next: `evolvenet check`, then `evolvenet evolve`."
+        let next = match self.host.map(Program::name) {
+            Some(host) => format!(
+                "The agent and the evolver are `{host}`, with your login; `evolvenet backends check` \
+                 tries it.\nNext: add tasks to tasks.jsonl as evolvenet.toml shows, then `evolvenet \
+                 check` and `evolvenet evolve`."
+            ),
+            None => {
+                "The agent and the tasks are samples; evolvenet.toml says how to put in your own.\n\
+                     Next: `evolvenet check`, then `evolvenet evolve`."
+                    .into()
+            }
+        };
+        text + next.as_str()
     }
 
     fn json(&self) -> Value {
@@ -98,6 +128,10 @@ impl Report for Started {
             "kept": self.kept,
             "left_out": imported.map(|imported| imported.left_out.clone()).unwrap_or_default(),
             "redacted": imported.map(|imported| imported.redacted.clone()).unwrap_or_default(),
+            "not_taken": imported.map(|imported| imported.not_taken.clone()).unwrap_or_default(),
+            "origin": imported.map(|imported| imported.origin),
+            "agent": self.host.map(Program::name),
+            "skills": self.skills,
             "hash": self.hash,
         })
     }

@@ -76,13 +76,15 @@ pub fn rotate_key(home: &Home) -> Result<NewKey> {
     Ok(NewKey(load(home, &store.read_all()?, &Settings::default())?.1.id()))
 }
 
-/// Runs rounds until the last one is over, or it is stopped.
+/// Runs rounds until the last one is over, or it is stopped. `on_ready` is given each address that it
+/// listens on, once commands can reach it.
 pub fn run(
     home: &Home,
     settings: &Settings,
     listen: &[Address],
     metrics: Option<&str>,
     observer: &dyn Observer,
+    on_ready: impl FnMut(Address),
 ) -> Result<Status> {
     require(home)?;
     let (mut store, stored) = socket::take(home)?;
@@ -91,13 +93,16 @@ pub fn run(
     let mut driver = Driver::new(Some(&identity))?;
     let handle = driver.handle();
     observer.stoppable(Box::new(move || handle.stop()));
+    let mut bound = Vec::new();
     for address in listen {
         let address = driver.listen(address)?;
         tracing::info!(%address, version = aggregator.version().number, "listening");
+        bound.push(address);
     }
     let _socket = socket::serve(home, &driver, metrics, |aggregator, store, request, out| {
         answer(aggregator, store, request, out, true)
     })?;
+    bound.into_iter().for_each(on_ready);
     let mut halted = false;
     let watch = |aggregator: &Aggregator| {
         let stuck = aggregator.replica().fork().is_some() || !aggregator.holds_current_key();

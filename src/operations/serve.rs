@@ -48,6 +48,7 @@ enum Unjoined {
 }
 
 /// The flags of `node run`, whose help explains each.
+#[derive(Default)]
 pub struct Serving {
     pub invite: Option<String>,
     pub listen: Vec<Address>,

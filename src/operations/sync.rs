@@ -19,7 +19,7 @@ use harness::{
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::history::card;
+use super::{history::card, pull_request};
 use crate::{
     error::{Error, Result},
     observer::Observer,
@@ -139,6 +139,26 @@ struct Branch {
     description: String,
     /// Whether merging it is what releases its version.
     waits: bool,
+    /// The remote that has it.
+    pushed_to: Option<String>,
+    /// The address of its pull request.
+    pull_request: Option<String>,
+}
+
+impl Synced {
+    /// Pushes the candidate's branch, if there is one, and with `opens_request` asks for its merge.
+    pub fn publish(&mut self, clone: &Path, remote: &str, opens_request: bool) -> Result<()> {
+        let Some(branch) = &mut self.candidate else { return Ok(()) };
+        Repository::push(clone, remote, &branch.name)?;
+        branch.pushed_to = Some(remote.into());
+        if opens_request {
+            let base =
+                self.main_branch.strip_prefix(&format!("{remote}/")).unwrap_or(&self.main_branch);
+            branch.pull_request =
+                Some(pull_request::open(clone, &branch.name, base, &branch.description)?);
+        }
+        Ok(())
+    }
 }
 
 /// `path` is the harness's folder in the repository.
@@ -164,7 +184,8 @@ pub fn sync(
         .unwrap_or_default();
     repository.check_out(&head)?;
     let root = repository.tree().join(&inside);
-    let imported = import::read(&root)?;
+    let imported =
+        if inside.is_empty() { import::read_repository(&root) } else { import::read(&root) }?;
     imported.notes().iter().for_each(|note| observer.note(note));
     let (main, ledgers) = (imported.harness, ledgers(&root)?);
 
@@ -243,7 +264,13 @@ pub fn sync(
         ])?;
     }
     Ok(Synced {
-        candidate: Some(Branch { name: branch, description, waits: step.waits }),
+        candidate: Some(Branch {
+            name: branch,
+            description,
+            waits: step.waits,
+            pushed_to: None,
+            pull_request: None,
+        }),
         ..synced
     })
 }
@@ -259,7 +286,7 @@ impl Report for Synced {
             )
         };
         let text = self.followed.as_ref().map(took).unwrap_or_default();
-        let Some(Branch { name, waits, .. }) = &self.candidate else {
+        let Some(Branch { name, waits, pushed_to, pull_request, .. }) = &self.candidate else {
             return text + "No candidate waits.";
         };
         let next = match waits {
@@ -268,10 +295,14 @@ impl Report for Synced {
                 "It is in use already. Merge it and run this again, which makes it part of the base."
             }
         };
-        format!(
-            "{text}The candidate is on the branch {name}. Its commit message is the pull request's \
-             description.\n{next}"
-        )
+        let place = match (pull_request, pushed_to) {
+            (Some(address), _) => format!("Its pull request is {address}"),
+            (None, Some(remote)) => {
+                format!("It is pushed to {remote}; --pull-request opens one for it.")
+            }
+            (None, None) => "Its commit message is the pull request's description.".into(),
+        };
+        format!("{text}The candidate is on the branch {name}. {place}\n{next}")
     }
 
     fn json(&self) -> Value {
@@ -280,6 +311,8 @@ impl Report for Synced {
             "changed": self.followed.is_some(),
             "withdrawn": self.withdrawn,
             "branch": self.candidate.as_ref().map(|branch| &branch.name),
+            "pushed_to": self.candidate.as_ref().and_then(|branch| branch.pushed_to.as_ref()),
+            "pull_request": self.candidate.as_ref().and_then(|branch| branch.pull_request.as_ref()),
             "description": self.candidate.as_ref().map(|branch| &branch.description),
         })
     }

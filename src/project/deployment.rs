@@ -4,35 +4,20 @@
 //! edited by a person, and is never overwritten.
 
 use std::{
-    collections::BTreeSet,
     fs,
-    os::unix::fs::PermissionsExt,
     path::{Path, PathBuf},
 };
 
-use harness::folder::write_atomically;
-use protocol::{AdaptationId, Digest, Entry, File, Harness, HarnessPath, codec};
+use harness::deploy::{Obstacle, Plan, Target, Written, carry_out};
+use protocol::{AdaptationId, Digest, Entry, Harness, codec};
 use serde::{Deserialize, Serialize};
 
-use super::sharing;
 use crate::{
     error::{Error, Result, cannot, errors_of},
     state::Home,
 };
 
 const FORMAT: u8 = 1;
-
-#[derive(Debug, thiserror::Error)]
-enum Obstacle {
-    #[error("{place} is a link, or is in the way of {1}; move it, and deploy again", place = .0.display())]
-    InTheWay(PathBuf, HarnessPath),
-    #[error(
-        "nothing was written, because {} cannot be read, or was edited in evolvenet's section\n  fix: \
-         move your edit out of that section, or use --force",
-        .0.display()
-    )]
-    EditedSection(PathBuf),
-}
 
 errors_of!(input: Obstacle);
 
@@ -128,29 +113,6 @@ impl<'a> Deployment<'a> {
         self.save()
     }
 
-    fn on_disk(&self, path: &HarnessPath) -> Option<File> {
-        let path = self.folder.join(path.as_str());
-        let executable =
-            fs::metadata(&path).ok().filter(fs::Metadata::is_file)?.permissions().mode() & 0o100
-                != 0;
-        Some(File::new(fs::read(path).ok()?, executable))
-    }
-
-    /// Refuses a path that leads through a link, which could lead anywhere, or that is a folder.
-    fn check_way(&self, path: &HarnessPath) -> Result<()> {
-        let steps = Path::new(path.as_str())
-            .ancestors()
-            .filter(|step| !step.as_os_str().is_empty())
-            .map(|step| self.folder.join(step));
-        match steps
-            .enumerate()
-            .find(|(up, step)| step.is_symlink() || step.exists() && step.is_dir() != (*up > 0))
-        {
-            Some((_, step)) => Err(Obstacle::InTheWay(step, path.clone()).into()),
-            None => Ok(()),
-        }
-    }
-
     /// Like [`Self::deploy`], for a workspace whose instructions and settings may have an owner.
     pub fn deploy_beside(
         &mut self,
@@ -158,113 +120,51 @@ impl<'a> Deployment<'a> {
         base: &Harness,
         force: bool,
     ) -> Result<Changes> {
-        let paths: BTreeSet<_> = files
-            .files()
-            .chain(self.memory.shared.files())
-            .map(|(path, _)| path.clone())
-            .filter(sharing::can_share)
-            .collect();
-        let (mut own, mut ours, mut merged, mut kept) =
-            (files.clone(), Harness::default(), Vec::new(), Vec::new());
-        for path in paths {
-            let (name, found) = (path.as_str(), self.on_disk(&path));
-            let (whole, part, next) =
-                (self.memory.written.get(name), self.memory.shared.get(name), files.get(name));
-            let is_ours = [whole, base.get(name), next].contains(&found.as_ref())
-                || whole.is_some() && protocol::Syntax::of(&path).is_none();
-            if found.is_none() || part.is_none() && is_ours {
-                continue;
-            }
-            self.check_way(&path)?;
-            let file =
-                sharing::shared(&path, [found.as_ref(), part.or(whole), next], force, &mut kept)
-                    .ok_or_else(|| Obstacle::EditedSection(self.folder.join(name)))?;
-            self.memory.written.remove(name);
-            own.remove(name).into_iter().for_each(|next| ours.insert(path.clone(), next));
-            merged.extend((Some(&file) != found.as_ref()).then_some((path, file)));
-        }
-        let mut changes = self.deploy(&own, base, force)?;
-        for (path, file) in merged {
-            let target = self.folder.join(path.as_str());
-            let mode = fs::metadata(&target).map_or(0o644, |old| old.permissions().mode() & 0o777);
-            write_atomically(&target, file.bytes(), mode).map_err(cannot("write", &target))?;
-            changes.written.push(path.to_string());
-        }
-        changes.kept.extend(kept);
-        self.memory.shared = ours;
-        self.save().map(|()| changes)
+        let plan =
+            Target { folder: &self.folder, last: &self.last(), base, force }.beside(files)?;
+        self.carry_out(plan, force)
     }
 
     /// Writes all of `files`, or if that would replace a person's edit, none. A file that is still
     /// as `base` has it is nobody's edit.
     pub fn deploy(&mut self, files: &Harness, base: &Harness, force: bool) -> Result<Changes> {
-        let paths: BTreeSet<_> = files
-            .files()
-            .chain(self.memory.written.files())
-            .map(|(path, _)| path.clone())
-            .collect();
-        let (mut changes, mut steps) = (Changes::default(), Vec::new());
-        let (mut edited, mut originals) = (Harness::default(), Vec::new());
-        // Deleting a file is an edit. Deleting them all is starting afresh.
-        let is_emptied = self.memory.written.files().all(|(path, _)| self.on_disk(path).is_none());
-        for path in paths {
-            let (found, last, next) = (
-                self.on_disk(&path),
-                self.memory.written.get(path.as_str()),
-                files.get(path.as_str()),
-            );
-            let is_edited =
-                found.as_ref().filter(|found| Some(*found) != last.or(base.get(path.as_str())));
-            if found.as_ref() == next {
-                continue;
-            } else if (is_edited.is_some() || found.is_none() && !is_emptied)
-                && next == last
-                && !force
-            {
-                changes.kept.push(path.to_string());
-                continue;
-            }
-            self.check_way(&path)?;
-            is_edited.into_iter().for_each(|file| edited.insert(path.clone(), file.clone()));
-            // After joining a network with another base, these exist nowhere else.
-            let original = found
-                .filter(|found| self.memory.is_original && Some(found) != base.get(path.as_str()));
-            originals.extend(original.map(|file| (path.clone(), file)));
-            steps.push((path, next));
-        }
+        let plan = Target { folder: &self.folder, last: &self.last(), base, force }.whole(files)?;
+        self.carry_out(plan, force)
+    }
+
+    fn last(&self) -> Written {
+        Written { whole: self.memory.written.clone(), shared: self.memory.shared.clone() }
+    }
+
+    fn carry_out(&mut self, plan: Plan, force: bool) -> Result<Changes> {
+        let Plan { steps, kept, mut edited, replaced, written, .. } = plan;
         if edited.files().len() > 0 && !force {
             let files = edited.files().map(|(path, _)| path.to_string()).collect();
             return Err(Error::EditsInTheWay { folder: self.folder.clone(), files });
         }
-        originals.into_iter().for_each(|(path, file)| edited.insert(path, file));
+        // After joining a network with another base, these exist nowhere else.
+        let originals = replaced.files().filter(|_| self.memory.is_original);
+        originals.for_each(|(path, file)| edited.insert(path.clone(), file.clone()));
+        let mut changes = Changes { kept, ..Changes::default() };
         if edited.files().len() > 0 {
             let aside = self.home.folder.join("replaced").join(edited.digest().short());
+            // One of that name has the same files, or a part of them.
+            let _ = fs::remove_dir_all(&aside);
             harness::folder::write(&edited, &aside).map_err(cannot("write", &aside))?;
             changes.saved_in = Some(aside);
         }
         fs::create_dir_all(&self.folder).map_err(cannot("make", &self.folder))?;
         for (path, file) in steps {
-            let target = self.folder.join(path.as_str());
-            match file {
-                Some(file) => {
-                    let kept_mode =
-                        fs::metadata(&target).map_or(0o644, |old| old.permissions().mode() & 0o666);
-                    let mode = if file.executable() {
-                        kept_mode | (kept_mode & 0o444) >> 2
-                    } else {
-                        kept_mode
-                    };
-                    write_atomically(&target, file.bytes(), mode)
-                        .map_err(cannot("write", &target))?;
-                    changes.written.push(path.to_string());
-                }
-                None => {
-                    fs::remove_file(&target).map_err(cannot("remove", &target))?;
-                    changes.removed.push(path.to_string());
-                }
-            }
+            let place = self.folder.join(path.as_str());
+            let (verb, done) = match file {
+                Some(_) => ("write", &mut changes.written),
+                None => ("remove", &mut changes.removed),
+            };
+            carry_out(&place, file.as_ref(), true).map_err(cannot(verb, &place))?;
+            done.push(path.to_string());
         }
-        self.accept(files.clone())?;
-        Ok(changes)
+        self.accept(written.whole)?;
+        self.memory.shared = written.shared;
+        self.save().map(|()| changes)
     }
 }

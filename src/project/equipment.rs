@@ -71,6 +71,8 @@ impl Project {
         let config = &self.config;
         let mut setup = Setup::new(Shell::new(self.folder.clone(), sandbox), config.model.clone());
         setup.cap = self.cap.clone();
+        let observer = self.observer.clone();
+        setup.shell.on_notice(move |text| observer.note(text));
         let (agent, judge, evolver) =
             (config.agent.clone(), config.judge.clone(), config.evolver.clone());
         ToolConfig { agent, judge, evolver, setup }
@@ -81,16 +83,21 @@ impl Project {
         self.tools_in(None)
     }
 
+    /// The same, with their commands in the sandbox if there is one.
+    pub(crate) fn runnable_tools(&self) -> Result<ToolConfig> {
+        let secrets = [self.config.tasks.clone(), FOLDER.into(), ".git".into()];
+        let sandbox =
+            self.config.sandbox.as_ref().map(|sandbox| sandbox.make(&self.folder, &secrets));
+        Ok(self.tools_in(sandbox.transpose().map_err(self.blame())?))
+    }
+
     pub(crate) fn has_evolver(&self) -> bool {
         self.own.evolver.is_some() || self.tools().evolver_kind().is_some()
     }
 
     /// Rollouts count against the budgets unless the goal is to rest, as for `eval` and `check`.
     pub(crate) fn equip(&self, goal: Goal, team: Option<&str>) -> Result<Equipment> {
-        let secrets = [self.config.tasks.clone(), FOLDER.into(), ".git".into()];
-        let sandbox =
-            self.config.sandbox.as_ref().map(|sandbox| sandbox.make(&self.folder, &secrets));
-        let tools = self.tools_in(sandbox.transpose().map_err(self.blame())?);
+        let tools = self.runnable_tools()?;
         let agent =
             self.own.agent.clone().map_or_else(|| tools.make_agent(), Ok).map_err(self.blame())?;
         let judge =

@@ -4,7 +4,6 @@ mod cases;
 mod config;
 pub mod deployment;
 mod equipment;
-mod sharing;
 
 use std::{
     path::{Path, PathBuf},

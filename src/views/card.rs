@@ -2,13 +2,15 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use node::Action;
+use node::{Action, Record};
 use protocol::{Counts, Entry, Finding, Manifest, Summary, Version};
 
 use super::{Catalogue, Standing};
 use crate::text::{count, some_of};
 
 const ROWS: usize = 60;
+/// The price of a rollout is the mean of this many of the latest.
+const PRICED_RUNS: usize = 50;
 
 /// Others' text stays text in a table, and on a forge that renders HTML and mentions.
 fn cell(text: impl ToString) -> String {
@@ -19,6 +21,84 @@ fn cell(text: impl ToString) -> String {
 }
 
 impl Catalogue<'_> {
+    /// Each new adaptation's estimate, for all teams and for each.
+    fn effects(&self, new: &[&Entry]) -> String {
+        let mut rows = Vec::new();
+        for entry in new {
+            let (id, Some(measured)) = (entry.id().short(), self.estimates.of(entry.id())) else {
+                rows.push(format!("| {} | | not measured | | |\n", entry.id().short()));
+                continue;
+            };
+            let remarks = [
+                (measured.together_with > 0)
+                    .then(|| format!("together with {}", count(measured.together_with, "other"))),
+                measured.stale.then(|| "the agent has changed since".into()),
+            ];
+            let remarks = Vec::from_iter(remarks.into_iter().flatten()).join("; ");
+            let all = (measured.teams.len() > 1).then_some(("all teams", &measured.overall));
+            let teams = measured.teams.iter().map(|(team, estimate)| (team.as_str(), estimate));
+            rows.extend(all.into_iter().chain(teams).map(|(team, estimate)| {
+                format!("| {id} | {} | {estimate} | {} | {remarks} |\n", cell(team), estimate.pairs)
+            }));
+        }
+        if rows.is_empty() {
+            return String::new();
+        }
+        let more = (rows.len() > 2 * ROWS)
+            .then_some("\n`evolvenet show ID` has the estimates of the others.\n");
+        format!(
+            "\n## What each adaptation adds\n\nThe change in score on hidden tasks, with its 95% interval.\n\n\
+             | Adaptation | Team | Estimate | Pairs of rollouts | |\n|---|---|---|---|---|\n{}{}",
+            rows[..rows.len().min(2 * ROWS)].concat(),
+            more.unwrap_or_default()
+        )
+    }
+
+    /// `records` and `rounds` are those that led to the version.
+    fn verdicts_and_cost(&self, records: &[&Record], rounds: &[&Summary]) -> String {
+        let verdicts: Vec<_> =
+            records.iter().filter(|record| record.action == Action::Verdict).collect();
+        let mut text =
+            String::from_iter((!verdicts.is_empty()).then_some("\n## Held-out verdicts\n\n"));
+        for Record { version, text: verdict, .. } in
+            verdicts.iter().rev().take(ROWS).map(|record| **record)
+        {
+            text +=
+                &format!("- Version {version}. Verdict on held-out tasks: {}.\n", cell(verdict));
+        }
+        let mut lines = Vec::new();
+        let alone: u64 = verdicts.iter().filter_map(|record| record.rollouts).sum();
+        lines.extend(
+            (alone > 0).then(|| format!("Evolving alone took {}.", count(alone, "rollout"))),
+        );
+        let mut pairs = BTreeMap::<&str, u32>::new();
+        let last = rounds.iter().map(|round| round.round).max().unwrap_or_default();
+        for ((team, _), of_round) in self.estimates.pairs_until(last) {
+            *pairs.entry(team).or_default() += of_round;
+        }
+        let teams: Vec<_> =
+            pairs.iter().map(|(team, pairs)| format!("{} {}", cell(team), 2 * pairs)).collect();
+        lines.extend((!teams.is_empty()).then(|| {
+            format!(
+                "The joint trials of {} took up to {}: {}. What each team spent on its own offers stays with it.",
+                count(rounds.len(), "round"),
+                count(2 * pairs.values().sum::<u32>(), "rollout"),
+                some_of(&teams, ROWS)
+            )
+        }));
+        let runs = self.runs.as_ref().map(|log| log.latest(PRICED_RUNS)).unwrap_or_default();
+        let price = runs.iter().map(|run| run.answer.money).sum::<f64>() / runs.len().max(1) as f64;
+        lines.extend((price > 0.0).then(|| {
+            let total = (alone > 0).then(|| format!(", which makes {:.2}", price * alone as f64));
+            format!(
+                "A rollout here costs about {price:.3}{}, without the evolver and the judge.",
+                total.unwrap_or_default()
+            )
+        }));
+        text.extend((!lines.is_empty()).then(|| format!("\n## Cost\n\n{}\n", lines.join(" "))));
+        text
+    }
+
     /// `open` is the summary of a round whose release waits.
     pub fn card(&self, version: &Version, open: Option<&Summary>) -> String {
         let rounds: Vec<_> = self
@@ -73,6 +153,8 @@ impl Catalogue<'_> {
             );
         }
 
+        text += &self.effects(&new);
+
         let mut scores: BTreeMap<(String, String), Counts> = BTreeMap::new();
         for round in &rounds {
             let whole: BTreeMap<_, _> = round
@@ -122,9 +204,7 @@ impl Catalogue<'_> {
         let verdict = records
             .iter()
             .rfind(|record| record.action == Action::Verdict && record.version == version.number);
-        text.extend(
-            verdict.map(|record| format!("\nVerdict on held-out tasks: {}.\n", cell(&record.text))),
-        );
+        text += &self.verdicts_and_cost(&records, &rounds);
 
         text += "\n## Where it was not tested\n\n";
         let last = open.or(rounds.iter().copied().find(|round| round.version == version.number));

@@ -14,14 +14,14 @@ const TEAMS_SHOWN: usize = 12;
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Measured {
     #[serde(flatten)]
-    overall: Estimate,
-    teams: BTreeMap<String, Estimate>,
+    pub overall: Estimate,
+    pub teams: BTreeMap<String, Estimate>,
     /// The round whose trial it is from, unless it is from this node's own.
     round: Option<u64>,
     /// How many other adaptations were switched on and off with it, and are in the estimate too.
-    together_with: usize,
+    pub together_with: usize,
     /// Whether this team's agent has changed since.
-    stale: bool,
+    pub stale: bool,
 }
 
 /// Oldest first.
@@ -77,6 +77,20 @@ impl Measurements {
             node.replica().into_iter().flat_map(Replica::estimates).map(|record| &**record);
         all.add_rounds(rounds, change.map_or(0, |change| change.round));
         all
+    }
+
+    /// The pairs of rollouts that each team gave to each round's trial, up to round `last`.
+    pub fn pairs_until(&self, last: u64) -> BTreeMap<(&str, u64), u32> {
+        let mut pairs = BTreeMap::new();
+        for (_, measured) in &self.0 {
+            let Some(round) = measured.round.filter(|round| *round <= last) else { continue };
+            for (team, estimate) in &measured.teams {
+                // Every pair tests every factor, so they are not added up.
+                let most = pairs.entry((team.as_str(), round)).or_insert(0);
+                *most = estimate.pairs.max(*most);
+            }
+        }
+        pairs
     }
 
     /// Each factor of a round's trial, with its estimate for each team.

@@ -44,7 +44,7 @@ pub fn guarded(base: &Harness, entries: &[Entry], tags: &Tags) -> Layout {
         .files()
         .map(|(path, _)| path)
         .find(|path| part(path, &layout.files) == Part::Instructions)
-        .cloned();
+        .and_then(|path| layout.files.real_path(path.as_str()));
     let main = main.or(HarnessPath::new("AGENTS.md").ok());
 
     let mut sections: BTreeMap<_, String> = BTreeMap::new();

@@ -69,6 +69,12 @@ pub fn lint(files: &Harness, host: Host) -> Vec<String> {
                     length + skill.text("when_to_use").chars().count() > CLAUDE_LISTING,
                     format!("its description is listed only up to {CLAUDE_LISTING} characters"),
                 );
+                warn(
+                    skill.has_stray_number(),
+                    "claude-code puts an argument in place of `$1` and the like; for a dollar \
+                     sign, write `\\$1`"
+                        .into(),
+                );
             } else {
                 warn(
                     !(1..=MAX_DESCRIPTION).contains(&length),
@@ -89,10 +95,11 @@ pub fn lint(files: &Harness, host: Host) -> Vec<String> {
     }
     let has_skills =
         files.files().any(|(path, _)| path.name() == "SKILL.md" && path.as_str().starts_with('.'));
-    notes.extend(
-        (host == Host::Hermes && has_skills)
-            .then(|| "hermes loads a project's skills only after `hermes skills trust`".into()),
-    );
+    notes.extend((host == Host::Hermes && has_skills).then(|| {
+        "hermes loads these skills once their folder is under `skills.external_dirs` in \
+                 ~/.hermes/config.yaml, or in later versions after `hermes skills trust`"
+            .into()
+    }));
     notes.extend(
         (host == Host::Codex && files.get(".codex/config.toml").is_some())
             .then(|| "codex reads .codex/config.toml in trusted projects only".into()),

@@ -27,6 +27,10 @@ pub(super) fn read(path: &HarnessPath, text: &str, losses: &mut Vec<String>) -> 
     let settings = settings
         .inspect_err(|problem| losses.push(format!("it cannot be read: {problem}")))
         .unwrap_or_default();
+    // A plugin may list its servers with no key around them.
+    let is_server = |value: &Value| value["command"].is_string() || value["url"].is_string();
+    let is_bare = fields(&settings).any(|(_, value)| is_server(value));
+    let settings = if is_bare { json!({"mcpServers": settings}) } else { settings };
     let mut servers = Servers::new();
     for (key, value) in fields(&settings) {
         if !["mcpServers", "mcp_servers"].contains(&key.as_str()) {

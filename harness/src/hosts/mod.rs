@@ -4,23 +4,30 @@
 //! into parts, keep what the host reads already, translate the rest, and note what cannot be.
 
 mod guard;
+mod hooks;
 mod instructions;
 mod layout;
 mod lint;
 mod mcp;
 mod parts;
 mod plugin;
+mod references;
 mod skill;
+mod standing;
+mod translate;
+mod workspace;
 
 use std::{fmt, str::FromStr};
 
 pub use guard::{guarded, of_team};
-pub(crate) use instructions::imports;
-pub use layout::{Layout, workspace};
+pub use layout::Layout;
 pub use lint::lint;
-pub use parts::is_instructions;
-pub(crate) use parts::is_of_a_host;
-pub use plugin::{Package, marketplace, plugin};
+pub(crate) use parts::{PACKAGING, is_of_a_host};
+pub use parts::{Skill, instruction_files, is_instructions, skills};
+pub use plugin::{Package, installable, marketplace, plugin};
+pub(crate) use references::{beside, imports, links_out};
+pub use skill::as_prose;
+pub use workspace::workspace;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Host {
@@ -39,8 +46,35 @@ impl Host {
         [".claude/", ".codex/", ".pi/", ".hermes/"][self as usize]
     }
 
+    /// The folder of a plugin's manifest.
+    fn packaging(self) -> Option<&'static str> {
+        [Some(".claude-plugin/"), Some(".codex-plugin/"), None, None][self as usize]
+    }
+
+    /// The keys of a skill's front matter that it knows, beyond the specification's.
+    fn skill_keys(self) -> &'static [&'static str] {
+        match self {
+            Self::ClaudeCode => &[
+                "argument-hint",
+                "arguments",
+                "disable-model-invocation",
+                "user-invocable",
+                "model",
+                "effort",
+                "context",
+                "agent",
+                "hooks",
+                "paths",
+                "shell",
+            ],
+            Self::Codex => &[],
+            Self::Pi => &["disable-model-invocation"],
+            Self::Hermes => &["version", "platforms"],
+        }
+    }
+
     /// The instruction files that it reads. The first is the one to write.
-    fn instructions(self) -> &'static [&'static str] {
+    pub fn instructions(self) -> &'static [&'static str] {
         match self {
             Self::ClaudeCode => &["CLAUDE.md", ".claude/CLAUDE.md"],
             Self::Codex => &["AGENTS.md", "AGENTS.override.md"],
@@ -52,7 +86,7 @@ impl Host {
     }
 
     /// The folders that it reads skills from. The first is the one to write.
-    fn skills(self) -> &'static [&'static str] {
+    pub fn skills(self) -> &'static [&'static str] {
         match self {
             Self::ClaudeCode => &[".claude/skills/"],
             Self::Codex => &[".agents/skills/", ".codex/skills/"],
@@ -65,7 +99,8 @@ impl Host {
         [Some(".claude/commands/"), None, Some(".pi/prompts/"), None][self as usize]
     }
 
-    fn mcp(self) -> Option<&'static str> {
+    /// The file that it reads MCP servers from.
+    pub fn mcp(self) -> Option<&'static str> {
         [Some(".mcp.json"), Some(".codex/config.toml"), None, Some(".hermes/config.yaml")]
             [self as usize]
     }

@@ -1,24 +1,20 @@
 //! A harness as one host's installable plugin or package.
 
-use protocol::{File, Harness, Syntax};
+use protocol::{File, Harness};
 use serde_json::{Value, json};
 
 use super::{
-    Host, Layout, instructions,
-    layout::Places,
-    parts::{Part, part},
+    Host, Layout,
+    hooks::{Hooks, SETTINGS},
+    instructions,
+    parts::{Part, part, skills},
     skill::{self, MAX_DESCRIPTION, Passage},
+    standing::{self, HERMES_ENTRY},
+    translate::{Places, Translation},
 };
 
-const HERMES_ENTRY: &str = r#""""Registers this plugin's skills with Hermes."""
-
-from pathlib import Path
-
-
-def register(ctx):
-    for skill in sorted(Path(__file__).parent.glob("skills/*/SKILL.md")):
-        ctx.register_skill(skill.parent.name, skill)
-"#;
+/// How Claude Code and Codex let a plugin name its own folder.
+const ROOT: &str = "${CLAUDE_PLUGIN_ROOT}";
 
 pub struct Package {
     name: String,
@@ -47,93 +43,83 @@ fn json_file(value: Value) -> File {
     File::from_text(format!("{value:#}\n"))
 }
 
-impl Layout {
-    /// Hooks move to the plugin's own file, and the scripts that they run move with the plugin.
-    fn put_hooks(&mut self, path: &str, text: &str, harness: &Harness) {
-        let settings = Syntax::Json.read(text).unwrap_or_default();
-        let others = settings
-            .as_object()
-            .into_iter()
-            .flatten()
-            .map(|(key, _)| key)
-            .filter(|key| !["hooks", "$schema"].contains(&key.as_str()));
-        self.lose(path, others.map(|key| format!("a plugin cannot set `{key}`")));
-        if let Some(hooks) = settings.get("hooks") {
-            let mut text = format!("{:#}\n", json!({"hooks": hooks}));
-            for (script, _) in harness.files() {
-                for start in [
-                    "\\\"$CLAUDE_PROJECT_DIR\\\"/",
-                    "${CLAUDE_PROJECT_DIR}/",
-                    "$CLAUDE_PROJECT_DIR/",
-                    "./",
-                    "",
-                ] {
-                    for before in ["\"", " "] {
-                        text = text.replace(
-                            &format!("{before}{start}{script}"),
-                            &format!("{before}${{CLAUDE_PLUGIN_ROOT}}/{script}"),
-                        );
-                    }
-                }
-            }
-            self.put("hooks/hooks.json", File::from_text(text));
+/// Hermes does not tell the model of a plugin's skills, so the instructions do.
+fn skills_for_hermes(files: &Harness, plugin: &str) -> String {
+    let listed = skills(files).into_iter().filter(|skill| !skill.is_manual);
+    let lines: String =
+        listed.map(|skill| format!("- {plugin}:{}: {}\n", skill.name, skill.description)).collect();
+    match lines.is_empty() {
+        true => lines,
+        false => {
+            format!("\nLoad each of these skills with skill_view when it fits the task:\n{lines}")
         }
     }
 }
 
+/// The instructions as a skill too, for a subagent and for a host that has not run the hook.
+fn put_instructions_skill(text: &str, host: Host, package: &Package, layout: &mut Layout) {
+    let name = skill::slug(&format!("{}-instructions", package.name));
+    let about = "Standing instructions. Read them before any task, unless you were given them.";
+    let about = skill::quoted(&format!("{about} {}", package.description), MAX_DESCRIPTION);
+    let source = format!("---\ndescription: {about}\n---\n{text}");
+    let passage = Passage { from_claude: false, to_claude: host == Host::ClaudeCode };
+    let (text, _) = skill::portable(&name, &source, passage, &[]);
+    layout.put(&format!("skills/{name}/SKILL.md"), File::from_text(text));
+}
+
+/// A plugin holds no links, because hosts copy it when they install it.
 pub fn plugin(harness: &Harness, host: Host, package: &Package) -> Layout {
-    let is_claude = host == Host::ClaudeCode;
-    let commands = host.commands().map(|_| if is_claude { "commands/" } else { "prompts/" });
-    let (places, mut layout) = (
-        Places { host, skills: "skills/", roles: is_claude.then_some("agents/"), commands },
-        Layout::default(),
-    );
+    let (harness, is_claude) = (&harness.without_links(), host == Host::ClaudeCode);
+    let Package { name, version, description } = package;
+    let places = Places {
+        host,
+        skills: "skills/",
+        roles: is_claude.then_some("agents/"),
+        commands: host.commands().map(|_| if is_claude { "commands/" } else { "prompts/" }),
+        top: ROOT,
+    };
+    let (mut layout, mut hooks) = (Layout::default(), Hooks::default());
     for (path, file) in harness.files() {
         let name = path.as_str();
         match (part(path, harness), name.strip_prefix(".pi/extensions/")) {
-            (Part::Instructions | Part::Mcp, _) => {}
             (Part::Own, _) if name == protocol::Manifest::FILE => {}
-            (Part::Settings, _) if is_claude && name == ".claude/settings.json" => {
-                layout.put_hooks(name, file.text().unwrap_or_default(), harness)
+            (Part::Settings, _) if is_claude && name == SETTINGS => {
+                hooks.add_project(harness, &mut layout)
             }
+            (Part::Hooks, _) if is_claude => {}
             (Part::Settings, Some(rest)) if host == Host::Pi => {
                 layout.put(&format!("extensions/{rest}"), file.clone())
             }
             (Part::Settings, _) if is_claude && name.starts_with(host.folder()) => {
                 layout.put(name, file.clone())
             }
-            (Part::Settings | Part::Own, _) => layout.lose(
+            (Part::Settings | Part::Hooks | Part::Own, _) => layout.lose(
                 path,
                 [format!("a plugin for {host} has no place for this, so it is left out")],
             ),
-            (Part::Other, _) => layout.put(name, file.clone()),
-            (part, _) => layout.translate(&places, path, file, part),
+            (Part::Other | Part::Paper, _) => layout.put(name, file.clone()),
+            _ => {}
         }
     }
-
-    let Package { name, version, description } = package;
-    let text = instructions::joined(harness);
-    if !text.is_empty() {
-        let (skill, about) = (
-            skill::slug(&format!("{name}-instructions")),
-            skill::quoted(
-                &format!("Standing instructions. Read them before any task. {description}"),
-                MAX_DESCRIPTION,
-            ),
-        );
-        let source =
-            format!("---\ndescription: {about}\n---\n{}", text.trim_start_matches('\u{feff}'));
-        let (text, losses) =
-            skill::portable(&skill, &source, Passage { from_claude: false, to_claude: is_claude });
-        layout.put(&format!("skills/{skill}/SKILL.md"), File::from_text(text));
-        layout.lose(
-            "instructions",
-            losses.into_iter().chain([format!(
-                "a plugin has none, so they become the skill {skill}, which the model has to pick"
-            )]),
-        );
+    Translation::new(harness, &places, &mut layout).write(|_, _| true);
+    if is_claude {
+        hooks.add_plugins(harness, ROOT, &mut layout);
     }
-    let servers = layout.servers(harness);
+
+    let text = instructions::joined(harness);
+    let text = text.trim_start_matches('\u{feff}');
+    let listed = (host == Host::Hermes).then(|| skills_for_hermes(&layout.files, name));
+    let standing = text.to_owned() + &listed.unwrap_or_default();
+    if !standing.is_empty() {
+        standing::put(&standing, host, &mut hooks, &mut layout);
+    }
+    if !text.is_empty() {
+        put_instructions_skill(text, host, package, &mut layout);
+    }
+    if let Some(hooks) = hooks.into_value() {
+        layout.put("hooks/hooks.json", json_file(json!({"hooks": hooks})));
+    }
+    let servers = layout.servers(harness, ROOT);
     match host {
         Host::Hermes => layout.put_servers(host, host, Some("mcp_servers.yaml"), &servers),
         _ => {
@@ -177,26 +163,40 @@ pub fn plugin(harness: &Harness, host: Host, package: &Package) -> Layout {
     layout
 }
 
+/// A plugin that is its own marketplace, so that the host can install it from its folder.
+pub fn installable(harness: &Harness, host: Host, package: &Package) -> Layout {
+    let (mut layout, name) = (plugin(harness, host, package), package.name.as_str());
+    let listed = listing(host, name, vec![(name, "./".into())]);
+    listed.into_iter().for_each(|(path, file)| layout.put(path, file));
+    layout
+}
+
 /// The list through which a host finds the plugins under `plugins/`, if it has one.
 pub fn marketplace(host: Host, names: &[String]) -> Option<(&'static str, File)> {
-    let entry = |name: &String| match host {
+    let plugins = names.iter().map(|name| (name.as_str(), format!("./plugins/{name}")));
+    listing(host, "teams", plugins.collect())
+}
+
+/// The marketplace `market`, of plugins that each have a name and a folder.
+fn listing(host: Host, market: &str, plugins: Vec<(&str, String)>) -> Option<(&'static str, File)> {
+    let entry = |(name, folder): (&str, String)| match host {
         Host::Codex => json!({
             "name": name,
-            "source": {"source": "local", "path": format!("./plugins/{name}")},
+            "source": {"source": "local", "path": folder},
             "policy": {"installation": "AVAILABLE", "authentication": "ON_INSTALL"},
             "category": "Productivity",
         }),
-        _ => json!({"name": name, "source": format!("./plugins/{name}")}),
+        _ => json!({"name": name, "source": folder}),
     };
-    let plugins: Vec<_> = names.iter().map(entry).collect();
+    let plugins: Vec<_> = plugins.into_iter().map(entry).collect();
     match host {
         Host::ClaudeCode => Some((
             ".claude-plugin/marketplace.json",
-            json_file(json!({"name": "teams", "owner": {"name": "evolvenet"}, "plugins": plugins})),
+            json_file(json!({"name": market, "owner": {"name": "evolvenet"}, "plugins": plugins})),
         )),
         Host::Codex => Some((
             ".agents/plugins/marketplace.json",
-            json_file(json!({"name": "teams", "plugins": plugins})),
+            json_file(json!({"name": market, "plugins": plugins})),
         )),
         Host::Pi | Host::Hermes => None,
     }

@@ -2,9 +2,11 @@
 
 use std::sync::LazyLock;
 
-use protocol::{FrontMatter, text_of};
+use protocol::{Edit, FrontMatter, Harness, Syntax, text_of};
 use regex::Regex;
 use serde_json::{Map, Value};
+
+use super::Host;
 
 pub(super) const MAX_DESCRIPTION: usize = 1024;
 const MAX_NAME: usize = 64;
@@ -16,6 +18,26 @@ static ESCAPED: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"\\\$([0-9]|ARGUMENTS)").expect("valid regex"));
 static SHELL: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"(^|\s)!`|(```\s*)!").expect("valid regex"));
+
+/// Front matter that is not YAML as a whole. Hosts put up with `a: b: c` and `[x] [y]` as values, so
+/// each key is read with its following lines, as YAML if it can be and as plain text if not.
+fn key_by_key(matter: &str) -> Map<String, Value> {
+    let mut blocks = Vec::<String>::new();
+    for line in matter.lines() {
+        let is_key = line.split_once(':').is_some_and(|(key, _)| {
+            key.starts_with(char::is_alphabetic) && !key.contains(char::is_whitespace)
+        });
+        match blocks.last_mut() {
+            Some(block) if !is_key => *block += &format!("\n{line}"),
+            _ => blocks.push(line.to_owned()),
+        }
+    }
+    let read = |block: &String| match Syntax::Yaml.read(block) {
+        Ok(Value::Object(keys)) => keys.into_iter().next(),
+        _ => block.split_once(':').map(|(key, value)| (key.into(), value.trim().into())),
+    };
+    blocks.iter().filter_map(read).collect()
+}
 
 /// A Markdown file with its front matter.
 pub(super) struct Document<'a> {
@@ -30,12 +52,23 @@ impl<'a> Document<'a> {
         else {
             return Self { matter: Map::new(), body: text.trim_start_matches('\u{feff}') };
         };
-        // Hosts put up with a bare `: ` in a value, which YAML does not.
-        let by_line = || {
-            let pairs = matter.text.lines().filter_map(|line| line.split_once(": "));
-            pairs.map(|(key, value)| (key.trim().into(), value.trim().into())).collect()
-        };
-        Self { matter: matter.keys().unwrap_or_else(by_line), body }
+        Self { matter: matter.keys().unwrap_or_else(|| key_by_key(matter.text)), body }
+    }
+
+    pub fn is_manual(&self) -> bool {
+        self.text("disable-model-invocation") == "true"
+    }
+
+    /// Whether it has a `$` and a digit, and no sign that it is meant to take arguments.
+    pub fn has_stray_number(&self) -> bool {
+        ARGUMENT.is_match(self.body)
+            && !self.body.contains("$ARGUMENTS")
+            && !self.matter.contains_key("argument-hint")
+    }
+
+    /// Whether it has a key that only Claude Code knows.
+    pub fn is_for_claude(&self) -> bool {
+        Host::ClaudeCode.skill_keys().iter().any(|key| self.matter.contains_key(*key))
     }
 
     pub fn text(&self, key: &str) -> String {
@@ -99,8 +132,31 @@ impl Passage {
     }
 }
 
-/// A `SKILL.md` that passes the specification, and what was lost in making it.
-pub(super) fn portable(name: &str, text: &str, passage: Passage) -> (String, Vec<String>) {
+/// An evolver's edit, with `$1` escaped where Claude Code would put an argument in its place. A file
+/// that takes arguments already is left to mean what it says.
+pub fn as_prose(mut edit: Edit, harness: &Harness) -> Edit {
+    let path = edit.path().as_str();
+    let is_substituted = path.starts_with(".claude/commands/")
+        || path.starts_with(".claude/skills/") && path.ends_with("/SKILL.md");
+    let takes_none = harness.text(path).is_some_and(|text| {
+        !ARGUMENT.is_match(text) && !Document::parse(text).matter.contains_key("argument-hint")
+    });
+    if let Edit::AddBlock { text, .. } | Edit::Replace { new: text, .. } = &mut edit
+        && is_substituted
+        && takes_none
+    {
+        *text = ARGUMENT.replace_all(text, "$1\\$$$2").into_owned();
+    }
+    edit
+}
+
+/// A `SKILL.md` that passes the specification but for `own_keys`, and what was lost in making it.
+pub(super) fn portable(
+    name: &str,
+    text: &str,
+    passage: Passage,
+    own_keys: &[&str],
+) -> (String, Vec<String>) {
     let (document, mut losses) = (Document::parse(text), Vec::new());
     let mut description =
         format!("{} {}", document.text("description"), document.text("when_to_use"))
@@ -130,6 +186,7 @@ pub(super) fn portable(name: &str, text: &str, passage: Passage) -> (String, Vec
     for (key, value) in &document.matter {
         match (key.as_str(), value) {
             ("name" | "description" | "when_to_use", _) | (_, Value::Null) => {}
+            (key, _) if own_keys.contains(&key) => head += &format!("{key}: {value}\n"),
             ("metadata", Value::Object(own)) => metadata.extend(own.clone()),
             ("allowed-tools", Value::Array(tools)) => {
                 head += &format!(

@@ -17,7 +17,7 @@ pub use super::{
 use super::{
     evolver::{CoderEvolver, CommandEvolver, Maker},
     judge::{Judge, PerTask},
-    model::{Model, Program},
+    model::{Coder, Model, Program},
 };
 use crate::{Agent, Evolver, work::Sandbox};
 
@@ -153,6 +153,7 @@ impl ToolConfig {
             }
             Some(AgentKind::Claude) => Some(Payee::Coder(Program::Claude)),
             Some(AgentKind::Codex) => Some(Payee::Coder(Program::Codex)),
+            Some(AgentKind::Pi) => Some(Payee::Coder(Program::Pi)),
             _ => None,
         })
     }
@@ -166,6 +167,21 @@ impl ToolConfig {
         })
     }
 
+    /// The hosts that are the agent and the evolver, by their tables.
+    pub fn coders(&self) -> Result<Vec<(&'static str, Coder)>, SetupError> {
+        let both = [
+            ("agent", self.agent_payee()?, None),
+            ("evolver", self.evolver_payee()?, self.evolver.model.as_ref()),
+        ];
+        let coder = |(table, payee, own)| match payee {
+            Some(Payee::Coder(program)) => Some(
+                self.setup.coder(program, own, self.agent.timeout()).map(|coder| (table, coder)),
+            ),
+            _ => None,
+        };
+        both.into_iter().filter_map(coder).collect()
+    }
+
     /// Every model that is described, by its table.
     pub fn models(&self) -> Result<Vec<(&'static str, Model)>, SetupError> {
         let own = [("evolver.model", &self.evolver.model), ("judge.model", &self.judge.model)];
@@ -173,6 +189,10 @@ impl ToolConfig {
             own.into_iter().filter_map(|(table, own)| Some((table, own.as_ref()?))).collect();
         if tables.is_empty() || self.setup.model.name.is_some() {
             tables.insert(0, ("model", &self.setup.model));
+        }
+        // A name with no URL picks a host's model.
+        if !self.coders()?.is_empty() {
+            tables.retain(|(_, own)| own.over(&self.setup.model).url.is_some());
         }
         let timeout = AgentConfig::default().timeout();
         tables.into_iter().map(|own| Ok((own.0, self.setup.model(Some(own), timeout)?))).collect()

@@ -24,6 +24,8 @@ pub enum SetupError {
     Model { table: &'static str, error: EndpointError },
     #[error("codex reports no price")]
     NoPrice,
+    #[error("{0} cannot reach its model from a sandbox that has no network")]
+    NoNetwork(&'static str),
     #[error("this judge runs generated code, and there is no sandbox")]
     NoSandbox,
     #[error("`kind` and `wrapper` disagree")]
@@ -44,7 +46,7 @@ impl SetupError {
             Self::NoPrice => "budget.money",
             Self::NoSandbox => "judge.kind",
             Self::SandboxKind => "sandbox.kind",
-            Self::Sandbox(_) => "sandbox",
+            Self::Sandbox(_) | Self::NoNetwork(_) => "sandbox",
         }
         .into()
     }
@@ -58,6 +60,7 @@ impl Fixable for SetupError {
             Self::NoCommand(_) => "add `command`, or name a built-in `kind`",
             Self::KindAndCommand(_) => "remove one",
             Self::NoPrice => "cap `tokens` instead",
+            Self::NoNetwork(_) => "set `network = true` under [sandbox]",
             Self::NoSandbox => "add [sandbox]",
             Self::SandboxKind => "give `wrapper` exactly if the kind is `wrapper`",
             Self::Sandbox(_) => "install or repair it, or remove [sandbox] to run without one",
@@ -109,6 +112,8 @@ impl Setup {
     ) -> Result<Coder, SetupError> {
         if program == Program::Codex && self.cap.counts_money() {
             return Err(SetupError::NoPrice);
+        } else if self.shell.sandbox().is_some_and(|it| it.wrapper.is_none() && !it.network) {
+            return Err(SetupError::NoNetwork(program.name()));
         }
         // A name that comes with a URL is some other server's model.
         let mut named = own.into_iter().chain([&self.model]).filter(|model| model.url.is_none());

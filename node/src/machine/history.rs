@@ -45,6 +45,9 @@ pub struct Record {
     /// What these adaptations add to the score.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub estimate: Option<Estimate>,
+    /// With a verdict, the rollouts that its `evolve` took.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rollouts: Option<u64>,
     /// The ids of the tasks that were fixed, and that broke.
     #[serde(default)]
     pub fixed: Vec<String>,
@@ -67,6 +70,7 @@ impl Record {
             adaptations,
             evidence: None,
             estimate: None,
+            rollouts: None,
             fixed,
             broke,
             runs,

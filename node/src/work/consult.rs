@@ -2,7 +2,8 @@
 
 use std::{cell::RefCell, sync::Arc};
 
-use protocol::{Harness, Manifest, Scope, apply};
+use harness::hosts;
+use protocol::{Edit, Harness, Manifest, Scope, apply};
 
 use super::{
     Consultation, Fault, Outcome, Rollout, Worker,
@@ -10,6 +11,19 @@ use super::{
     evolver::{Brief, Episode, Proposal},
 };
 use crate::machine::executable_change;
+
+/// An edit through a link goes to the file behind it, and its prose stays prose.
+fn as_meant(edit: Edit, harness: &Harness) -> Edit {
+    let is_of_the_link = match &edit {
+        Edit::PutFile { file, .. } => file.link_target().is_some(),
+        Edit::DeleteFile { path } => harness.link(path.as_str()).is_some(),
+        _ => false,
+    };
+    match harness.real_path(edit.path().as_str()).filter(|_| !is_of_the_link) {
+        Some(real) => hosts::as_prose(edit.moved_to(real), harness),
+        None => edit,
+    }
+}
 
 impl Worker {
     /// Has the evolver answer all the consultations at the same time.
@@ -56,7 +70,11 @@ impl Worker {
         let (successes, failures) = episodes.into_iter().partition(|episode| episode.score >= 1.0);
         let brief =
             Brief { goal, failures, successes, rejected, open, state, harness, try_out: &try_out };
-        let proposal = self.evolver.propose(&brief);
+        let proposal = self.evolver.propose(&brief).map(|mut proposal| {
+            let edits = proposal.edits.into_iter();
+            proposal.edits = edits.map(|(kind, edit)| (kind, as_meant(edit, harness))).collect();
+            proposal
+        });
         (shown.take(), proposal)
     }
 

@@ -1,31 +1,18 @@
 //! What the worker needs of an evolver.
 
-use protocol::{Edit, Harness, Kind, Scope, Tags};
-use serde::Serialize;
+use protocol::{Edit, Harness, Kind, Scope};
+use serde::{Serialize, Serializer, ser::SerializeStruct};
 use serde_json::Value;
 
+use super::skill_use::skill_uses;
+pub use super::{episode::Episode, skill_use::SkillUse};
 use crate::{Fault, machine::Rejected};
 
 /// Runs the brief's tasks that have these ids with another harness. `None` means that the budget
 /// does not cover it, that the agent failed, or that the harness may not be run.
 pub type TryOut<'a> = dyn Fn(&Harness, &[&str]) -> Result<Option<Vec<Episode>>, Fault> + 'a;
 
-/// One rollout on a visible task.
-#[derive(Clone, Debug, Serialize)]
-pub struct Episode {
-    pub id: String,
-    pub input: Value,
-    pub expected: Value,
-    pub output: String,
-    pub score: f64,
-    pub feedback: String,
-    pub tags: Tags,
-    pub trace: String,
-    pub tokens: u64,
-}
-
 /// All that an evolver is shown. Every episode ran with `harness`.
-#[derive(Serialize)]
 pub struct Brief<'a> {
     pub goal: &'a str,
     pub failures: Vec<Episode>,
@@ -35,10 +22,29 @@ pub struct Brief<'a> {
     pub open: &'a [Rejected],
     /// What the evolver saved last time.
     pub state: &'a Value,
-    #[serde(skip)]
     pub harness: &'a Harness,
-    #[serde(skip)]
     pub try_out: &'a TryOut<'a>,
+}
+
+impl Brief<'_> {
+    /// The skills that fired in its episodes, and those that should have.
+    pub fn skills(&self) -> Vec<SkillUse> {
+        skill_uses(self.harness, &self.failures, &self.successes)
+    }
+}
+
+impl Serialize for Brief<'_> {
+    fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
+        let mut brief = to.serialize_struct("Brief", 7)?;
+        brief.serialize_field("goal", self.goal)?;
+        brief.serialize_field("failures", &self.failures)?;
+        brief.serialize_field("successes", &self.successes)?;
+        brief.serialize_field("rejected", self.rejected)?;
+        brief.serialize_field("open", self.open)?;
+        brief.serialize_field("state", self.state)?;
+        brief.serialize_field("skills", &self.skills())?;
+        brief.end()
+    }
 }
 
 #[derive(Clone, Debug, Default)]

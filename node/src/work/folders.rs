@@ -5,7 +5,10 @@ use std::{
     fs, io,
     os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
-    sync::{Mutex, OnceLock},
+    sync::{
+        Mutex, OnceLock,
+        atomic::{AtomicU32, Ordering::Relaxed},
+    },
 };
 
 use protocol::{Digest, Resolved};
@@ -24,6 +27,8 @@ pub struct Scratch {
     artifacts: OnceLock<TempDir>,
     workspace: OnceLock<TempDir>,
     tests: OnceLock<Vec<SavedFile>>,
+    /// How often the agent has asked to start over.
+    restarts: AtomicU32,
 }
 
 /// A file's path in the workspace, its content and its mode.
@@ -49,6 +54,21 @@ impl Scratch {
 
     pub(crate) fn new_workspace(&self) -> io::Result<PathBuf> {
         made(&self.workspace)
+    }
+
+    /// For an agent that was cut off through no fault of the task or the harness: it gets a new
+    /// workspace and another go, which costs no rollout.
+    pub(crate) fn start_over(&self) -> io::Result<()> {
+        if let Some(workspace) = self.workspace() {
+            fs::remove_dir_all(&workspace)?;
+            fs::create_dir(&workspace)?;
+        }
+        self.restarts.fetch_add(1, Relaxed);
+        Ok(())
+    }
+
+    pub(crate) fn restarts(&self) -> u32 {
+        self.restarts.load(Relaxed)
     }
 
     pub(super) fn keep_tests(&self, tests: Vec<SavedFile>) {

@@ -6,6 +6,7 @@
 
 pub(crate) mod agent;
 mod consult;
+mod episode;
 pub(crate) mod evolver;
 mod folders;
 mod group;
@@ -17,6 +18,9 @@ mod runs;
 mod sandbox;
 mod scan;
 mod shell;
+mod skill_use;
+mod stop;
+mod trace;
 
 use std::{
     sync::Arc,
@@ -34,8 +38,10 @@ pub(crate) use repository::examine_repository;
 pub use runs::{Run, RunLog};
 pub use sandbox::Sandbox;
 pub use scan::Scanner;
-pub(crate) use shell::Unfinished;
-pub use shell::{SandboxError, Shell, Stop};
+pub(crate) use shell::{Call, Unfinished};
+pub use shell::{SandboxError, Shell};
+pub use stop::Stop;
+pub use trace::{Handicap, Step, Trace};
 
 use crate::machine::Case;
 pub use crate::{

@@ -40,6 +40,15 @@ impl Drain {
         }
     }
 
+    /// Takes the lines that are complete, or with `is_last` all that is left.
+    pub(super) fn take_lines(&mut self, is_last: bool) -> String {
+        let complete = self.bytes.iter().rposition(|byte| *byte == b'\n').map_or(0, |end| end + 1);
+        let taken: Vec<_> =
+            self.bytes.drain(..if is_last { self.bytes.len() } else { complete }).collect();
+        self.total = self.bytes.len();
+        String::from_utf8_lossy(&taken).into_owned()
+    }
+
     pub(super) fn finish(self) -> (String, bool) {
         (String::from_utf8_lossy(&self.bytes).into_owned(), self.total > self.limit)
     }

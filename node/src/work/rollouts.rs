@@ -11,14 +11,22 @@ use std::{
 use protocol::{Digest, Hasher};
 
 use super::{
-    Fault, Mark, Marks, Rollout, Run, Scratch, Worker, agent::Request, judge::Judgement, repository,
+    Fault, Mark, Marks, Rollout, Run, Scratch, Trace, Worker, agent::Request, judge::Judgement,
+    repository,
 };
 use crate::lock;
 
 /// After this many errors in a row, and no success, the rest of a batch is not paid for.
 const HOPELESS: usize = 8;
 
+/// A run that fell short with its hands tied is an error. It stays in the cache, since it would
+/// end the same way again.
 fn mark(key: Digest, run: &Run, judgement: &Judgement) -> Mark {
+    if judgement.score < 1.0
+        && let Some(handicap) = Trace::read(&run.answer.trace).handicap()
+    {
+        return error_mark(&handicap.to_string());
+    }
     Mark {
         score: judgement.score,
         tokens: run.answer.tokens,
@@ -142,9 +150,12 @@ impl Worker {
         scratch: &Scratch,
     ) -> Result<Run, Fault> {
         let task = &rollout.case.task;
-        if let Some(repository) = &task.repository {
-            repository::prepare(repository, scratch, &self.shell, self.timeout)?;
-        }
+        let prepare = || {
+            let mut repository = task.repository.iter();
+            repository
+                .try_for_each(|its| repository::prepare(its, scratch, &self.shell, self.timeout))
+        };
+        prepare()?;
         if self.shell.stop().is_due() || !self.log.charge(limit)? {
             return Err(Fault::Stopped);
         }
@@ -157,8 +168,13 @@ impl Worker {
             seed: key.number(),
             scratch,
         };
-        let started = Instant::now();
-        let answer = self.agent.answer(&request)?;
+        let (started, answer) = loop {
+            let (started, restarts) = (Instant::now(), scratch.restarts());
+            match self.agent.answer(&request) {
+                Err(Fault::Failed(_)) if scratch.restarts() > restarts => prepare()?,
+                answer => break (started, answer?),
+            }
+        };
         let took = self.rollout_time.unwrap_or_else(|| started.elapsed());
         let run = Run::new(&task.id, answer, took, scratch)?;
         match self.required_artifacts.iter().find(|name| !run.artifacts.contains_key(*name)) {
@@ -198,21 +214,19 @@ impl Batch<'_> {
                 })
             };
             let mark = match result {
-                Ok(mark) => {
-                    self.errors.store(usize::MAX, Relaxed);
-                    mark
-                }
-                Err(Fault::Failed(message)) => {
-                    let _ =
-                        self.errors.fetch_update(Relaxed, Relaxed, |errors| errors.checked_add(1));
-                    error_mark(&message)
-                }
+                Ok(mark) => mark,
+                Err(Fault::Failed(message)) => error_mark(&message),
                 Err(Fault::Stopped) => break,
                 Err(fatal) => {
                     self.next.store(open.len(), Relaxed);
                     return Err(fatal);
                 }
             };
+            let count = |errors: usize| match mark.error {
+                Some(_) => errors.checked_add(1),
+                None => Some(usize::MAX),
+            };
+            let _ = self.errors.fetch_update(Relaxed, Relaxed, count);
             lock(&self.marks)[at] = Some(mark);
             (self.worker.on_rollout)();
         }

@@ -50,7 +50,9 @@ impl Sandbox {
             "--dev", "/dev", "--proc", "/proc", "--tmpfs", "/tmp", "--setenv", "HOME", "/tmp",
         ]);
         let readable = SYSTEM.iter().map(Path::new).chain(self.read.iter().map(PathBuf::as_path));
-        for path in readable.chain([project]) {
+        // /etc/resolv.conf is often a link to there.
+        let resolver = self.network.then_some(Path::new("/run/systemd/resolve"));
+        for path in readable.chain(resolver).chain([project]) {
             command.arg("--ro-bind-try").args([path, path]);
         }
         for path in &self.hide {

@@ -12,7 +12,7 @@ use protocol::{Edit, Harness, Kind, Scope};
 use regex::Regex;
 use serde_json::Value;
 
-use super::{Screened, evolver::Episode};
+use super::{Screened, Trace, evolver::Episode};
 use crate::{examples, machine::Case, words::words};
 
 /// This many words in a row are a passage. A shorter input of three or more is one as a whole.
@@ -23,8 +23,7 @@ const MAX_TRACE_MARKS: usize = 2_000_000;
 
 static PATTERNS: LazyLock<Vec<(&str, Regex)>> = LazyLock::new(|| {
     let secret = &[
-        harness::secrets::KEYS,
-        r"|://[^\s/:@]+:[^\s/@]+@|(?i:bearer)\s+[\w.~+/-]{20,}",
+        r"://[^\s/:@]+:[^\s/@]+@|(?i:bearer)\s+[\w.~+/-]{20,}",
         r#"|(?i:password|passwd|secret|api[_-]?key|token)["']?\s*[:=]\s*["']?[^\s"'$<{]*[0-9][^\s"']{5,}"#,
     ]
     .concat();
@@ -125,7 +124,7 @@ impl Scanner {
                 .files()
                 .any(|(_, file)| file.text().is_some_and(|text| text.contains(line.trim())))
         };
-        for text in [&episode.output, &episode.trace] {
+        for text in [&episode.output, &Trace::plain(&episode.trace)] {
             let mut found = Vec::new();
             marks(text, &mut found);
             if !found.is_empty() {
@@ -169,6 +168,9 @@ impl Scanner {
         let is_public = |found: &str| {
             public.files().any(|(_, file)| file.text().is_some_and(|text| text.contains(found)))
         };
+        if harness::secrets::keys_in(text).any(|found| !is_public(found)) {
+            return Some("it holds what looks like a secret".into());
+        }
         for (what, pattern) in PATTERNS.iter() {
             if pattern.find_iter(text).any(|found| !is_public(found.as_str())) {
                 return Some(format!("it holds what looks like {what}"));

@@ -1,16 +1,14 @@
 //! Running users' commands: with a time limit, capped output, and no process left behind.
 
 use std::{
+    collections::BTreeSet,
     ffi::OsString,
     fs,
     io::{ErrorKind, Write},
     os::unix::process::CommandExt,
     path::{Path, PathBuf},
     process::{Child, Command, ExitStatus, Stdio},
-    sync::{
-        Mutex,
-        atomic::{AtomicBool, Ordering::Relaxed},
-    },
+    sync::{Mutex, OnceLock},
     time::{Duration, Instant},
 };
 
@@ -22,7 +20,7 @@ use rustix::{
 use serde::Serialize;
 
 use super::{
-    Fault, Sandbox,
+    Fault, Sandbox, Stop,
     pipes::{Drain, set_nonblocking},
 };
 use crate::lock;
@@ -30,51 +28,34 @@ use crate::lock;
 /// Standard output is the answer, so more than this is an error. Of standard error, the end is kept.
 const MAX_STDOUT: usize = 1 << 20;
 const MAX_STDERR: usize = 256 << 10;
+/// Of output that is watched line by line, a longer line loses its start.
+const MAX_LINE: usize = 32 << 20;
 const POLL: Duration = Duration::from_millis(50);
 /// A wait that overran by more than this was the machine's sleep, and is not the command's time.
 const LONGEST_BEAT: Duration = Duration::from_secs(1);
 /// A file that a command names is part of its fingerprint, up to this size.
 const MAX_PROGRAM: u64 = 64 << 20;
 
-/// Ends all commands: on a signal, or when the time budget is used up.
-#[derive(Default)]
-pub struct Stop {
-    requested: AtomicBool,
-    deadline: Mutex<Option<Instant>>,
-}
-
-impl Stop {
-    pub fn request(&self) {
-        self.requested.store(true, Relaxed);
-    }
-
-    pub fn is_requested(&self) -> bool {
-        self.requested.load(Relaxed)
-    }
-
-    pub(super) fn set_deadline(&self, deadline: Option<Instant>) {
-        *lock(&self.deadline) = deadline;
-    }
-
-    pub(crate) fn is_due(&self) -> bool {
-        let deadline = *lock(&self.deadline);
-        self.is_requested() || deadline.is_some_and(|deadline| Instant::now() >= deadline)
-    }
-}
-
 /// Where and how a project's commands run.
 pub struct Shell {
     folder: PathBuf,
     sandbox: Option<Sandbox>,
     stop: Stop,
+    listener: OnceLock<Listener>,
+    /// The subjects that the listener has been told of.
+    told: Mutex<BTreeSet<String>>,
 }
+
+type Listener = Box<dyn Fn(&str) + Send + Sync>;
+/// Is given each line of a command's output, and says whether the command may go on.
+type Watch<'a> = &'a mut dyn FnMut(&str) -> bool;
 
 pub struct Call<'a> {
     shell: &'a Shell,
     command: &'a str,
     timeout: Duration,
     folder: PathBuf,
-    env: Vec<(&'static str, OsString)>,
+    env: Vec<(OsString, OsString)>,
     /// Each with whether it may be written.
     mounts: Vec<(PathBuf, bool)>,
 }
@@ -144,11 +125,24 @@ impl Sandbox {
 
 impl Shell {
     pub fn new(folder: PathBuf, sandbox: Option<Sandbox>) -> Self {
-        Self { folder, sandbox, stop: Stop::default() }
+        let (stop, listener, told) = Default::default();
+        Self { folder, sandbox, stop, listener, told }
     }
 
-    pub(crate) fn has_sandbox(&self) -> bool {
-        self.sandbox.is_some()
+    /// Has `listener` told of what a person should know while commands run, such as a pause.
+    pub fn on_notice(&self, listener: impl Fn(&str) + Send + Sync + 'static) {
+        self.listener.get_or_init(|| Box::new(listener));
+    }
+
+    /// Tells the listener, once for each subject.
+    pub(crate) fn notice(&self, subject: String, text: &str) {
+        if lock(&self.told).insert(subject) {
+            self.listener.get().into_iter().for_each(|listener| listener(text));
+        }
+    }
+
+    pub(crate) fn sandbox(&self) -> Option<&Sandbox> {
+        self.sandbox.as_ref()
     }
 
     pub fn folder(&self) -> &Path {
@@ -194,7 +188,21 @@ impl Shell {
 
 impl Call<'_> {
     pub fn env(&mut self, name: &'static str, value: impl Into<OsString>) -> &mut Self {
-        self.env.push((name, value.into()));
+        self.env.push((name.into(), value.into()));
+        self
+    }
+
+    /// Lets those of our variables that `is_wanted` picks into a sandbox.
+    pub(crate) fn passes(&mut self, is_wanted: impl Fn(&str) -> bool) -> &mut Self {
+        let wanted = std::env::vars_os().filter(|(name, _)| name.to_str().is_some_and(&is_wanted));
+        // First, so that what the caller sets wins.
+        self.env.splice(..0, wanted);
+        self
+    }
+
+    /// Lets a file or a folder into a sandbox.
+    pub(crate) fn mounts(&mut self, path: PathBuf, is_writable: bool) -> &mut Self {
+        self.mounts.push((path, is_writable));
         self
     }
 
@@ -229,6 +237,15 @@ impl Call<'_> {
 
     /// The same, for a caller to whom it matters why a command did not end.
     pub(crate) fn try_run(&self, input: &[u8]) -> Result<Finished, Unfinished> {
+        self.start(input, None)
+    }
+
+    /// The same, with its output going to `watch` and not kept. It is killed if `watch` says so.
+    pub(crate) fn watch(&self, input: &[u8], watch: Watch) -> Result<Finished, Unfinished> {
+        self.start(input, Some(watch))
+    }
+
+    fn start(&self, input: &[u8], watch: Option<Watch>) -> Result<Finished, Unfinished> {
         let mut command = match &self.shell.sandbox {
             Some(sandbox) => sandbox.command(&self.shell.folder, &self.folder, &self.mounts),
             None => Command::new("/bin/sh"),
@@ -238,7 +255,7 @@ impl Call<'_> {
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         let mut child =
             command.spawn().map_err(|error| Unfinished::CannotStart(self.command.into(), error))?;
-        let output = self.attend(&mut child, input);
+        let output = self.attend(&mut child, input, watch);
         // The leader is not reaped yet, so its group's id cannot have gone to another process.
         let _ = kill_process_group(Pid::from_child(&child), Signal::KILL);
         let status = child.wait()?;
@@ -251,11 +268,12 @@ impl Call<'_> {
         &self,
         child: &mut Child,
         mut input: &[u8],
+        mut watch: Option<Watch>,
     ) -> Result<[(String, bool); 2], Unfinished> {
         let pid = Pid::from_child(child);
         let mut stdin = child.stdin.take();
         let mut outputs = [
-            Drain::new(child.stdout.take(), MAX_STDOUT)?,
+            Drain::new(child.stdout.take(), if watch.is_some() { MAX_LINE } else { MAX_STDOUT })?,
             Drain::new(child.stderr.take(), MAX_STDERR)?,
         ];
         stdin.iter().try_for_each(set_nonblocking)?;
@@ -270,7 +288,11 @@ impl Call<'_> {
                 _ => stdin = None,
             }
             outputs.iter_mut().for_each(Drain::drain);
-            if self.shell.stop.is_due() && !ended {
+            if let Some(watch) = &mut watch
+                && !outputs[0].take_lines(ended).lines().all(watch)
+            {
+                return Ok(outputs.map(Drain::finish));
+            } else if self.shell.stop.is_due() && !ended {
                 return Err(Fault::Stopped.into());
             } else if ended {
                 return Ok(outputs.map(Drain::finish));

@@ -16,7 +16,7 @@ use serde::{Deserialize, Serialize};
 pub struct Status {
     running: bool,
     pub version: u64,
-    hash: Digest,
+    pub hash: Digest,
     pub adaptations: usize,
     /// The decisions that wait for a person.
     pub waiting: usize,

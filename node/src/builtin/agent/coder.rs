@@ -1,18 +1,21 @@
-//! The `claude` and `codex` agents. The harness is laid into the workspace, as a project's own
-//! files would be, so the program finds its instructions and skills by itself.
+//! The `claude`, `codex` and `pi` agents. The harness is deployed into the workspace as `deploy
+//! --host` does it, so the program finds its instructions and skills as an engineer's would.
 
 use std::{path::Path, sync::Arc};
 
-use protocol::{Digest, text_of};
+use harness::{
+    deploy::{self, Target, Written},
+    git, hosts,
+    input::Fixable,
+};
+use protocol::{Digest, Harness, Resolved, text_of};
 
 use super::{Agent, AgentConfig, Answer, Made, Request};
 use crate::builtin::setup::{Setup, SetupError};
 use crate::{
     model::{Coder, Program},
-    work::Fault,
+    work::{Fault, Handicap, Trace},
 };
-
-const MCP_SERVERS: &str = ".mcp.json";
 
 pub struct CoderAgent {
     coder: Coder,
@@ -35,6 +38,28 @@ impl CoderAgent {
     pub fn new(coder: Coder) -> Result<Self, Fault> {
         Ok(Self { fingerprint: coder.fingerprint()?, coder })
     }
+
+    /// Returns the files as the host sees them. In a checkout they are committed, so that the agent
+    /// does not take them for someone's unfinished work.
+    fn deploy(&self, resolved: &Resolved, folder: &Path) -> Result<Harness, Fault> {
+        let host = self.coder.program.host();
+        let [files, base] =
+            [&resolved.harness, &resolved.base].map(|all| hosts::workspace(all, host).files);
+        let failed = |error: &dyn std::error::Error| {
+            Fault::Failed(format!("the harness cannot be put into the task's checkout: {error}"))
+        };
+        let target = Target { folder, last: &Written::default(), base: &base, force: true };
+        let steps = target.beside(&files).map_err(|obstacle| failed(&obstacle))?.steps;
+        for (path, file) in &steps {
+            deploy::carry_out(&folder.join(path.as_str()), file.as_ref(), false)?;
+        }
+        if folder.join(".git").is_dir() && !steps.is_empty() {
+            let paths: Vec<_> = steps.iter().map(|(path, _)| path.as_str()).collect();
+            git::commit_paths(folder, &paths, "Update the instructions for agents")
+                .map_err(|error| failed(&error))?;
+        }
+        Ok(files.without_links())
+    }
 }
 
 impl Agent for CoderAgent {
@@ -43,17 +68,22 @@ impl Agent for CoderAgent {
     }
 
     fn answer(&self, request: &Request) -> Result<Answer, Fault> {
-        let (harness, workspace) = (&request.harness.harness, request.scratch.new_workspace()?);
-        // A checkout may have a link where the harness has a file or a folder.
-        for step in harness.files().flat_map(|(path, _)| {
-            Path::new(path.as_str()).ancestors().collect::<Vec<_>>().into_iter().rev()
-        }) {
-            if !step.as_os_str().is_empty() && workspace.join(step).is_symlink() {
-                std::fs::remove_file(workspace.join(step))?;
-            }
+        let (scratch, workspace) = (request.scratch, request.scratch.new_workspace()?);
+        let files = self.deploy(request.harness, &workspace)?;
+        let prompt = text_of(request.input);
+        let Some(answer) = self.coder.run(&prompt, &workspace, &files, scratch.restarts())? else {
+            scratch.start_over()?;
+            return Err(Fault::Failed("a usage limit cut the session off".into()));
+        };
+        if let Some(handicap) = Trace::read(&answer.trace).handicap() {
+            let (Handicap::Denied { tool: subject, .. } | Handicap::NoServer(subject)) = &handicap;
+            let text = format!(
+                "note: in task {}, {handicap}. A wrong answer after that counts as an error.\n  fix: {}",
+                request.id,
+                handicap.fix()
+            );
+            self.coder.shell.notice(subject.clone(), &text);
         }
-        harness::folder::write(harness, &workspace)?;
-        let mcp = harness.get(MCP_SERVERS).map(|_| workspace.join(MCP_SERVERS));
-        self.coder.run(&text_of(request.input), &workspace, mcp.as_deref())
+        Ok(answer)
     }
 }

@@ -36,6 +36,7 @@ kinds! {
         Llm => |config, setup| Ok(Arc::new(LlmAgent::new(setup.model(None, config.timeout())?))),
         Claude => |config, setup| coder::make(Program::Claude, config, setup),
         Codex => |config, setup| coder::make(Program::Codex, config, setup),
+        Pi => |config, setup| coder::make(Program::Pi, config, setup),
     }
 }
 

@@ -15,6 +15,7 @@ impl Brief<'_> {
     pub(super) fn may_learn(&self, path: &str) -> Option<HarnessPath> {
         HarnessPath::new(path)
             .ok()
+            .and_then(|path| self.harness.real_path(path.as_str()))
             .filter(|path| Manifest::of(self.harness).unwrap_or_default().is_learnable(path))
     }
 
@@ -27,6 +28,7 @@ impl Brief<'_> {
                 || path.as_str() == protocol::capability::FILE
                 || path.as_str().starts_with(examples::FOLDER);
             manifest.is_learnable(path)
+                && self.harness.link(path.as_str()).is_none()
                 && path.extension() != "rhai"
                 && Syntax::of(path).is_none()
                 && !is_retrieved
@@ -52,8 +54,16 @@ impl Brief<'_> {
         for passage in &manifest.protected {
             prompt += &format!("This text must stay as it is: {passage}\n");
         }
-        let files: Vec<_> =
-            self.harness.files().filter(|(path, _)| manifest.is_learnable(path)).collect();
+        let skills = self.skills();
+        let mut files: Vec<_> = self.harness.files().collect();
+        files.retain(|(path, file)| manifest.is_learnable(path) && file.link_target().is_none());
+        // Of a harness with many skills, only those that these tasks touch are sure of room.
+        if !skills.is_empty() {
+            files.sort_by_key(|(path, _)| {
+                !USUAL_NAMES.contains(&path.as_str())
+                    && skills.iter().all(|skill| skill.path != **path)
+            });
+        }
         let (mut left, count) = (room / 2, files.len());
         for (at, (path, file)) in files.into_iter().enumerate() {
             let section = format!(
@@ -91,12 +101,15 @@ impl Brief<'_> {
         for miss in &self.failures {
             let tags: Vec<_> =
                 miss.tags.iter().map(|(key, value)| format!("{key}={value}")).collect();
+            let missed = skills.iter().filter(|skill| skill.missed.contains(&miss.id));
+            let missed: Vec<_> = missed.map(|skill| skill.path.as_str()).collect();
             let parts = [
                 ("tags", tags.join(", ").into()),
                 ("input", text_of(&miss.input)),
                 ("expected", text_of(&miss.expected)),
                 ("output", (&miss.output).into()),
                 ("feedback", (&miss.feedback).into()),
+                ("skills that should have fired, and did not", missed.join(", ").into()),
                 ("trace", (&miss.trace).into()),
             ];
             let lines = parts

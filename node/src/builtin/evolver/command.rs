@@ -3,7 +3,7 @@
 use std::{path::Path, sync::Arc, time::Duration};
 
 use harness::{diff, folder};
-use protocol::{Edit, Kind, Scope};
+use protocol::{Edit, Harness, Kind, Scope};
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -44,17 +44,24 @@ fn reply(stdout: &str) -> Result<Reply, Fault> {
     }
 }
 
-/// What a program did to its copy of the harness. With no `kind`, each file's name suggests one.
-pub(super) fn edits_in(
-    copy: &Path,
-    brief: &Brief,
-    kind: Option<Kind>,
-) -> Result<Vec<(Kind, Edit)>, Fault> {
-    let unreadable = |mistake| {
+pub(super) fn read_copy(copy: &Path) -> Result<Harness, Fault> {
+    folder::read(copy).map_err(|mistake| {
         Fault::Failed(format!("the evolver left a harness that cannot be read: {mistake}"))
-    };
-    let edits = diff::edits(brief.harness, &folder::read(copy).map_err(unreadable)?).into_iter();
-    Ok(edits.map(|edit| (kind.unwrap_or_else(|| diff::kind_of(edit.path())), edit)).collect())
+    })
+}
+
+/// What a program did to its copy of the harness. With no `kind`, each file's name suggests one.
+pub(super) fn edits_to(mut copy: Harness, brief: &Brief, kind: Option<Kind>) -> Vec<(Kind, Edit)> {
+    // Editors such as `sed -i` put a file in place of a link, where they mean the file behind it.
+    for (path, link) in brief.harness.files().filter(|(_, file)| file.link_target().is_some()) {
+        let edited = copy.get(path.as_str()).filter(|file| file.link_target().is_none()).cloned();
+        if let Some((file, real)) = edited.zip(brief.harness.real_path(path.as_str())) {
+            copy.insert(real, file);
+            copy.insert(path.clone(), link.clone());
+        }
+    }
+    let edits = diff::edits(brief.harness, &copy).into_iter();
+    edits.map(|edit| (kind.unwrap_or_else(|| diff::kind_of(edit.path())), edit)).collect()
 }
 
 impl Evolver for CommandEvolver {
@@ -67,7 +74,7 @@ impl Evolver for CommandEvolver {
             .run_with(brief)?
             .succeeded("the evolver")?;
         let Reply { why, scope, kind, state, more } = reply(&finished.stdout)?;
-        let edits = edits_in(scratch.path(), brief, kind)?;
+        let edits = edits_to(read_copy(scratch.path())?, brief, kind);
         Ok(Proposal { edits, why: why.unwrap_or_default(), scope, state, more })
     }
 }

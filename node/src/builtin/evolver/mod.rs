@@ -23,7 +23,7 @@ use serde::Deserialize;
 use super::model::{Endpoint, Model, Program};
 pub use crate::{
     machine::Rejected,
-    work::evolver::{Brief, Episode, Evolver, Proposal, TryOut},
+    work::evolver::{Brief, Episode, Evolver, Proposal, SkillUse, TryOut},
 };
 
 /// What an evolver is made from.
@@ -49,6 +49,7 @@ kinds! {
         WorldModel => Maker::Model(|model| Arc::new(world_model::WorldModel(model))),
         Claude => Maker::Coder(Program::Claude),
         Codex => Maker::Coder(Program::Codex),
+        Pi => Maker::Coder(Program::Pi),
     }
 }
 

@@ -44,6 +44,7 @@ impl Change {
     /// `None` if it changes nothing.
     pub fn edit(self, brief: &Brief) -> Result<Option<(Kind, Edit)>, Fault> {
         let Self { file: path, old, new } = self;
+        let path = brief.harness.real_path(path.as_str()).unwrap_or(path);
         let (old, kind) = (old.unwrap_or_default(), kind_of(&path));
         if new.len().max(old.len()) > MAX_EDIT_BYTES {
             return Err(Fault::Failed(format!("the model's edit is over {MAX_EDIT_BYTES} bytes")));

@@ -22,7 +22,7 @@ pub struct PythonJudge {
 }
 
 pub(super) fn make(config: &JudgeConfig, setup: &Setup) -> Made {
-    if !setup.shell.has_sandbox() {
+    if !setup.shell.sandbox().is_some() {
         return Err(SetupError::NoSandbox);
     }
     Ok(Arc::new(PythonJudge {

@@ -223,6 +223,7 @@ impl Evolving<'_> {
         } else {
             Verdict::Undecided
         };
+        let rollouts = self.measurer.results.meter - evolution.first_meter;
         if self.settings.goal == Goal::Evolve {
             let HeldOut { before, after, low, high, tasks, .. } = held_out;
             let text = format!(
@@ -230,7 +231,10 @@ impl Evolving<'_> {
                  {low:+.3} to {high:+.3}"
             );
             self.installed.record(
-                pairs.describe(Record::new(Action::Verdict, text), &self.settings.shared_tags),
+                pairs.describe(
+                    Record { rollouts: Some(rollouts), ..Record::new(Action::Verdict, text) },
+                    &self.settings.shared_tags,
+                ),
                 out,
             );
         }
@@ -238,7 +242,7 @@ impl Evolving<'_> {
         Conclusion {
             verdict,
             held_out,
-            rollouts: self.measurer.results.meter - evolution.first_meter,
+            rollouts,
             adopted: evolution.adopted.len(),
             proposals: evolution.proposals,
             waiting: self.state.waiting.len(),

@@ -6,11 +6,13 @@ use serde_json::Value;
 const BEGIN: &str = "<!-- evolvenet begins: `evolvenet deploy` writes this section -->";
 const END: &str = "<!-- evolvenet ends -->";
 
-pub fn can_share(path: &HarnessPath) -> bool {
+pub(super) fn can_share(path: &HarnessPath) -> bool {
     let is_settings = Syntax::of(path).is_some()
         && path.as_str().starts_with('.')
         && !path.as_str().contains("/skills/");
-    is_settings || harness::hosts::is_instructions(path.as_str())
+    is_settings
+        || crate::hosts::is_instructions(path.as_str())
+        || ["CLAUDE.md", "AGENTS.md"].contains(&path.name()) && !path.as_str().contains("skills/")
 }
 
 fn section(text: &str) -> String {
@@ -82,7 +84,7 @@ fn key_changes(
 
 /// A person's file with our part brought from `last` to `next`. Keys on which theirs wins are added
 /// to `kept`. `None` means that it cannot be done without losing something of theirs.
-pub fn shared(
+pub(super) fn shared(
     path: &HarnessPath,
     [theirs, last, next]: [Option<&File>; 3],
     force: bool,

@@ -1,5 +1,7 @@
 //! `mcp`: the harness for any agent, as an MCP server.
 
+mod pages;
+
 use std::{io::Write, path::PathBuf};
 
 use protocol::{Tags, Task};
@@ -8,6 +10,7 @@ use rmcp::{
     model::{
         CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Implementation,
         ListToolsResult, PaginatedRequestParams, ServerCapabilities, ServerConfig, Tool,
+        ToolAnnotations,
     },
     service::RequestContext,
 };
@@ -32,6 +35,9 @@ struct Arguments {
     task: String,
     #[serde(default)]
     tags: Tags,
+    path: Option<String>,
+    #[serde(default)]
+    offset: usize,
     limit: Option<usize>,
     score: Option<f64>,
     output: Option<String>,
@@ -43,6 +49,8 @@ struct Arguments {
 enum BadCall {
     #[error("there is no tool `{0}`")]
     NoTool(String),
+    #[error("the harness has no text file `{0}`; leave out `path` for its index")]
+    NoFile(String),
     #[error("give a `score` from 0 to 1")]
     Score,
     #[error("an outcome is limited to 1 MiB, and {} to 256 MiB", .0.display())]
@@ -56,7 +64,7 @@ struct Server(PathBuf);
 impl Server {
     /// The project is read anew for each call, so that an agent gets each version as it comes.
     fn call(&self, tool: &str, arguments: Value) -> Result<Value> {
-        let Arguments { task, mut tags, limit, score, output, expected, feedback } =
+        let Arguments { task, mut tags, path, offset, limit, score, output, expected, feedback } =
             serde_json::from_value(arguments).map_err(Error::input)?;
         let project = Project::open(&self.0)?;
         let installed = Installed::of(&project)?;
@@ -66,25 +74,25 @@ impl Server {
             tags: tags.clone(),
             ..Task::default()
         });
-        let file =
-            |(path, text): (&protocol::HarnessPath, &str)| json!({"path": path, "text": text});
-        let cards: Vec<_> = Cards::retrieve(&resolved.harness, &task)
-            .into_iter()
-            .take(limit.unwrap_or(3))
-            .map(file)
-            .collect();
+        let harness = &resolved.harness;
+        let cards = |share| {
+            pages::cards(
+                Cards::retrieve(harness, &task).into_iter().take(limit.unwrap_or(3)),
+                share,
+            )
+        };
         match tool {
             "get_harness" => {
-                let files = resolved
-                    .harness
-                    .files()
-                    .filter(|(path, _)| !path.as_str().starts_with("cards/"));
-                let files: Vec<_> = files
-                    .filter_map(|(path, content)| Some(file((path, content.text()?))))
-                    .collect();
-                Ok(json!({"version": installed.version, "files": files, "cards": cards}))
+                let mut page = match path {
+                    Some(path) => {
+                        pages::file(harness, &path, offset).ok_or(BadCall::NoFile(path))?
+                    }
+                    None => pages::overview(harness, cards(0.25), offset),
+                };
+                page["version"] = installed.version.into();
+                Ok(page)
             }
-            "search_cards" => Ok(json!({"cards": cards})),
+            "search_cards" => Ok(json!({"cards": cards(1.0)})),
             "report_outcome" => {
                 let score =
                     score.filter(|score| (0.0..=1.0).contains(score)).ok_or(BadCall::Score)?;
@@ -112,7 +120,12 @@ fn tool(name: &'static str, about: &'static str, mut properties: Value, required
     properties["task"] = json!({"type": "string", "description": "The task's text."});
     properties["tags"] = json!({"type": "object", "additionalProperties": {"type": "string"}, "description": "What is known of the task beforehand."});
     let schema = json!({"type": "object", "properties": properties, "required": required});
-    Tool::new(name, about, schema.as_object().cloned().unwrap_or_default())
+    // A host asks a person before each call of a tool that does not say how harmless it is.
+    let hints = ToolAnnotations::new()
+        .read_only(name != "report_outcome")
+        .destructive(false)
+        .open_world(false);
+    Tool::new(name, about, schema.as_object().cloned().unwrap_or_default()).with_annotations(hints)
 }
 
 impl ServerHandler for Server {
@@ -132,8 +145,12 @@ impl ServerHandler for Server {
         Ok(ListToolsResult::with_all_items(vec![
             tool(
                 "get_harness",
-                "The instructions, skills and cards that apply to a task.",
-                json!({}),
+                "The instructions, skills and cards that apply to a task. Of a large harness it gives \
+                 the instructions and an `index`; call it again with the `path` of each file that you need.",
+                json!({
+                    "path": {"type": "string", "description": "One file to get."},
+                    "offset": {"type": "integer", "minimum": 0, "description": "The `next_offset` of a file or an index that was cut."},
+                }),
                 &["task"],
             ),
             tool(
