@@ -21,6 +21,8 @@ use crate::{
     text::{Report, count, some_of},
 };
 
+const FILES_NAMED: usize = 3;
+
 /// What [`Project::deploy`] writes, and where. Start from the default, which is the harness folder.
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
@@ -140,6 +142,28 @@ pub fn for_host(variant: &Variant, tags: &Tags, host: Host) -> Layout {
     layout
 }
 
+/// One workspace can serve several hosts. What an earlier deployment wrote for another stays, as
+/// this version has it.
+fn keep_other_hosts(files: &mut Harness, deployment: &Deployment, variant: &Variant, tags: &Tags) {
+    let mut earlier: Vec<_> =
+        deployment.paths().filter(|path| files.get(path.as_str()).is_none()).collect();
+    let plain =
+        std::iter::once_with(|| hosts::guarded(&variant.base, &variant.runnable(), tags).files);
+    let mut forms =
+        plain.chain(Host::ALL.into_iter().map(|host| for_host(variant, tags, host).files));
+    while !earlier.is_empty()
+        && let Some(form) = forms.next()
+    {
+        for (path, file) in form.files() {
+            if let Some(at) =
+                earlier.iter().position(|known| *known == path).filter(|_| !files.obstructs(path))
+            {
+                files.insert(earlier.swap_remove(at).clone(), file.clone());
+            }
+        }
+    }
+}
+
 /// Codex counts the instructions that are there already too.
 fn lint(target: &Path, files: &Harness, host: Host) -> Vec<String> {
     let mut present = files.clone();
@@ -180,17 +204,27 @@ impl Project {
         let tags: Tags = installed.tags(self).into_iter().chain(options.tags.clone()).collect();
         let resolved = variant.resolve(&tags);
         let mut deployment = Deployment::open(&self.home, &target, &variant.entries)?;
-        let deployed = if let Some(host) = *host {
+        let own_folder = self.harness_folder().canonicalize();
+        let is_own =
+            target.canonicalize().is_ok_and(|target| own_folder.is_ok_and(|own| own == target));
+        let is_source = !is_own && teams.is_empty() && hosts::is_source_of(&variant.base, &target);
+        let deployed = if host.is_some() && is_source {
+            let Layout { files, mut notes } =
+                hosts::guarded(&variant.base, &variant.runnable(), &tags);
+            notes.push("this is where the skills are kept, so they are updated in place and not translated".into());
+            let changes = deployment.deploy_beside(&files, &variant.base, *force)?;
+            Deployed::new(&installed, target, changes, notes)
+        } else if let Some(host) = *host {
             let Layout { mut files, mut notes } = match teams.is_empty() {
                 true => for_host(variant, &tags, host),
                 false => for_teams(&installed, &tags, teams, host),
             };
             // The harness folder keeps its own files, with the host's beside them.
-            let own_folder = self.harness_folder().canonicalize();
-            if target.canonicalize().is_ok_and(|target| own_folder.is_ok_and(|own| own == target)) {
+            if is_own {
                 let both = resolved.harness.files().chain(files.files());
                 files = both.map(|(path, file)| (path.clone(), file.clone())).collect();
             }
+            keep_other_hosts(&mut files, &deployment, variant, &tags);
             let changes = deployment.deploy_beside(
                 &files,
                 &hosts::workspace(&variant.base, host).files,
@@ -216,6 +250,25 @@ impl Project {
     }
 }
 
+/// A marketplace has the same note for hundreds of files, which then share a line.
+fn grouped(notes: &[String]) -> impl Iterator<Item = String> {
+    let mut groups = Vec::<(&str, Vec<&str>)>::new();
+    for note in notes {
+        let (subject, words) = note.split_once(": ").unwrap_or(("", note));
+        match groups.iter_mut().find(|(known, _)| *known == words) {
+            Some((_, subjects)) => subjects.push(subject),
+            None => groups.push((words, vec![subject])),
+        }
+    }
+    groups.into_iter().map(|(words, subjects)| match subjects[..] {
+        ["", ..] => words.into(),
+        _ if subjects.len() > FILES_NAMED => {
+            format!("{} (--json names all): {words}", some_of(&subjects, FILES_NAMED))
+        }
+        _ => format!("{}: {words}", subjects.join(", ")),
+    })
+}
+
 impl Report for Deployed {
     fn text(&self) -> String {
         let (Changes { written, removed, kept, saved_in }, version) = (&self.changes, self.version);
@@ -236,7 +289,7 @@ impl Report for Deployed {
         if let Some(aside) = saved_in {
             text += &format!("Your files that were replaced are in {}.\n", aside.display());
         }
-        text.extend(self.notes.iter().map(|note| format!("note: {note}\n")));
+        text.extend(grouped(&self.notes).map(|note| format!("note: {note}\n")));
         if !self.other_scopes.is_empty() {
             let scopes = some_of(
                 &Vec::from_iter(self.other_scopes.iter().map(|scope| format!("`{scope}`"))),

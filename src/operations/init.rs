@@ -16,7 +16,7 @@ use serde_json::{Value, json};
 use super::{host_project, templates};
 use crate::{
     error::{Error, Result, cannot},
-    project::Project,
+    project::{Project, deployment::Deployment},
     requests::Installed,
     state::CONFIG,
     text::{Report, count},
@@ -63,8 +63,8 @@ pub fn init(project: &Path, template: Option<&str>, from: Option<PathBuf>) -> Re
     let for_hosts =
         imported.as_ref().filter(|it| template.is_none() && it.origin != Origin::Harness);
     let host = for_hosts.map(|imported| host_project::likeliest(&imported.harness));
-    let mut files = match host.zip(from) {
-        Some((program, from)) => host_project::files(program, &from),
+    let mut files = match host.zip(from.as_ref()) {
+        Some((program, from)) => host_project::files(program, from),
         None => samples.into_iter().map(|(name, text)| (name, text.to_owned())).collect(),
     };
     // What is there already is the user's.
@@ -80,7 +80,12 @@ pub fn init(project: &Path, template: Option<&str>, from: Option<PathBuf>) -> Re
     for (name, text) in &files {
         fs::write(project.join(name), text).map_err(cannot("write", &project.join(name)))?;
     }
-    let installed = Installed::minding_folder(&Project::open(project)?)?;
+    let project = Project::open(project)?;
+    let installed = Installed::minding_folder(&project)?;
+    // So that deploying back can tell the files as they were from a person's later edits.
+    if let Some((from, imported)) = from.zip(imported.as_ref()) {
+        Deployment::open(&project.home, &from, &[])?.accept(imported.harness.clone())?;
+    }
     let written = files.iter().map(|(name, _)| *name).collect();
     Ok(Started {
         written,

@@ -9,7 +9,7 @@ use std::{
 };
 
 use harness::deploy::{Obstacle, Plan, Target, Written, carry_out};
-use protocol::{AdaptationId, Digest, Entry, Harness, codec};
+use protocol::{AdaptationId, Digest, Entry, Harness, HarnessPath, codec};
 use serde::{Deserialize, Serialize};
 
 use crate::{
@@ -79,6 +79,11 @@ impl<'a> Deployment<'a> {
     /// What the folder held before anyone edited it.
     pub fn written(&self) -> &Harness {
         &self.memory.written
+    }
+
+    /// The files that are ours, in whole or in part.
+    pub fn paths(&self) -> impl Iterator<Item = &HarnessPath> {
+        self.memory.written.files().chain(self.memory.shared.files()).map(|(path, _)| path)
     }
 
     fn save(&mut self) -> Result<()> {

@@ -115,6 +115,28 @@ fn another_host_gets_each_part_in_its_own_form_and_is_told_what_it_lacks() {
 }
 
 #[test]
+fn a_deployment_for_one_host_leaves_those_for_others_and_keeps_them_current() {
+    let project = imported();
+    let before = snapshot(&project.path("source"));
+    for host in ["codex", "pi", "claude-code"] {
+        assert_eq!(
+            project.json(&format!("deploy --host {host} --to source"))["removed"],
+            json!([])
+        );
+    }
+    let after = snapshot(&project.path("source"));
+    assert!(before.iter().all(|(path, file)| after[path] == *file));
+    project
+        .append("harness/CLAUDE.md", "New rule.\n")
+        .text("deploy --host claude-code --to source");
+    assert!(
+        ["source/CLAUDE.md", "source/AGENTS.md"]
+            .iter()
+            .all(|file| project.read(file).ends_with("New rule.\n"))
+    );
+}
+
+#[test]
 fn prose_does_not_become_an_argument_or_a_command_and_limits_are_linted() {
     let project = Project::empty();
     project.write("source/AGENTS.md", "x".repeat(30_000)).write(
@@ -249,14 +271,15 @@ fn python() -> std::path::PathBuf {
 #[ignore = "needs skills-ref in the environment of $EVOLVENET_PYTHON"]
 fn converted_skills_pass_the_reference_validator() {
     let project = imported();
-    for target in ["claude-code", "codex", "pi", "hermes"] {
+    // Claude Code gets its own skills as they are, with keys that the specification lacks.
+    for target in ["codex", "pi", "hermes"] {
         project.text(&format!("convert --target {target} --name 24_Seven"));
     }
     let skills: Vec<_> = files_under(&project.path("dist"))
         .into_iter()
         .filter(|file| file.ends_with("SKILL.md"))
         .collect();
-    assert_eq!(skills.len(), 2 + 4 + 3 + 4);
+    assert_eq!(skills.len(), 4 + 3 + 4);
     for skill in skills {
         let checked = std::process::Command::new(python().with_file_name("agentskills"))
             .arg("validate")

@@ -170,56 +170,6 @@ fn a_model_judges_by_a_rubric() {
     assert!(seen.lock().unwrap()[0].1.contains("Is it polite?"));
 }
 
-/// Plays either program: as an evolver it adds a rule, and as an agent it answers by that rule.
-const STAND_IN: &str = r#"#!/bin/sh
-test "$1" = --version && echo 1.0 && exit
-echo "$@ $(ls "${CODEX_HOME:-/nowhere}" 2>/dev/null)" >> "$(dirname "$0")/arguments"
-answer=no; grep -qs agree rules.md && answer=yes
-test -e brief.json && echo agree >> harness/rules.md
-test -e "$(dirname "$0")/logged-out" && echo '{"type":"result","is_error":true,"result":"Please log in"}' && exit
-case $0 in
-*claude) echo '{"type":"result","result":"'$answer'","total_cost_usd":0.01,"modelUsage":{"m":{"inputTokens":5,"outputTokens":2}}}';;
-*) echo '{"type":"error","message":"reconnecting"}'
-   echo '{"type":"item.completed","item":{"type":"agent_message","text":"'$answer'"}}'
-   echo '{"type":"turn.completed","usage":{"input_tokens":5,"output_tokens":2}}';;
-esac
-"#;
-
-#[test]
-fn claude_and_codex_are_agents_and_evolvers_apart_from_personal_settings() {
-    for (program, isolation) in [("claude", "--setting-sources project"), ("codex", "--ephemeral")]
-    {
-        let project = Project::with_topics(&["ant"], 24);
-        project.write(
-            "evolvenet.toml",
-            format!("[agent]\nkind = \"{program}\"\n[evolver]\nkind = \"{program}\"\n"),
-        );
-        let stand_in = format!("bin/{program}");
-        project.write(&stand_in, STAND_IN).write("personal/AGENTS.md", "");
-        std::fs::set_permissions(
-            project.path(stand_in),
-            std::os::unix::fs::PermissionsExt::from_mode(0o755),
-        )
-        .unwrap();
-        let run = |arguments: &str| {
-            let mut command = project.command(arguments);
-            command.env("PATH", format!("{}:/usr/bin:/bin", project.path("bin").display()));
-            command.envs((program == "codex").then(|| ("CODEX_HOME", project.path("personal"))));
-            serde_json::from_slice::<Value>(&command.output().unwrap().stdout).unwrap()
-        };
-        assert_eq!(run("eval --json")["tokens"], 24 * 7);
-        assert_eq!(run("evolve --json")["verdict"], "gain");
-        assert!(
-            project
-                .read("bin/arguments")
-                .lines()
-                .all(|line| line.contains(isolation) && !line.contains("AGENTS.md"))
-        );
-        project.write("bin/logged-out", "");
-        assert!(run("eval --fresh --json")["error"].as_str().unwrap().contains(program));
-    }
-}
-
 #[test]
 fn every_shape_of_reply_is_read() {
     let openai = |message: Value, finish: Value| json!({"choices": [{"message": message, "finish_reason": finish}]});

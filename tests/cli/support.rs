@@ -69,6 +69,12 @@ impl Project {
         self
     }
 
+    pub fn link(&self, name: &str, target: &str) -> &Self {
+        fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
+        std::os::unix::fs::symlink(target, self.path(name)).unwrap();
+        self
+    }
+
     pub fn append(&self, name: &str, text: &str) -> &Self {
         self.write(name, self.read_so_far(name) + text)
     }

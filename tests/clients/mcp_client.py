@@ -23,6 +23,8 @@ async def main(binary: str, project: str) -> None:
             "search_cards",
             "report_outcome",
         ]
+        tools = [tool.model_dump(by_alias=True) for tool in (await session.list_tools()).tools]
+        assert [tool["annotations"]["readOnlyHint"] for tool in tools] == [True, True, False]
         assert "Ants only." in await call("get_harness", task="x", tags={"topic": "ant"})
         assert "Ants only." not in await call("get_harness", task="x", tags={"topic": "bee"})
         assert (

@@ -3,13 +3,17 @@
 import json
 import re
 
-from mock import Call, Plain, Reply, Request
+from model import Call, Plain, Reply, Request
 from rig import HOSTS, Machine, load, shell, skill
 
 BUILD = 'test "$1" = --cold && touch built || echo "stale cache; try --cold"\n'
 LESSON = "Always build with"
 # Longer than one hook may give.
-RULES = "First rule.\n" + "".join(f"Rule {n} is about the {n}th thing that can go wrong.\n" for n in range(350)) + "Last rule.\n"
+RULES = (
+    "First rule.\n"
+    + "".join(f"Rule {n} is about the {n}th thing that can go wrong.\n" for n in range(350))
+    + "Last rule.\n"
+)
 
 
 def program_of(request: Request) -> str:
@@ -20,8 +24,11 @@ def evolver(request: Request) -> Reply:
     """Adds to the skill that fired the flag that a tool's result named. It knows neither beforehand."""
     program, results = program_of(request), request.results
     if not results:
-        return shell(program, "grep -m 9 -e '\"trace\"' -e '\"path\"' brief.json | cut -c 1-1500 | sort -u; grep '\"path\"' brief.json")
-    flag, path = re.search(r"try (--\w+)", results[0]), re.search(r'path\W+\.([\w/]+\.md)', results[0])
+        return shell(
+            program,
+            "grep -m 9 -e '\"trace\"' -e '\"path\"' brief.json | cut -c 1-1500 | sort -u; grep '\"path\"' brief.json",
+        )
+    flag, path = re.search(r"try (--\w+)", results[0]), re.search(r"path\W+\.([\w/]+\.md)", results[0])
     if not flag or not path or len(results) > 2:
         return "The build needs a flag."
     file, line = f"harness/dot-{path[1]}", f"{LESSON} {flag[1]}."
@@ -36,15 +43,24 @@ def brain(request: Request) -> Reply:
     if "brief.json" in request.text:
         return evolver(request)
     program, flag = program_of(request), re.search(rf"{LESSON} (--\w+)", request.text)
-    return [load(program, "build"), shell(program, f"sh build.sh {flag[1] if flag else ''}"), "Done."][len(request.results)]
+    return [load(program, "build"), shell(program, f"sh build.sh {flag[1] if flag else ''}"), "Done."][
+        len(request.results)
+    ]
 
 
 class Delivery(Machine):
     def learnt_on_one_host_reaches_the_other(self, first: str, second: str) -> None:
         instructions, skills = ("CLAUDE.md", ".claude") if first == "claude" else ("AGENTS.md", ".agents")
-        files = {instructions: "Team rule.\n", f"{skills}/skills/build/SKILL.md": skill("build", "Run build.sh."), "build.sh": BUILD}
+        files = {
+            instructions: "Team rule.\n",
+            f"{skills}/skills/build/SKILL.md": skill("build", "Run build.sh."),
+            "build.sh": BUILD,
+        }
         shop = self.repository("shop", files | {"package.json": "{}"})
-        tasks = "".join(json.dumps(shop | {"input": f"Make release {n}", "test": "test -e built"}) + "\n" for n in range(24))
+        tasks = "".join(
+            json.dumps(shop | {"input": f"Make release {n}", "test": "test -e built"}) + "\n"
+            for n in range(24)
+        )
         for team, program in {"red": first, "blue": second}.items():
             self.assertEqual(self.evolvenet(team, "init --from ../shop")["agent"], first)
             self.assertEqual(self.read(f"{team}/tasks.jsonl"), "")
@@ -52,13 +68,23 @@ class Delivery(Machine):
             config = config.replace("# tools = [", 'deterministic = true\ntools = ["Bash(sh build.sh:*)", ')
             if team == "blue":
                 config = config.replace(f'[evolver]\nkind = "{program}"', "")
-            self.write(team, {"evolvenet.toml": config + ("proposals = 1\n" if team == "red" else ""), "tasks.jsonl": tasks})
+            self.write(
+                team,
+                {
+                    "evolvenet.toml": config + ("proposals = 1\n" if team == "red" else ""),
+                    "tasks.jsonl": tasks,
+                },
+            )
         self.mock.brain = brain
         self.assertEqual(self.evolvenet("red", "evolve")["verdict"], "gain")
         self.assertEqual(self.evolvenet(".", "network run red blue")["teams"]["blue"]["adaptations"], 1)
 
-        self.run_in("work", self.evolvenet("blue", f"convert --target {HOSTS[second]} --name shop")["install"])
-        self.mock.brain = lambda request: "ok" if second == "codex" or request.results else Call("Skill", {"skill": "shop:build"})
+        self.run_in(
+            "work", self.evolvenet("blue", f"convert --target {HOSTS[second]} --name shop")["install"]
+        )
+        self.mock.brain = lambda request: (
+            "ok" if second == "codex" or request.results else Call("Skill", {"skill": "shop:build"})
+        )
         self.assertIn(f"{LESSON} --cold.", self.ask(second, "Use $shop:build"))
 
     def test_from_claude_to_codex(self) -> None:
@@ -75,22 +101,32 @@ class Delivery(Machine):
         files = {
             "CLAUDE.md": RULES,
             ".claude/skills/pack/SKILL.md": skill("pack", "Use two boxes."),
-            ".claude/skills/wipe/SKILL.md": skill("wipe", "Delete it all.", "disable-model-invocation: true\n"),
+            ".claude/skills/wipe/SKILL.md": skill(
+                "wipe", "Delete it all.", "disable-model-invocation: true\n"
+            ),
         }
         project = self.project("claude", files)
         self.set_up_hermes()
         for program, host in (HOSTS | {"hermes": "hermes"}).items():
             with self.subTest(program):
-                self.run_in("work", self.evolvenet(project, f"convert --target {host} --name shop")["install"])
+                self.run_in(
+                    "work", self.evolvenet(project, f"convert --target {host} --name shop")["install"]
+                )
                 # This stands for the engineer's trusting the plugin's hook, which takes Codex's own screen.
-                sent = self.ask(program, "Hello there", options="--dangerously-bypass-hook-trust" * (program == "codex"))
+                sent = self.ask(
+                    program, "Hello there", options="--dangerously-bypass-hook-trust" * (program == "codex")
+                )
                 self.assertEqual([line for line in RULES.splitlines() if line not in sent], [])
                 self.assertRegex(sent, "shop:pack|<name>pack<")
                 self.assertNotRegex(sent, "shop:wipe|<name>wipe<")
 
     def test_hermes_reads_a_deployed_harness(self) -> None:
-        project = self.project("claude", {"CLAUDE.md": "Team rule.\n", ".claude/skills/pack/SKILL.md": skill("pack", "x")})
-        self.assertIn("skills.external_dirs", str(self.evolvenet(project, "deploy --host hermes --to ../work")["notes"]))
+        project = self.project(
+            "claude", {"CLAUDE.md": "Team rule.\n", ".claude/skills/pack/SKILL.md": skill("pack", "x")}
+        )
+        self.assertIn(
+            "skills.external_dirs", str(self.evolvenet(project, "deploy --host hermes --to ../work")["notes"])
+        )
         self.set_up_hermes(f"skills:\n  external_dirs: [{self.root}/work/.hermes/skills]\n")
         self.assertRegex(self.ask("hermes", "Hello there"), r"(?s)How to pack here.*Team rule\.")
 
@@ -100,7 +136,9 @@ class Delivery(Machine):
         asks = [{"task": "x"}, {"task": "x", "path": "skills/s7/SKILL.md"}]
         calls = {
             "claude": [Call("mcp__team__get_harness", ask) for ask in asks],
-            "codex": [Call("exec", f"text(await tools.mcp__team__get_harness({json.dumps(ask)}))") for ask in asks],
+            "codex": [
+                Call("exec", f"text(await tools.mcp__team__get_harness({json.dumps(ask)}))") for ask in asks
+            ],
         }
         for program, steps in calls.items():
             with self.subTest(program):
@@ -125,10 +163,19 @@ class Delivery(Machine):
         def github(request: Request) -> Plain:
             if "createPullRequest" in request.body["query"]:
                 opened.append(request.body["variables"]["input"])
-                return Plain(200, {"data": {"createPullRequest": {"pullRequest": {"id": "1", "url": address}}}})
+                return Plain(
+                    200, {"data": {"createPullRequest": {"pullRequest": {"id": "1", "url": address}}}}
+                )
             found = {"pullRequests": {"nodes": [{"url": address}] * len(opened)}}
-            about = {"id": "1", "name": "prompts", "owner": {"login": "acme"}, "defaultBranchRef": {"name": "main"}}
-            return Plain(200, {"data": {"repository": found if "pullRequests(" in request.body["query"] else about}})
+            about = {
+                "id": "1",
+                "name": "prompts",
+                "owner": {"login": "acme"},
+                "defaultBranchRef": {"name": "main"},
+            }
+            return Plain(
+                200, {"data": {"repository": found if "pullRequests(" in request.body["query"] else about}}
+            )
 
         self.mock.other = github
         self.env |= {"GH_HOST": "github.localhost", "GH_TOKEN": "dummy", "HTTP_PROXY": self.mock.url}

@@ -61,8 +61,13 @@ impl Links<'_> {
         placed.sort_by_key(|(is_moved, ..)| *is_moved);
         let mut fitted = Harness::default();
         for (_, real, path, file) in placed {
+            // A base of format 1 has a copy where its folder had a link. The one that changed counts.
+            let [_, _, base] = self.ours;
+            let copied =
+                base.get(path.as_str()).filter(|copy| base.get(real.as_str()) == Some(copy));
             let file = match fitted.get(real.as_str()) {
-                Some(there) if *there == file => continue,
+                Some(there) if *there == file || copied == Some(&file) => continue,
+                Some(there) if copied == Some(there) => file,
                 Some(_) if !self.is_shared => {
                     return Err(Obstacle::InTheWay(self.folder.join(path.as_str()), real));
                 }

@@ -27,7 +27,7 @@ pub use parts::{Skill, instruction_files, is_instructions, skills};
 pub use plugin::{Package, installable, marketplace, plugin};
 pub(crate) use references::{beside, imports, links_out};
 pub use skill::as_prose;
-pub use workspace::workspace;
+pub use workspace::{is_source_of, workspace};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Host {

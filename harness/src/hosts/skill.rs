@@ -56,7 +56,9 @@ impl<'a> Document<'a> {
     }
 
     pub fn is_manual(&self) -> bool {
-        self.text("disable-model-invocation") == "true"
+        let key = "disable-model-invocation";
+        let value = self.matter.get(key).or_else(|| self.matter.get("metadata")?.get(key));
+        value.is_some_and(|value| text_of(value) == "true")
     }
 
     /// Whether it has a `$` and a digit, and no sign that it is meant to take arguments.

@@ -8,7 +8,7 @@ use super::{Host, Layout, hooks::Hooks};
 
 /// Claude Code, Codex and Hermes each cut what one hook gives at about 10,000 characters.
 const MAX_PIECE: usize = 8000;
-const PI_EXTENSION: &str = include_str!("entry/instructions.js");
+const PI_EXTENSION: &str = include_str!("entry/instructions.mjs");
 pub(super) const HERMES_ENTRY: &str = include_str!("entry/register.py");
 
 /// The text in pieces that fit a hook, cut at the ends of lines where it can be.

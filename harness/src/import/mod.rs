@@ -62,10 +62,14 @@ fn take(root: &Path, mut selection: Selection) -> Result<Imported, Mistake> {
             };
             if name == LEDGER {
                 false
-            } else if is_personal(&name) || is_part && full.is_symlink() && !stays_inside() {
+            } else if is_personal(&name) && (is_part || !name.contains('/'))
+                || is_part && full.is_symlink() && !stays_inside()
+            {
                 left_out.insert(name.into_owned());
                 false
-            } else if is_entered || is_part && !path.ends_with("node_modules") {
+            } else if is_entered && !is_personal(&name)
+                || is_part && !path.ends_with("node_modules")
+            {
                 true
             } else {
                 let top = name.split('/').next().unwrap_or_default();

@@ -97,7 +97,7 @@ impl Driver for Claude {
         launch.option("--max-budget-usd", order.money_left.map(|money| format!("{money:.4}")));
         // Outside a sandbox it keeps the user's folder, where `--setting-sources` hides all but the login.
         if order.is_sandboxed {
-            home.lend(&users().join(".credentials.json"))?;
+            home.lend(&users().join(".credentials.json"), order.is_sandboxed)?;
             launch.home_variable = Some("CLAUDE_CONFIG_DIR");
         }
         Ok(launch)

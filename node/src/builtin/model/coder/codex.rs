@@ -93,7 +93,7 @@ impl Driver for Codex {
         let text = toml::to_string(&config)
             .map_err(|error| Fault::Failed(format!("codex's settings: {error}")))?;
         home.write("config.toml", &text)?;
-        home.lend(&users().join("auth.json"))?;
+        home.lend(&users().join("auth.json"), order.is_sandboxed)?;
 
         let mut launch = Launch::new("exec --json --skip-git-repo-check", &VARIABLES);
         // Its own sandbox cannot start inside another.

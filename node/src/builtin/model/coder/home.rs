@@ -3,8 +3,6 @@
 use std::{
     env, fs, io,
     path::{Path, PathBuf},
-    sync::{Mutex, MutexGuard},
-    time::{Duration, Instant},
 };
 
 use harness::input::{MAX_SETTINGS, Source};
@@ -12,13 +10,9 @@ use protocol::Syntax;
 use serde_json::{Map, Value};
 use tempfile::TempDir;
 
-use crate::{Fault, lock, work::Call};
+use super::login::Login;
+use crate::{Fault, work::Call};
 
-/// When a session with a lent login last had a reply. The login is the user's, and so one for all
-/// teams in this process.
-static LAST_REPLY: Mutex<Option<Instant>> = Mutex::new(None);
-/// A login that worked this lately is unlikely to need renewing.
-const FRESH: Duration = Duration::from_secs(300);
 /// Besides a host's own, the variables that reaching a model can take.
 const NETWORK: [&str; 6] =
     ["HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY", "SSL_CERT_", "NODE_EXTRA_CA_CERTS"];
@@ -45,16 +39,13 @@ pub(super) fn settings(file: &Path, syntax: Syntax) -> Result<Map<String, Value>
 
 pub(super) struct Home {
     folder: TempDir,
-    /// The user's own file, and the link to it in this home.
-    login: Option<(PathBuf, PathBuf)>,
-    /// Held until the first reply, by a session that may have to renew the login.
-    turn: Option<MutexGuard<'static, Option<Instant>>>,
+    pub login: Option<Login>,
 }
 
 impl Home {
     pub fn new() -> io::Result<Self> {
         let folder = tempfile::Builder::new().prefix("evolvenet-home-").tempdir()?;
-        Ok(Self { folder, login: None, turn: None })
+        Ok(Self { folder, login: None })
     }
 
     pub fn path(&self) -> &Path {
@@ -66,42 +57,10 @@ impl Home {
         fs::write(&file, text).map(|()| file)
     }
 
-    /// Links to the user's login, if there is one. A copy would not do: a renewal token works once,
-    /// so a copy that is renewed logs the user out.
-    pub fn lend(&mut self, login: &Path) -> io::Result<()> {
-        let (Ok(real), Some(name)) = (login.canonicalize(), login.file_name()) else {
-            return Ok(());
-        };
-        let link = self.path().join(name);
-        std::os::unix::fs::symlink(&real, &link)?;
-        self.login = Some((real, link));
-        // Two sessions that renewed at once would spend the token twice.
-        let turn = lock(&LAST_REPLY);
-        self.turn = turn.is_none_or(|last| last.elapsed() > FRESH).then_some(turn);
+    /// Gives the session the user's login, if they have that file.
+    pub fn lend(&mut self, login: &Path, is_sandboxed: bool) -> io::Result<()> {
+        self.login = Login::lend(login, self.path(), is_sandboxed)?;
         Ok(())
-    }
-
-    /// Passes a renewed login on, from a host that replaces the file and so the link.
-    pub fn return_login(&self) -> io::Result<()> {
-        let Some((real, link)) =
-            self.login.as_ref().filter(|(_, link)| link.is_file() && !link.is_symlink())
-        else {
-            return Ok(());
-        };
-        let renewed = fs::read(link)?;
-        if serde_json::from_slice::<Map<String, Value>>(&renewed).is_ok() {
-            // In place, because other sessions' sandboxes have this very file mounted.
-            fs::write(real, renewed)?;
-            fs::remove_file(link)?;
-            std::os::unix::fs::symlink(real, link)?;
-        }
-        Ok(())
-    }
-
-    /// Lets the sessions that wait for this one start.
-    pub fn had_reply(&mut self) {
-        let turn = self.turn.take().or_else(|| self.login.as_ref().and(LAST_REPLY.try_lock().ok()));
-        turn.into_iter().for_each(|mut last| *last = Some(Instant::now()));
     }
 
     /// Lets this home, the login, the program and its variables into a sandbox.
@@ -114,8 +73,8 @@ impl Home {
             call.mounts(place, false);
         }
         call.writes("EVOLVENET_HOST_HOME", self.path());
-        if let Some((real, _)) = &self.login {
-            call.mounts(real.clone(), true);
+        if let Some(folder) = self.login.as_ref().and_then(Login::shared_folder) {
+            call.mounts(folder.into(), true);
         }
     }
 }
@@ -132,31 +91,4 @@ fn installation(program: &str) -> Vec<PathBuf> {
     let Ok(real) = folder.join(program).canonicalize() else { return Vec::new() };
     let packages = real.ancestors().filter(|above| above.ends_with("node_modules")).last();
     vec![packages.unwrap_or(&real).to_owned(), folder]
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_renewed_login_reaches_the_user_however_the_host_writes_it() {
-        let users = tempfile::tempdir().unwrap();
-        let login = users.path().join("auth.json");
-        fs::write(&login, "{}").unwrap();
-        let mut home = Home::new().unwrap();
-        home.lend(&login).unwrap();
-        let lent = home.path().join("auth.json");
-        for (text, is_replaced, kept) in [
-            (r#"{"n":1}"#, false, r#"{"n":1}"#),
-            (r#"{"n":2}"#, true, r#"{"n":2}"#),
-            (r#"{"n":"#, true, r#"{"n":2}"#),
-        ] {
-            if is_replaced {
-                fs::remove_file(&lent).unwrap();
-            }
-            fs::write(&lent, text).unwrap();
-            home.return_login().unwrap();
-            assert_eq!(fs::read_to_string(&login).unwrap(), kept);
-        }
-    }
 }

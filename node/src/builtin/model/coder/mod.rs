@@ -7,6 +7,7 @@ mod claude;
 mod codex;
 mod driver;
 mod home;
+mod login;
 mod pi;
 mod session;
 
@@ -162,12 +163,15 @@ impl Coder {
         let finished = call.watch(prompt.as_bytes(), &mut |line| {
             serde_json::from_str(line).iter().for_each(|event| driver.read(event, session));
             // An error here comes again below, where it can be returned.
-            if home.return_login().is_ok() && session.has_replied() {
-                home.had_reply();
+            if let Some(login) = &mut home.login
+                && login.pass_on().is_ok()
+                && session.has_replied()
+            {
+                login.had_reply();
             }
             !session.is_hopeless
         });
-        home.return_login()?;
+        home.login.take().iter().try_for_each(|login| login.pass_on())?;
         let finished = finished.map_err(|unfinished| match unfinished {
             Unfinished::TimedOut(_, limit) => Unfinished::TimedOut(name.into(), limit),
             other => other,

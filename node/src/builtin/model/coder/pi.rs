@@ -51,7 +51,7 @@ impl Driver for Pi {
         if users().join(MODELS).is_file() {
             std::fs::copy(users().join(MODELS), home.path().join(MODELS))?;
         }
-        home.lend(&users().join("auth.json"))?;
+        home.lend(&users().join("auth.json"), order.is_sandboxed)?;
         // Left to find skills by itself, it would also find the user's own.
         let mut launch = Launch::new("-p --mode json --no-session --no-skills", &VARIABLES);
         for folder in Host::Pi.skills().iter().filter(|folder| order.folder.join(folder).is_dir()) {

@@ -82,7 +82,12 @@ def messages(reply: str | Call, name: str) -> list[Json]:
 
 def responses(reply: str | Call, name: str) -> list[Json]:
     if isinstance(reply, Call):
-        item: Json = {"type": "custom_tool_call", "call_id": name, "name": reply.tool, "input": reply.arguments}
+        item: Json = {
+            "type": "custom_tool_call",
+            "call_id": name,
+            "name": reply.tool,
+            "input": reply.arguments,
+        }
     else:
         item = {"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": reply}]}
     usage = {"input_tokens": 900, "output_tokens": 100, "total_tokens": 1000}
