@@ -54,7 +54,7 @@ pub fn workspace(harness: &Harness, host: Host) -> Layout {
     let is_translated = |path: &HarnessPath, part: Part| match part {
         Part::Skill(..) => !is_read(path),
         Part::Role(_) | Part::Command(_) => {
-            !is_read(path) && !(is_home && is_of_a_host(path.as_str()))
+            !(is_read(path) || is_home && is_of_a_host(path.as_str()))
         }
         _ => false,
     };

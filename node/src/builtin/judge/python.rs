@@ -22,7 +22,7 @@ pub struct PythonJudge {
 }
 
 pub(super) fn make(config: &JudgeConfig, setup: &Setup) -> Made {
-    if !setup.shell.sandbox().is_some() {
+    if setup.shell.sandbox().is_none() {
         return Err(SetupError::NoSandbox);
     }
     Ok(Arc::new(PythonJudge {
