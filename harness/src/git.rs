@@ -99,6 +99,11 @@ pub fn commit_paths(checkout: &Path, paths: &[&str], message: &str) -> Result<()
 }
 
 impl Repository {
+    /// Where a clone's remote is.
+    pub fn address(clone: &Path, remote: &str) -> Result<String> {
+        run_in(clone, &["config", "--default", remote, "--get", &format!("remote.{remote}.url")])
+    }
+
     /// Pushes a branch from a clone, with its owner's login and settings. One that the remote has
     /// already is left as it is, since it may have a reviewer's commits.
     pub fn push(clone: &Path, remote: &str, branch: &str) -> Result<()> {

@@ -25,24 +25,25 @@ static SECRET_NAME: LazyLock<Regex> = LazyLock::new(|| {
 static SURE_NAME: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"(?i)(^token|secret|password|api.?key)$").expect("valid regex"));
 
-static RANDOM_RUN: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(r"[A-Za-z0-9+/]{10,}").expect("valid regex"));
-/// How documentation marks a value as not real.
+/// A whole value, or all that follows a key's prefix, that documentation writes in place of a secret.
 static PLACEHOLDER: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r"(?i)example|your[-_]|placeholder|xxxx|changeme|\.\.\.").expect("valid regex")
+    Regex::new(r"^(?:<[^<>]+>|(?i:your[-_ ][a-z_ -]+)|\.\.\.|[A-Z0-9]+EXAMPLE|(?:[a-z]{2,6}[-_]){0,3}(?:[xX]{4,}[-_]?)+)$")
+        .expect("valid regex")
+});
+/// Words and short numbers, as in `sk_customer_dimension_id` and `sk-learn-RandomForest`.
+static NAME: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"^(?:[sr]k|gh[pousr]|github_pat|hf)(?:[-_]+(?:[a-z]{1,16}|[A-Z]{1,16}|(?:[A-Z]?[a-z]{3,16})(?:[A-Z][a-z]{1,16}){0,5})?[0-9]{0,4})+$")
+        .expect("valid regex")
 });
 
-/// Whether a match of [`KEYS`] has a part that could be random: ten characters in a row with a
-/// digit or a capital after the first, or twenty of any kind. `sk_customer_dimension_id` has none.
+/// Whether a match of [`KEYS`] is neither a name nor a placeholder.
 fn is_key(found: &str) -> bool {
-    let is_random = |run: &str| {
-        run.len() >= 20 || run[1..].contains(|c: char| c.is_ascii_digit() || c.is_ascii_uppercase())
-    };
-    // A whole private key is long enough to hold any short word by chance.
-    if found.starts_with("-----") {
-        return RANDOM_RUN.find_iter(found).any(|run| run.len() >= 40);
+    match found.starts_with("-----") {
+        true => found
+            .split(|c: char| !c.is_ascii_alphanumeric() && !"+/".contains(c))
+            .any(|run| run.len() >= 40),
+        false => !NAME.is_match(found) && !PLACEHOLDER.is_match(found),
     }
-    !PLACEHOLDER.is_match(found) && RANDOM_RUN.find_iter(found).any(|run| is_random(run.as_str()))
 }
 
 /// The keys in a text.
@@ -64,7 +65,6 @@ fn literals(parent: &str, value: &Value, found: &mut Vec<(String, String)>) {
                 if names.is_match(key)
                     && text.len() >= 6
                     && !text.contains('$')
-                    && !text.starts_with('<')
                     && !PLACEHOLDER.is_match(text)
                     && !parent.starts_with("env_")
                     && text != key =>
@@ -110,6 +110,9 @@ mod tests {
         for text in [
             "sk_customer_dimension_id",
             "sk-folding-cube-spinner",
+            "ghp_your_new_github_token_here",
+            "sk_customer_dimension2_id",
+            "sk-learn-RandomForestClassifier",
             "rk_inventory_2024_snapshot",
             "ghp_xxxxxxxxxxxxxxxxxxxxxxxx",
             "sk-your-api-key-goes-here",
@@ -117,6 +120,13 @@ mod tests {
             "-----BEGIN RSA PRIVATE KEY-----\n...\n-----END RSA PRIVATE KEY-----",
         ] {
             assert_eq!(keys_in(text).count(), 0, "{text}");
+        }
+        assert_eq!(keys_in("glpat-aB3dE5gH-9kL1mN3p_R5t").count(), 1);
+        for value in
+            ["Host=example.com;Password=Zq81kk", "ChangeMe2024!q7", "<7hG!k2pQz9", "q7RxXXx4Vb8"]
+        {
+            let settings = format!(r#"{{"env": {{"DB_PASSWORD": "{value}"}}}}"#);
+            assert!(redacted(&HarnessPath::new("a.json").unwrap(), &settings).is_some(), "{value}");
         }
         let tail = "q7Rt2mZx9Lw4Vb8Nc3Kd";
         for start in ["sk-", "sk-ant-api03-", "sk_live_", "ghp_", "-----BEGIN PRIVATE KEY-----\n"] {

@@ -4,7 +4,7 @@ use std::{
 };
 
 use aggregator::{Schedule, Settings};
-use harness::input::duration;
+use harness::input::{Mistake, duration};
 use net::Address;
 
 use super::{
@@ -108,6 +108,15 @@ impl Aggregator {
         let read = |harness: PathBuf| {
             let imported = harness::import::read(&super::values::beside(folder, &harness))?;
             imported.notes().iter().for_each(note);
+            if imported.is_code_base && imported.harness.files().len() == 0 {
+                let fix = "name the folder that holds the harness";
+                return Err(Mistake::new(
+                    &harness,
+                    "this is a code base with no harness in it",
+                    fix,
+                )
+                .into());
+            }
             Ok::<_, Error>(imported.harness)
         };
         let order = |request| Output::of_reply::<Done>(home, request, |request| ask(home, request));

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use harness::hosts::{self, Host, Package};
-use protocol::{Harness, Manifest, Tags};
+use protocol::{Harness, Manifest, Syntax, Tags};
 
 use super::deploy::Deployed;
 use crate::{
@@ -50,12 +50,16 @@ pub fn convert(
         (&installed.variant, installed.tags(project).into_iter().chain(tags).collect());
     let name = name
         .unwrap_or_else(|| project.folder.file_name().unwrap_or_default().to_string_lossy().into());
-    let package = Package::new(
-        &name,
-        installed.version,
-        &Manifest::of(&variant.base).unwrap_or_default().goal,
-    );
+    let own = variant
+        .base
+        .text(".claude-plugin/plugin.json")
+        .and_then(|json| Syntax::Json.read(json).ok());
+    let goal =
+        Some(Manifest::of(&variant.base).unwrap_or_default().goal).filter(|goal| !goal.is_empty());
+    let about = goal.or_else(|| Some(own?["description"].as_str()?.to_owned()));
+    let package = Package::new(&name, installed.version, &about.unwrap_or_default());
     let guarded = hosts::guarded(&variant.base, &variant.runnable(), &tags);
+    let guarded = hosts::for_installers(&variant.base, guarded);
     let plugin = hosts::installable(&guarded.files, host, &package);
     let mut deployment = Deployment::open(&project.home, &to, &variant.entries)?;
     let changes = deployment.deploy(&plugin.files, &Harness::default(), force)?;

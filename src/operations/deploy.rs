@@ -143,14 +143,14 @@ pub fn for_host(variant: &Variant, tags: &Tags, host: Host) -> Layout {
 }
 
 /// One workspace can serve several hosts. What an earlier deployment wrote for another stays, as
-/// this version has it.
-fn keep_other_hosts(files: &mut Harness, deployment: &Deployment, variant: &Variant, tags: &Tags) {
+/// the first of this version's other `forms` has it.
+fn keep_other_hosts(
+    files: &mut Harness,
+    deployment: &Deployment,
+    mut forms: impl Iterator<Item = Harness>,
+) {
     let mut earlier: Vec<_> =
         deployment.paths().filter(|path| files.get(path.as_str()).is_none()).collect();
-    let plain =
-        std::iter::once_with(|| hosts::guarded(&variant.base, &variant.runnable(), tags).files);
-    let mut forms =
-        plain.chain(Host::ALL.into_iter().map(|host| for_host(variant, tags, host).files));
     while !earlier.is_empty()
         && let Some(form) = forms.next()
     {
@@ -215,16 +215,20 @@ impl Project {
             let changes = deployment.deploy_beside(&files, &variant.base, *force)?;
             Deployed::new(&installed, target, changes, notes)
         } else if let Some(host) = *host {
-            let Layout { mut files, mut notes } = match teams.is_empty() {
+            let lay_out = |host| match teams.is_empty() {
                 true => for_host(variant, &tags, host),
                 false => for_teams(&installed, &tags, teams, host),
             };
+            let Layout { mut files, mut notes } = lay_out(host);
             // The harness folder keeps its own files, with the host's beside them.
             if is_own {
                 let both = resolved.harness.files().chain(files.files());
                 files = both.map(|(path, file)| (path.clone(), file.clone())).collect();
             }
-            keep_other_hosts(&mut files, &deployment, variant, &tags);
+            let plain = || hosts::guarded(&variant.base, &variant.runnable(), &tags).files;
+            let forms = std::iter::once_with(plain)
+                .chain(Host::ALL.into_iter().map(|host| lay_out(host).files));
+            keep_other_hosts(&mut files, &deployment, forms);
             let changes = deployment.deploy_beside(
                 &files,
                 &hosts::workspace(&variant.base, host).files,

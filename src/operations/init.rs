@@ -16,7 +16,7 @@ use serde_json::{Value, json};
 use super::{host_project, templates};
 use crate::{
     error::{Error, Result, cannot},
-    project::{Project, deployment::Deployment},
+    project::Project,
     requests::Installed,
     state::CONFIG,
     text::{Report, count},
@@ -82,10 +82,6 @@ pub fn init(project: &Path, template: Option<&str>, from: Option<PathBuf>) -> Re
     }
     let project = Project::open(project)?;
     let installed = Installed::minding_folder(&project)?;
-    // So that deploying back can tell the files as they were from a person's later edits.
-    if let Some((from, imported)) = from.zip(imported.as_ref()) {
-        Deployment::open(&project.home, &from, &[])?.accept(imported.harness.clone())?;
-    }
     let written = files.iter().map(|(name, _)| *name).collect();
     Ok(Started {
         written,

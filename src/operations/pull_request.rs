@@ -38,16 +38,26 @@ fn gh(clone: &Path, arguments: &[&str]) -> Result<String, NoRequest> {
 }
 
 /// The address of the branch's pull request, which is opened unless it has one, even a closed one.
-/// The first line of `description` is its title.
-pub fn open(clone: &Path, branch: &str, base: &str, description: &str) -> Result<String> {
-    let listed =
-        ["pr", "list", "--head", branch, "--state", "all", "--json", "url", "--jq", ".[].url"];
+/// It is in the repository at `address`. The first line of `description` is its title.
+pub fn open(
+    clone: &Path,
+    address: &str,
+    branch: &str,
+    base: &str,
+    description: &str,
+) -> Result<String> {
+    let listed = [
+        "pr", "list", "--repo", address, "--head", branch, "--state", "all", "--json", "url",
+        "--jq", ".[].url",
+    ];
     if let Some(known) = gh(clone, &listed)?.lines().next() {
         return Ok(known.into());
     }
     let (title, body) = description.split_once("\n\n").unwrap_or((description, ""));
     let body = body[..body.floor_char_boundary(MAX_BODY)].replace('\0', "");
-    let created =
-        ["pr", "create", "--head", branch, "--base", base, "--title", title, "--body", &body];
+    let created = [
+        "pr", "create", "--repo", address, "--head", branch, "--base", base, "--title", title,
+        "--body", &body,
+    ];
     Ok(gh(clone, &created)?.lines().next_back().unwrap_or_default().into())
 }

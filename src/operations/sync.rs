@@ -154,8 +154,13 @@ impl Synced {
         if opens_request {
             let base =
                 self.main_branch.strip_prefix(&format!("{remote}/")).unwrap_or(&self.main_branch);
-            branch.pull_request =
-                Some(pull_request::open(clone, &branch.name, base, &branch.description)?);
+            branch.pull_request = Some(pull_request::open(
+                clone,
+                &Repository::address(clone, remote)?,
+                &branch.name,
+                base,
+                &branch.description,
+            )?);
         }
         Ok(())
     }
@@ -187,6 +192,10 @@ pub fn sync(
     let imported =
         if inside.is_empty() { import::read_repository(&root) } else { import::read(&root) }?;
     imported.notes().iter().for_each(|note| observer.note(note));
+    if imported.harness.files().len() == 0 {
+        let fix = "commit a CLAUDE.md or an AGENTS.md, or name the harness's folder with --path";
+        return Err(Mistake::new(clone, "no harness is found on that branch", fix).into());
+    }
     let (main, ledgers) = (imported.harness, ledgers(&root)?);
 
     let last: Memory = std::fs::read(home.folder.join(MEMORY))

@@ -128,6 +128,7 @@ fn a_deployment_for_one_host_leaves_those_for_others_and_keeps_them_current() {
     assert!(before.iter().all(|(path, file)| after[path] == *file));
     project
         .append("harness/CLAUDE.md", "New rule.\n")
+        .adopt_edits()
         .text("deploy --host claude-code --to source");
     assert!(
         ["source/CLAUDE.md", "source/AGENTS.md"]

@@ -21,7 +21,7 @@ fn one_skill_or_a_collection_stays_skills_and_its_licence_is_no_instruction() {
         assert_eq!(project.read("out/.claude/skills/pdf/forms.md"), "Forms.\n");
         assert!(!project.path("out/CLAUDE.md").exists() && !project.path("out/forms.md").exists());
 
-        project.append(&format!("harness/{folder}forms.md"), "More.\n");
+        project.append(&format!("harness/{folder}forms.md"), "More.\n").adopt_edits();
         let back = project.json("deploy --host codex --to source");
         assert_eq!(back["written"], json!([format!("{folder}forms.md")]));
     }
@@ -111,4 +111,34 @@ fn loose_front_matter_and_a_hosts_own_keys_survive() {
         );
     }
     assert!(project.read("dist/codex/skills/a/agents/openai.yaml").contains("invocation: false"));
+}
+
+#[test]
+fn what_is_left_out_of_a_harness_is_not_removed_from_the_repository_that_it_came_from() {
+    let project = Project::empty();
+    project
+        .write("source/CLAUDE.md", "Rule.\n")
+        .write("source/.claude/skills/a/SKILL.md", skill("a", "Mine."));
+    project.text("init --from source");
+    std::fs::remove_dir_all(project.path("harness/.claude")).unwrap();
+    assert_eq!(project.json("deploy --host claude-code --to source")["removed"], json!([]));
+}
+
+#[test]
+fn a_plugins_guide_for_contributors_is_not_shipped_but_what_was_learnt_in_it_is() {
+    let project = Project::empty();
+    project.write("source/.claude-plugin/plugin.json", r#"{"name": "a", "description": "Ours"}"#);
+    project.write("source/CLAUDE.md", "Sign the agreement.\n").write("source/gen/run.py", "");
+    project
+        .write("source/skills/a/SKILL.md", skill("a", "Run `${CLAUDE_PLUGIN_ROOT}/gen/run.py`."));
+    project.text("init --from source");
+    project
+        .append("harness/CLAUDE.md", "Be brief.\n")
+        .adopt_edits()
+        .text("convert --target claude-code --to out");
+    assert_eq!(project.read("out/instructions/001.md"), "Be brief.\n");
+    assert!(
+        project.path("out/gen/run.py").exists()
+            && project.read("out/.claude-plugin/plugin.json").contains("Ours")
+    );
 }

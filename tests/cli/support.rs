@@ -69,6 +69,13 @@ impl Project {
         self
     }
 
+    /// Adopts the edits to the harness folder, in a project that has no agent or tasks of its own yet.
+    pub fn adopt_edits(&self) -> &Self {
+        self.write("evolvenet.toml", CONFIG).write("tasks.jsonl", tasks(&["ant"], 1));
+        self.text("propose --force");
+        self
+    }
+
     pub fn link(&self, name: &str, target: &str) -> &Self {
         fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
         std::os::unix::fs::symlink(target, self.path(name)).unwrap();

@@ -152,7 +152,8 @@ class Delivery(Machine):
 
     def test_sync_pushes_and_opens_one_pull_request_with_gh(self) -> None:
         self.repository("prompts", {"AGENTS.md": "Team rule.\n"}, "ln -s AGENTS.md CLAUDE.md")
-        remotes = "git remote add origin ../origin.git && git remote add github http://github.localhost/acme/prompts"
+        remotes = "git remote add origin http://github.localhost/acme/prompts"
+        remotes += " && git config url.../origin.git.insteadOf http://github.localhost/acme/prompts"
         self.run_in("prompts", f"git init -q --bare ../origin.git && {remotes}")
         self.evolvenet("red", "init --from ../prompts --template starter")
         self.evolvenet("red", "sync ../prompts")

@@ -55,7 +55,13 @@ impl Links<'_> {
             match real {
                 Some(real) => placed.push((real != path, real, path, file)),
                 None if std::fs::read(&place).is_ok_and(|there| there == file.bytes()) => {}
-                None => return Err(Obstacle::LeadsAway(place)),
+                None => {
+                    let link = place
+                        .ancestors()
+                        .filter(|step| step.starts_with(self.folder) && *step != self.folder);
+                    let link = link.filter(|step| step.is_symlink()).last();
+                    return Err(Obstacle::LeadsAway(link.unwrap_or(&place).into()));
+                }
             }
         }
         placed.sort_by_key(|(is_moved, ..)| *is_moved);

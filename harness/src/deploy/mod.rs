@@ -25,7 +25,7 @@ use crate::{folder, secrets};
 pub enum Obstacle {
     #[error("{place} is a link, or is in the way of {1}; move it, and deploy again", place = .0.display())]
     InTheWay(PathBuf, HarnessPath),
-    #[error("{} is a link that leaves the folder, or is inside one; move it, and deploy again", .0.display())]
+    #[error("{} is a link that leaves the folder; move it, and deploy again", .0.display())]
     LeadsAway(PathBuf),
     #[error(
         "nothing was written, because {} cannot be read, or was edited in evolvenet's section\n  fix: \

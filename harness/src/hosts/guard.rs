@@ -6,7 +6,7 @@ use protocol::{Edit, Entry, File, Harness, HarnessPath, Scope, Tags, apply, capa
 
 use super::{
     Layout,
-    parts::{Part, part},
+    parts::{Part, instruction_files, is_packaged, part},
 };
 use crate::diff;
 
@@ -108,4 +108,27 @@ pub fn of_team(common: &Harness, own: &Harness) -> Harness {
         extra.insert(path, File::from_text(words));
     }
     extra
+}
+
+/// The instruction files of a plugin's own repository are for those who work on it, and no host loads
+/// them from a plugin. Of those, only what was learnt since `base` is for those who install it.
+pub fn for_installers(base: &Harness, mut layout: Layout) -> Layout {
+    if !is_packaged(base) || instruction_files(base).is_empty() {
+        return layout;
+    }
+    let (files, edits) = (layout.files.clone(), diff::edits(base, &layout.files));
+    let learnt = edits.iter().filter(|edit| part(edit.path(), &files) == Part::Instructions);
+    let words: String = learnt.filter_map(in_words).collect();
+    for path in instruction_files(&files) {
+        layout.files.remove(path.as_str());
+        layout.lose(
+            path,
+            ["it is for this plugin's contributors, so only what was learnt in it is shipped"
+                .into()],
+        );
+    }
+    if !words.is_empty() {
+        layout.put("AGENTS.md", File::from_text(words));
+    }
+    layout
 }

@@ -4,6 +4,7 @@ use protocol::Harness;
 
 use super::{
     Host,
+    parts::skills,
     skill::{Document, MAX_DESCRIPTION, slug},
 };
 
@@ -11,6 +12,8 @@ const CODEX_CHAIN: usize = 32_768;
 const CLAUDE_LISTING: usize = 1536;
 /// With the smallest models. Larger ones get up to 500,000.
 const HERMES_FILE: usize = 20_000;
+/// About as many names as fit in the part of its context that Codex gives to the list.
+const CODEX_SKILLS: usize = 250;
 const SKILL_LINES: usize = 500;
 
 /// The bytes of instructions that Codex reads when it works in `folder`.
@@ -93,6 +96,15 @@ pub fn lint(files: &Harness, host: Host) -> Vec<String> {
             );
         }
     }
+    let listed = skills(files).into_iter().filter(|skill| {
+        !skill.is_manual
+            && (skill.path.as_str().starts_with(".agents/")
+                || files.under(".agents/skills/").next().is_none())
+    });
+    let listed = listed.count();
+    notes.extend((host == Host::Codex && listed > CODEX_SKILLS).then(|| {
+        format!("of these {listed} skills, codex may tell the model of only about {CODEX_SKILLS}")
+    }));
     let has_skills =
         files.files().any(|(path, _)| path.name() == "SKILL.md" && path.as_str().starts_with('.'));
     notes.extend((host == Host::Hermes && has_skills).then(|| {

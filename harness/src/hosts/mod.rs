@@ -19,10 +19,10 @@ mod workspace;
 
 use std::{fmt, str::FromStr};
 
-pub use guard::{guarded, of_team};
+pub use guard::{for_installers, guarded, of_team};
 pub use layout::Layout;
 pub use lint::lint;
-pub(crate) use parts::{PACKAGING, is_of_a_host};
+pub(crate) use parts::{PACKAGING, is_of_a_host, is_paper};
 pub use parts::{Skill, instruction_files, is_instructions, skills};
 pub use plugin::{Package, installable, marketplace, plugin};
 pub(crate) use references::{beside, imports, links_out};

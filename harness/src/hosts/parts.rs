@@ -13,7 +13,8 @@ const MORE_INSTRUCTIONS: [&str; 3] = [".claude/rules/", ".pi/SYSTEM.md", ".pi/AP
 /// The folders that hold the manifest of a plugin or a marketplace.
 pub(crate) const PACKAGING: [&str; 3] = [".claude-plugin/", ".codex-plugin/", ".agents/plugins/"];
 /// How the names of a repository's papers start, in lower case.
-const PAPERS: [&str; 15] = [
+const PAPERS: [&str; 16] = [
+    "security.md",
     "readme",
     "license",
     "licence",
@@ -65,6 +66,17 @@ pub(crate) fn is_of_a_host(path: &str) -> bool {
     is_instructions(last)
         || [".mcp.json", ".agents"].contains(&first)
         || Host::ALL.iter().any(|host| host.folder().trim_end_matches('/') == first)
+}
+
+/// Whether a file is about a repository, as its README and its workflows are.
+pub(crate) fn is_paper(path: &str) -> bool {
+    PAPERS.iter().any(|start| path.to_lowercase().starts_with(start))
+        && (!path.contains('/') || path.starts_with(".git") && !is_of_a_host(path))
+}
+
+/// Whether a harness is a plugin or a marketplace.
+pub(super) fn is_packaged(harness: &Harness) -> bool {
+    PACKAGING.iter().any(|manifests| harness.under(manifests).next().is_some())
 }
 
 /// The folder of the plugin that a file is in: it is empty or ends in `/`. `None` outside any.
@@ -125,9 +137,7 @@ pub(super) fn part<'a>(path: &'a HarnessPath, harness: &Harness) -> Part<'a> {
         Part::Hooks
     } else if Host::ALL.iter().any(|host| name.starts_with(host.folder())) {
         Part::Settings
-    } else if PAPERS.iter().any(|start| name.to_lowercase().starts_with(start))
-        && (!name.contains('/') || name.starts_with(".git"))
-    {
+    } else if is_paper(name) {
         Part::Paper
     } else if is_plain() {
         Part::Instructions

@@ -134,6 +134,13 @@ impl Passage {
     }
 }
 
+/// A skill's text, marked as one that the model is not told of.
+pub(super) fn made_manual(text: &str) -> String {
+    let Document { mut matter, body } = Document::parse(text);
+    matter.insert("disable-model-invocation".into(), true.into());
+    format!("---\n{}\n---\n{body}", Value::Object(matter))
+}
+
 /// An evolver's edit, with `$1` escaped where Claude Code would put an argument in its place. A file
 /// that takes arguments already is left to mean what it says.
 pub fn as_prose(mut edit: Edit, harness: &Harness) -> Edit {

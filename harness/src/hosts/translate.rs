@@ -16,6 +16,10 @@ use super::{
 const CODEX_MANUAL: (&str, &str) =
     ("agents/openai.yaml", "policy:\n  allow_implicit_invocation: false\n");
 
+/// With more skills, roles and commands than this, only the skills are listed to the model, so that
+/// the others do not push them out of a host's list.
+const MAX_LISTED: usize = 200;
+
 /// The folders that each part goes to. Without one, a role or a command becomes a skill.
 pub(super) struct Places {
     pub host: Host,
@@ -33,11 +37,22 @@ pub(super) struct Translation<'a> {
     layout: &'a mut Layout,
     /// The file that each place was given to, by the place's folder and name.
     taken: BTreeMap<(&'static str, String), &'a File>,
+    is_crowded: bool,
 }
 
 impl<'a> Translation<'a> {
     pub fn new(harness: &'a Harness, places: &'a Places, layout: &'a mut Layout) -> Self {
-        Self { harness, places, layout, taken: BTreeMap::new() }
+        let parts = harness.files().map(|(path, _)| part(path, harness));
+        let listed = parts.filter(|part| {
+            matches!(part, Part::Skill(_, "SKILL.md") | Part::Role(_) | Part::Command(_))
+        });
+        Self {
+            harness,
+            places,
+            layout,
+            taken: BTreeMap::new(),
+            is_crowded: listed.count() > MAX_LISTED,
+        }
     }
 
     /// Writes the parts that `is_wanted` picks. The others only keep their names from being taken.
@@ -130,8 +145,11 @@ impl<'a> Translation<'a> {
     fn skill_file(&mut self, path: &HarnessPath, name: &str, may_stay: bool) {
         let (host, folder) = (self.places.host, format!("{}{name}/", self.places.skills));
         let to = format!("{folder}SKILL.md");
-        let text = self.moved(path, &to);
+        let mut text = self.moved(path, &to);
         let passage = self.passage(path, &text);
+        if self.is_crowded && path.name() != "SKILL.md" {
+            text = skill::made_manual(&text);
+        }
         if may_stay && passage.from_claude && passage.to_claude {
             return self.layout.put(&to, File::from_text(text));
         }
@@ -151,7 +169,13 @@ impl<'a> Translation<'a> {
     fn as_skill(&mut self, path: &HarnessPath, name: &str, what: &str) {
         if let Some(name) = self.claim(self.places.skills, &skill::slug(name), path) {
             let host = self.places.host;
-            self.layout.lose(path, [format!("{host} has no {what}, so it becomes a skill")]);
+            let manual = if self.is_crowded {
+                " that only a person can start, as there are so many"
+            } else {
+                ""
+            };
+            self.layout
+                .lose(path, [format!("{host} has no {what}, so it becomes a skill{manual}")]);
             self.skill_file(path, &name, false);
         }
     }

@@ -8,7 +8,7 @@ use super::{
     Host, Layout,
     hooks::{Hooks, SETTINGS},
     instructions,
-    parts::{PACKAGING, Part, instruction_files, is_of_a_host, is_read, part, skills},
+    parts::{Part, instruction_files, is_of_a_host, is_packaged, is_read, part, skills},
     references::imports,
     translate::{Places, Translation},
 };
@@ -16,14 +16,13 @@ use super::{
 /// Whether `folder` is where a plugin, a marketplace or a collection of skills is kept. Hosts install
 /// from such a folder and do not work in it, so nothing in it needs translating.
 pub fn is_source_of(harness: &Harness, folder: &Path) -> bool {
-    let is_packaged = PACKAGING.iter().any(|manifests| harness.under(manifests).next().is_some());
     let mut loose = skills(harness);
     loose.retain(|skill| !is_of_a_host(skill.path.as_str()));
     let is_translated = |name: &str| {
         let mut places = Host::ALL.iter().map(|host| format!("{}{name}", host.skills()[0]));
         places.any(|place| folder.join(&place).exists() && harness.under(&place).next().is_none())
     };
-    (is_packaged || instruction_files(harness).is_empty())
+    (is_packaged(harness) || instruction_files(harness).is_empty())
         && !loose.is_empty()
         && loose.iter().all(|skill| folder.join(skill.path.as_str()).is_file())
         && !loose.iter().any(|skill| is_translated(&skill.name))

@@ -54,6 +54,8 @@ fn take(root: &Path, mut selection: Selection) -> Result<Imported, Mistake> {
             let is_entered = full.is_dir()
                 && !full.is_symlink()
                 && NEVER_ENTERED.iter().all(|folder| !path.ends_with(folder));
+            let is_dependency = selection.origin != Origin::Harness
+                && (path.ends_with("node_modules") || NEVER_ENTERED.contains(&&*name));
             let stays_inside = || match folder::real_path(root, &name) {
                 Some(_) => full.exists(),
                 None => {
@@ -67,9 +69,7 @@ fn take(root: &Path, mut selection: Selection) -> Result<Imported, Mistake> {
             {
                 left_out.insert(name.into_owned());
                 false
-            } else if is_entered && !is_personal(&name)
-                || is_part && !path.ends_with("node_modules")
-            {
+            } else if is_entered && !is_personal(&name) || is_part && !is_dependency {
                 true
             } else {
                 let top = name.split('/').next().unwrap_or_default();

@@ -23,6 +23,9 @@ const BUILD_FILES: [&str; 12] = [
 ];
 const CODE_FOLDERS: [&str; 3] = ["src", "lib", "app"];
 const PLUGIN_FOLDERS: [&str; 5] = ["skills/", "agents/", "commands/", "hooks/", "output-styles/"];
+/// What else a plugin that is the top folder may have.
+const PLUGIN_FILES: [&str; 6] =
+    ["bin/", "scripts/", "lib/", "templates/", ".lsp.json/", "settings.json/"];
 /// Beside code, folders of these names are more likely part of the code.
 const HARNESS_FOLDERS: [&str; 5] = ["roles/", "tools/", "cards/", "examples/", "data/"];
 
@@ -57,12 +60,16 @@ impl<'a> Selection<'a> {
         let has = |wanted: &[&str]| names.iter().any(|name| wanted.contains(&name.as_str()));
         let any = |holds: fn(&str) -> bool| names.iter().any(|name| holds(name));
         let has_code = has(&BUILD_FILES) || has(&CODE_FOLDERS);
-        let has_own_harness = has(&[Manifest::FILE, "instructions.md", "prompt.md", "skills"]);
+        let is_prompt = |name: &str| name.ends_with(".md") && !hosts::is_paper(name);
+        let has_own_harness = has(&[Manifest::FILE, "prompts", "skills"])
+            || any(is_prompt)
+            || names.iter().any(|name| root.join(name).join("SKILL.md").exists());
+        let has_hosts_files = any(hosts::is_of_a_host);
         let origin = if hosts::PACKAGING.iter().any(|folder| root.join(folder).is_dir()) {
             Origin::Plugins
-        } else if has(&["SKILL.md"]) {
+        } else if has(&["SKILL.md"]) && !(has_hosts_files && has_code) {
             Origin::Skills
-        } else if any(hosts::is_of_a_host) && (has_code || is_repository)
+        } else if has_hosts_files && (has_code || is_repository)
             || is_repository && has(&BUILD_FILES) && !has_own_harness
         {
             Origin::CodeBase
@@ -74,7 +81,7 @@ impl<'a> Selection<'a> {
 
     pub fn takes_all(&self) -> bool {
         matches!(self.origin, Origin::Harness | Origin::Skills)
-            || self.root.join("SKILL.md").exists()
+            || self.origin == Origin::Plugins && self.root.join("SKILL.md").exists()
     }
 
     pub fn takes(&self, path: &str) -> bool {
@@ -95,6 +102,7 @@ impl<'a> Selection<'a> {
             || is_under(&hosts::PACKAGING)
             || !is_code && is_under(&PLUGIN_FOLDERS)
             || !is_code && self.origin == Origin::CodeBase && is_under(&HARNESS_FOLDERS)
+            || is_under(&PLUGIN_FILES) && self.root.join(".claude-plugin/plugin.json").exists()
             || self.named.contains(path)
             || folders.any(is_whole)
     }
@@ -116,6 +124,8 @@ impl<'a> Selection<'a> {
             } else {
                 let imports = hosts::imports(path, text).into_iter().map(|(_, name)| name);
                 named.extend(imports.filter(|name| root.join(name).is_file()));
+                let rooted = text.split_whitespace().filter(|word| word.contains("PLUGIN_ROOT"));
+                named.extend(rooted.flat_map(in_settings).filter(|name| root.join(name).exists()));
                 // Beside code, a skill's links lead to the code, which is the agent's work.
                 if !self.has_code || self.origin == Origin::Plugins {
                     named.extend(hosts::links_out(path, text).map(|(_, name)| name));
@@ -135,7 +145,7 @@ impl<'a> Selection<'a> {
 
 /// The words of a settings file that could be paths from the top folder.
 fn in_settings(text: &str) -> impl Iterator<Item = String> {
-    text.split(|c: char| c.is_whitespace() || "\"'\\,[]".contains(c)).map(|word| {
+    text.split(|c: char| c.is_whitespace() || "\"'\\,[]`()".contains(c)).map(|word| {
         let starts = ["PROJECT_DIR", "PLUGIN_ROOT"];
         let path =
             starts.iter().fold(word, |word, start| word.rsplit(start).next().unwrap_or(word));
