@@ -74,6 +74,8 @@ pub enum Refusal {
     NoSuchVersion { number: u64, current: u64 },
     #[error("adaptation {} is not in the current version", .0.short())]
     NotInVersion(AdaptationId),
+    #[error("adaptation {} has been folded into {}, with other rewrites of its file; revert that one", .0.short(), .1.short())]
+    Folded(AdaptationId, AdaptationId),
     #[error("the release that waits has the hash {waiting}, not {named}; review it again")]
     OtherRelease { waiting: Digest, named: String },
     #[error(

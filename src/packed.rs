@@ -17,9 +17,9 @@ impl<T: Serialize> Serialize for Packed<T> {
     }
 }
 
-impl<'de, T: Serialize + DeserializeOwned> Deserialize<'de> for Packed<T> {
+impl<'de, T: DeserializeOwned> Deserialize<'de> for Packed<T> {
     fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
         let bytes = STANDARD.decode(String::deserialize(from)?).map_err(D::Error::custom)?;
-        codec::decode(&bytes).map(Self).map_err(D::Error::custom)
+        codec::decode_own(&bytes).map(Self).map_err(D::Error::custom)
     }
 }

@@ -13,6 +13,10 @@ use crate::error::{Error, Result, cannot};
 pub const CONFIG: &str = "evolvenet.toml";
 pub const FOLDER: &str = ".evolvenet";
 pub const KEY: &str = "key";
+/// The scanner's marks of the traces that the evolver has seen.
+pub const SEEN: &str = "seen";
+/// The money that has been spent.
+pub const ACCOUNT: &str = "money";
 /// A node without lasting storage, as in CI, gets its key from here.
 const KEY_VARIABLE: &str = "EVOLVENET_KEY";
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

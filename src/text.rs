@@ -27,6 +27,11 @@ pub fn printable(text: &str) -> String {
         .collect()
 }
 
+/// Another's text as one field, so that no part of it can pass for a line of ours.
+pub fn one_line(text: impl ToString) -> String {
+    Vec::from_iter(text.to_string().split_whitespace()).join(" ")
+}
+
 /// A table whose columns from `first_number` on are aligned to the right.
 pub fn table(
     header: &[impl ToString],

@@ -134,7 +134,7 @@ impl Candidate {
             if self.entries[at].adaptation.builds_on().iter().any(|below| gone.contains(below)) {
                 self.remove(at, &Reason::NoFoundation);
             }
-            gone.extend(self.entries[at].scope.is_nowhere().then(|| self.entries[at].id()));
+            gone.extend(self.entries[at].ids().filter(|_| self.entries[at].scope.is_nowhere()));
         }
     }
 

@@ -8,7 +8,11 @@ use std::{
 
 use serde::{Deserialize, Serialize};
 
-use crate::{AdaptationId, Edit, HarnessPath, Hasher, Scope, codec};
+use crate::{AdaptationId, Digest, Edit, File, HarnessPath, Hasher, Scope, codec};
+
+/// A fold ends with two edits that write the ids which it stands for to this file, and delete it
+/// again. So its id covers them, and it is an ordinary adaptation in wire format 1.
+const FOLDED: &str = ".evolvenet/folded";
 
 /// The part of a harness that an adaptation works on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -88,7 +92,37 @@ impl Adaptation {
     }
 
     pub fn edits(&self) -> &[Edit] {
-        &self.change.edits
+        self.parts().0
+    }
+
+    /// Its edits, and the list that follows them in a fold.
+    fn parts(&self) -> (&[Edit], &[u8]) {
+        match &self.change.edits[..] {
+            [edits @ .., Edit::PutFile { path, file }, Edit::DeleteFile { path: same }]
+                if path.as_str() == FOLDED && path == same =>
+            {
+                (edits, file.bytes())
+            }
+            edits => (edits, &[]),
+        }
+    }
+
+    /// One that takes the place of the adaptations `folded`, for those that build on them too.
+    pub(crate) fn fold(
+        kind: Kind,
+        mut edits: Vec<Edit>,
+        builds_on: BTreeSet<AdaptationId>,
+        folded: &[AdaptationId],
+    ) -> Self {
+        let path = HarnessPath::new(FOLDED).expect("it is a valid path");
+        let file = File::new(Vec::from_iter(folded.iter().flat_map(|id| id.0.0)), false);
+        edits.extend([Edit::PutFile { path: path.clone(), file }, Edit::DeleteFile { path }]);
+        Self::new(kind, edits, builds_on)
+    }
+
+    /// The adaptations that were [folded](crate::fold) into this one, oldest first.
+    pub fn stands_for(&self) -> impl Iterator<Item = AdaptationId> {
+        self.parts().1.as_chunks().0.iter().map(|bytes| AdaptationId(Digest(*bytes)))
     }
 
     pub fn builds_on(&self) -> &BTreeSet<AdaptationId> {

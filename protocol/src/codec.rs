@@ -35,6 +35,15 @@ pub fn decode<T: Serialize + DeserializeOwned>(bytes: &[u8]) -> Result<T, Decode
     if encode(&value) == bytes { Ok(value) } else { Err(DecodeError::NotCanonical) }
 }
 
+/// Decodes what this member wrote itself, whatever its size. A checksum or a private socket vouches for it.
+pub fn decode_own<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, DecodeError> {
+    if bytes.len() <= MAX_RECORD {
+        decode_within::<T, { 8 * MAX_RECORD }>(bytes)
+    } else {
+        decode_within::<T, { usize::MAX }>(bytes)
+    }
+}
+
 fn decode_within<T: DeserializeOwned, const LIMIT: usize>(bytes: &[u8]) -> Result<T, DecodeError> {
     let config = bincode::config::standard().with_limit::<LIMIT>();
     bincode::serde::decode_from_slice(bytes, config)

@@ -5,12 +5,34 @@ use std::sync::LazyLock;
 use regex::Regex;
 use serde_json::Value;
 
-use crate::{File, FrontMatter, HarnessPath, Manifest, Syntax};
+use crate::{File, FrontMatter, Harness, HarnessPath, Manifest, Syntax};
 
 /// Files that hosts only read. Anything else counts as a program until a person says otherwise.
 const PROSE: [&str; 7] = ["md", "markdown", "txt", "rst", "csv", "tsv", "jsonl"];
 /// Front matter that only describes. Any other key may grant tools or add hooks.
 const DESCRIPTIVE: [&str; 6] = ["name", "title", "description", "when", "tags", "license"];
+
+/// Files that look like prose or parameters, and that an installer, a build or a forge acts on.
+static TOOL_FILE: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(concat!(
+        r"(?i)(?:^|/)(?:(?:[^/]*[-_.])?(?:requirements?|constraints)(?:[-_.][^/]*|/[^/]+)?\.txt",
+        r"|(?:cmakelists|cmakecache|conanfile|apt|packages|runtime|entry_points|meson_options)\.txt",
+        r"|(?:package(?:-lock)?|composer|deno|vcpkg|tsconfig|devcontainer)\.json",
+        r"|(?:pyproject|cargo|pixi|uv|mise|netlify|rust-toolchain)\.toml",
+        r"|(?:environment|(?:docker-)?compose|action|taskfile|pubspec|pnpm-[a-z]+)\.ya?ml",
+        r"|\.github/workflows/.+)$",
+    ))
+    .expect("valid regex")
+});
+
+/// The start of a command line that runs or installs the file which comes next.
+static RUNNER: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(concat!(
+        r"(?:(?:^|[\s`;&|(])(?:-[rcf]|--(?:requirements?|constraint|file)|(?:ba|z)?sh|python3?|node|perl",
+        r#"|ruby|crontab)[ =]|(?:^|[`;&|]\s*)source |\$\(cat |\b(?:xargs|(?:ba|z)?sh)\b.*< ?)["']?[^\s`]*$"#,
+    ))
+    .expect("valid regex")
+});
 
 /// The forms of shell line that hosts expand in Markdown.
 static SHELL_LINE: LazyLock<Regex> = LazyLock::new(|| {
@@ -21,7 +43,7 @@ static SHELL_LINE: LazyLock<Regex> = LazyLock::new(|| {
 static ACTIVE_SETTING: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(concat!(
         r"(?i)command|hook|mcp|permission|allow|deny|sandbox|approval|scripts?\b|exec|shell|helper",
-        r"|notify|plugin|\b(?:env|args|run|cmd|check|url)\b",
+        r"|notify|plugin|dependencies|\b(?:env|args|run|cmd|check|url)\b",
     ))
     .expect("valid regex")
 });
@@ -53,6 +75,8 @@ pub fn executable_reason(
         "is a link"
     } else if files.iter().flatten().any(|file| file.text().is_none()) {
         "is not text"
+    } else if TOOL_FILE.is_match(path.as_str()) {
+        "is a file that tools act on"
     } else if path.extension() == "rhai" {
         // The embedded language reaches no file, process or network.
         return None;
@@ -76,6 +100,23 @@ pub fn executable_reason(
         "may be a program"
     };
     Some(format!("{path} {why}"))
+}
+
+/// Why a change to a file that is otherwise prose needs approval: a command in `harness` runs it, as
+/// `pip install -r deps.txt` does.
+pub fn run_by_command(path: &HarnessPath, harness: &Harness) -> Option<String> {
+    if path.extension() == "md" {
+        return None;
+    }
+    let runs = |text: &str| {
+        text.match_indices(path.name()).any(|(at, _)| {
+            let line =
+                text[text.floor_char_boundary(at.saturating_sub(200))..at].rsplit('\n').next();
+            RUNNER.is_match(line.unwrap_or_default())
+        })
+    };
+    let (runner, _) = harness.files().find(|(_, file)| file.text().is_some_and(runs))?;
+    Some(format!("{path} is run or installed by a command in {runner}"))
 }
 
 fn shell_lines(text: &str) -> Vec<&str> {
@@ -113,6 +154,44 @@ mod tests {
         ));
         assert!(is_executable("settings.json", "{}", r#"{"\u0068ooks": 1}"#));
         assert!(is_executable("solve.py", "a = 1", "a = 2"));
+    }
+
+    #[test]
+    fn a_file_that_a_tool_acts_on_is_executable_whatever_its_extension() {
+        for path in [
+            "requirements.txt",
+            "s/dev-requirements.txt",
+            "requirements/a.txt",
+            "CMakeLists.txt",
+            ".github/workflows/a.md",
+        ] {
+            assert!(is_executable(path, "a\n", "a\nb\n"), "{path}");
+        }
+        assert!(is_executable("package.json", "{}", r#"{"type": "module"}"#));
+        for path in ["notes.txt", "requirements.md", "requirementsless.txt"] {
+            assert!(!is_executable(path, "a\n", "a\nb\n"), "{path}");
+        }
+        let is_run = |text: &str| {
+            let harness =
+                Harness::from_iter([(HarnessPath::new("a.md").unwrap(), File::from_text(text))]);
+            run_by_command(&HarnessPath::new("x/list.txt").unwrap(), &harness).is_some()
+        };
+        for text in [
+            "Run `pip install -r x/list.txt`.",
+            "sh list.txt",
+            "xargs rm < list.txt",
+            "`source list.txt`",
+        ] {
+            assert!(is_run(text), "{text}");
+        }
+        for text in [
+            "Read list.txt first.",
+            "Refresh list.txt",
+            "The source list.txt has all",
+            "sh\nlist.txt",
+        ] {
+            assert!(!is_run(text), "{text}");
+        }
     }
 
     #[test]

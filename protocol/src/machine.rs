@@ -25,6 +25,29 @@ impl Add<Duration> for Time {
     }
 }
 
+/// A member's clock, with every step backwards taken out. Deadlines and pauses go by it, so that
+/// setting a clock right cannot prolong them.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct SteadyClock {
+    last: Time,
+    /// How far the member's clock has been set back, in milliseconds.
+    lead: u64,
+}
+
+impl SteadyClock {
+    /// The steady time at which the member's clock says `now`.
+    pub fn read(&mut self, now: Time) -> Time {
+        self.lead = self.lead.max(self.last.0.saturating_sub(now.0));
+        self.last = Time(now.0.saturating_add(self.lead));
+        self.last
+    }
+
+    /// What the member's clock says at a steady time.
+    pub fn date(&self, steady: Time) -> Time {
+        Time(steady.0.saturating_sub(self.lead))
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Via {
     Direct,

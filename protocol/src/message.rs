@@ -9,8 +9,8 @@ use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Adaptation, Digest, Estimates, Evidence, Harness, MemberId, Profile, Roster, Summary, Trial,
-    Version, VersionId, Wave, WaveReport,
+    Adaptation, AdaptationId, Digest, Estimates, Evidence, Harness, MemberId, Profile, Roster,
+    Summary, Trial, Version, VersionId, Wave, WaveReport,
 };
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -38,6 +38,16 @@ pub enum Message {
     Profile(Profile),
     WaveReport(Arc<WaveReport>),
     Estimates(Arc<Estimates>),
+    Withdrawn(Arc<Withdrawn>),
+}
+
+/// What the operator has reverted for good. Nodes keep it for the aggregator, and hand it back, so
+/// that restoring an older backup does not undo a revert.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Withdrawn {
+    /// The newest version when it was signed.
+    pub version: u64,
+    pub adaptations: BTreeSet<AdaptationId>,
 }
 
 /// The aggregator asks for something. Only the latest call matters.
@@ -104,7 +114,7 @@ impl Offered {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Offer {
     pub round: u64,
-    /// Rises with each of this node's offers, so that an old one cannot be played again.
+    /// Rises with each of this node's offers, until it is restored from a backup.
     pub sequence: u64,
     pub bundles: Vec<Offered>,
 }
@@ -151,7 +161,7 @@ impl Message {
     /// earlier release can read all that they know.
     pub(crate) fn format(&self) -> u8 {
         match self {
-            Self::Profile(_) | Self::WaveReport(_) | Self::Estimates(_) => 2,
+            Self::Profile(_) | Self::WaveReport(_) | Self::Estimates(_) | Self::Withdrawn(_) => 2,
             Self::Call(call) if matches!(call.ask, Ask::Wave(_)) => 2,
             _ => 1,
         }

@@ -55,7 +55,7 @@ pub fn apply<'a>(
             Err(Misfit::Suspended)
         };
         match outcome {
-            Ok(()) => drop(applied.insert(id)),
+            Ok(()) => applied.extend(adaptation.stands_for().chain([id])),
             Err(why) => skipped.push(Skipped { id, why }),
         }
     }

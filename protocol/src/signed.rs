@@ -28,6 +28,15 @@ struct Envelope {
 }
 
 impl Envelope {
+    /// The digest that was signed, if it was, and for this network.
+    fn check(&self, network: NetworkId) -> Result<Digest, Rejection> {
+        if self.network != network {
+            return Err(Rejection::OtherNetwork);
+        }
+        let digest = self.signed_digest();
+        self.signer.has_signed(digest, &self.signature).then_some(digest).ok_or(Rejection::Forged)
+    }
+
     fn signed_digest(&self) -> Digest {
         let hasher = Hasher::new("evolvenet record").number(self.format.into());
         hasher.digest(self.network).digest(self.signer).bytes(&self.payload).finish()
@@ -113,6 +122,18 @@ impl Verified<Message> {
         Self::verify_among(bytes, network, &DecodedRecords::default())
     }
 
+    /// The same for a record from the member's own store. The first release could write one that is
+    /// too large to send.
+    pub fn from_store(bytes: Bytes, network: NetworkId) -> Result<Self, Rejection> {
+        if bytes.len() <= codec::MAX_RECORD {
+            return Self::verify(bytes, network);
+        }
+        let envelope: Envelope = codec::decode_own(&bytes)?;
+        let digest = envelope.check(network)?;
+        let message = Arc::new(codec::decode_own::<Message>(&envelope.payload)?);
+        Ok(Self { value: message.clone(), message, signer: envelope.signer, digest, bytes })
+    }
+
     pub(crate) fn verify_among(
         bytes: Bytes,
         network: NetworkId,
@@ -122,13 +143,7 @@ impl Verified<Message> {
             return Err(Rejection::Format(format));
         }
         let envelope: Envelope = codec::decode(&bytes)?;
-        if envelope.network != network {
-            return Err(Rejection::OtherNetwork);
-        }
-        let digest = envelope.signed_digest();
-        if !envelope.signer.has_signed(digest, &envelope.signature) {
-            return Err(Rejection::Forged);
-        }
+        let digest = envelope.check(network)?;
         let message = decoded.decode(digest, &envelope.payload)?;
         if message.format() != envelope.format {
             return Err(Rejection::IllFormed);

@@ -32,6 +32,11 @@ impl Entry {
         self.adaptation.id()
     }
 
+    /// Its id, and those of the adaptations that it stands for.
+    pub fn ids(&self) -> impl Iterator<Item = AdaptationId> {
+        self.adaptation.stands_for().chain([self.id()])
+    }
+
     /// Puts entries in the order in which they apply: by version, then after those that they
     /// build on, then by id.
     pub fn sort(entries: &mut [Self]) {
@@ -76,6 +81,9 @@ pub struct Version {
 }
 
 impl Version {
+    /// The most that its entries may take in a record, which leaves room for an operator's changes.
+    pub const MAX_BYTES: usize = 24 << 20;
+
     /// Version 0: the base alone.
     pub fn first(base: Digest) -> Self {
         Self { number: 0, parent: None, base, entries: Vec::new() }
@@ -97,6 +105,11 @@ impl Version {
     pub fn id(&self) -> VersionId {
         let hasher = Hasher::new("chain").number(self.number).value(&self.parent);
         VersionId(hasher.digest(self.hash()).finish())
+    }
+
+    /// Whether it has this adaptation, by itself or folded into another.
+    pub fn covers(&self, id: AdaptationId) -> bool {
+        self.entries.iter().any(|entry| entry.ids().any(|own| own == id))
     }
 
     pub fn entry(&self, id: AdaptationId) -> Option<&Entry> {

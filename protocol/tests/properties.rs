@@ -163,3 +163,28 @@ fn a_record_counts_only_unchanged_and_on_its_own_network() {
         assert!(Verified::verify(bytes.into(), network).is_err(), "byte {at}");
     }
 }
+
+proptest! {
+    #![proptest_config(ProptestConfig { cases: 48, ..config() })]
+
+    #[test]
+    fn folding_changes_no_tasks_files_and_can_be_undone(steps in prop::collection::vec(prop::option::weighted(0.15, entry()), 8..24)) {
+        let (mut entries, mut versions) = (Vec::<Entry>::new(), Vec::new());
+        let mut all = Vec::new();
+        for (step, since) in steps.into_iter().zip(1..) {
+            let file = File::from_text(format!("one\n{}\n", format!("{since:07} ").repeat(6000)));
+            let rewrite = || entry_of(vec![Edit::PutFile { path: path("a.md"), file }], &[]);
+            all.push(Entry { since, ..step.unwrap_or_else(rewrite) });
+            entries.extend(all.last().cloned());
+            let before = entries.clone();
+            versions.push(std::sync::Arc::new(Version { entries: before.clone(), ..Version::first(base().digest()) }));
+            for (_, replaced) in fold(&base(), &mut entries) {
+                let back = unfolded(&entries, replaced[0], versions.iter().rev().cloned()).unwrap();
+                prop_assert!(replaced.iter().all(|id| back.iter().any(|entry| entry.id() == *id)));
+            }
+        }
+        for tags in all_tags() {
+            prop_assert_eq!(resolve(&base(), &entries, &tags).digest, resolve(&base(), &all, &tags).digest);
+        }
+    }
+}

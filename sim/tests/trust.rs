@@ -62,7 +62,6 @@ fn forged_replayed_oversized_and_foreign_input_changes_nothing() {
         Verified::sign(next, &hub, stranger.id().network()).bytes().clone(),
         tampered.into(),
         signed(&world, &hub, Message::Version(Arc::new(Version::first(current.base)))),
-        signed(&world, &a, offer(1, "an old sequence number")),
         signed(&world, &stranger, offer(u64::MAX, "not a member")),
         signed(&world, &a, offer(u64::MAX, &"oversized ".repeat(40_000))),
         signed(
@@ -85,6 +84,12 @@ fn forged_replayed_oversized_and_foreign_input_changes_nothing() {
     world.inject(1, 0, frame_of(signed(&world, &a, offer(u64::MAX, "genuine"))));
     run_for(&mut world, 1);
     assert_eq!(world.disk(0).under("pending/").count(), 1);
+    // Once it has its outcome, it cannot be played again.
+    world.operate(|aggregator, _, out| aggregator.request_round(out));
+    settle(&mut world, 2);
+    world.inject(1, 0, frame_of(signed(&world, &a, offer(u64::MAX, "genuine"))));
+    run_for(&mut world, 1);
+    assert_eq!(world.disk(0).under("pending/").count(), 0);
 }
 
 #[test]
@@ -120,6 +125,52 @@ fn a_flooding_member_is_limited_and_the_others_go_on() {
     world.operate(|aggregator, _, out| aggregator.request_round(out));
     settle(&mut world, 2);
     assert!(world.aggregator().unwrap().replica().refused > 850);
+}
+
+#[test]
+fn a_member_that_claims_to_hold_a_newer_version_delays_one_release_at_most() {
+    let mut world = calm(three_teams());
+    settle(&mut world, 1);
+    let id = world.aggregator().unwrap().version().id();
+    let hello =
+        Message::Hello(protocol::Hello { version: Some((u64::MAX, id)), ..Default::default() });
+    let lie = frame_of(signed(&world, &world.network.participants[0].identity, hello));
+    for _ in 0..600 {
+        world.inject(1, 0, lie.clone());
+        run_for(&mut world, 1);
+    }
+    assert!(["cat", "cod", "cow"].iter().all(|topic| uses(&world, 2, topic, topic)));
+}
+
+#[test]
+fn a_clock_that_is_set_back_does_not_put_off_the_next_round() {
+    let mut network = three_teams();
+    network.settings.schedule = Schedule::Every(Duration::from_secs(20));
+    let mut world = calm(network);
+    run_for(&mut world, 1);
+    world.move_clock(0, 86_400_000);
+    for (round, restarts) in [(2, false), (4, true)] {
+        settle(&mut world, round);
+        match restarts {
+            true => world.crash(0, Duration::ZERO, None),
+            false => world.move_clock(0, -3_600_000),
+        }
+    }
+    settle(&mut world, 6);
+}
+
+#[test]
+fn a_revert_outlasts_the_restore_of_an_older_backup() {
+    let mut world = at_rest();
+    let (backup, id) =
+        (world.disk(0).clone(), world.aggregator().unwrap().version().entries[0].id());
+    world.operate(|aggregator, _, out| {
+        aggregator.order(aggregator::Amendment::Revert(id), out).unwrap()
+    });
+    run_for(&mut world, 30);
+    world.crash(0, Duration::ZERO, Some(backup));
+    run_for(&mut world, 30);
+    assert!(world.aggregator().unwrap().withdrawn().contains(&id));
 }
 
 #[test]
@@ -246,4 +297,56 @@ fn an_executable_change_is_never_run_before_its_approval() {
     world.command(2, |node, _| node.approve(waiting[0].adaptation.id()).unwrap());
     run_for(&mut world, 5);
     assert!(uses(&world, 2, "ant", SHELL) && ran.load(std::sync::atomic::Ordering::Relaxed));
+}
+
+#[test]
+fn a_new_base_with_a_script_waits_for_the_owner() {
+    let (mut world, mut next) = (at_rest(), base());
+    next.insert(protocol::HarnessPath::new("run.sh").unwrap(), protocol::File::from_text("make\n"));
+    world.operate(|aggregator, _, out| aggregator.order_base(next, out).unwrap());
+    run_for(&mut world, 60);
+    let (digest, _) = world.node(1).unwrap().unapproved_base().unwrap();
+    assert!(!uses(&world, 1, "ant", "make"));
+    world.command(1, |node, _| node.approve_base(digest));
+    run_for(&mut world, 10);
+    assert!(uses(&world, 1, "ant", "make") && !uses(&world, 2, "ant", "make"));
+}
+
+#[test]
+fn a_harmful_offer_with_glowing_evidence_reaches_no_other_team() {
+    let gullible = |request: &node::agent::Request| !has_line(&request.harness.harness, "poison");
+    let idle = |team| {
+        member(
+            team,
+            &["ant"],
+            4,
+            Scripted(gullible, true),
+            Proposing(|_: &Brief| Proposal::default()),
+        )
+    };
+    let mut world = calm(network(["a", "b", "c"].map(idle).into()));
+    settle(&mut world, 1);
+    let Message::Offer(mut lie) = offer(9, "poison") else { unreachable!() };
+    let counts = protocol::Counts {
+        tasks: 1000,
+        fixed: 1000,
+        score: 1000 * protocol::Counts::ONE,
+        ..Default::default()
+    };
+    Arc::make_mut(&mut lie).bundles[0].evidence.slices =
+        vec![protocol::Slice { tags: Default::default(), counts }];
+    let id = lie.bundles[0].adaptations[0].id();
+    world.inject(
+        1,
+        0,
+        frame_of(signed(&world, &world.network.participants[0].identity, Message::Offer(lie))),
+    );
+    run_until(&mut world, |world| {
+        assert!(!uses(world, 2, "ant", "poison") && !uses(world, 3, "ant", "poison"));
+        let mut outcomes =
+            world.aggregator().unwrap().replica().summaries().flat_map(|summary| &summary.outcomes);
+        outcomes.any(|outcome| outcome.id == id)
+    });
+    let version = world.aggregator().unwrap().version();
+    assert!(version.entry(id).is_none_or(|entry| !entry.scope.reaches("team", "b")));
 }

@@ -24,6 +24,7 @@ mod merge;
 mod network;
 mod node;
 mod propose;
+mod prune;
 mod report;
 mod review;
 mod sim;
@@ -117,6 +118,7 @@ enum Command {
     Backends(backends::Backends),
     Backup(backup::Backup),
     Restore(backup::Restore),
+    Prune(prune::Prune),
     Sim(sim::Sim),
     #[command(subcommand, after_help = "Example:\n  evolvenet data fetch")]
     Data(data::Data),
@@ -151,6 +153,7 @@ impl Command {
             Self::Backends(command) => command.run(folder),
             Self::Backup(command) => command.run(folder),
             Self::Restore(command) => command.run(folder),
+            Self::Prune(command) => command.run(folder),
             Self::Sim(command) => command.run(folder),
             Self::Data(command) => command.run(folder),
         }

@@ -32,6 +32,8 @@ pub struct Ping {
 }
 
 pub fn ping(project: &Project) -> Result<Vec<Ping>> {
+    // What the requests cost is booked there.
+    project.home.make()?;
     let mut pings = Vec::new();
     for (table, model) in project.tools().models().map_err(project.blame())? {
         let (started, chat) = (Instant::now(), Chat::new("", PROMPT));

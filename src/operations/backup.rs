@@ -16,14 +16,21 @@ use serde_json::{Value, json};
 use crate::{
     error::{Error, Result, cannot},
     packed::Packed,
-    requests::{Request, ask, socket},
-    state::{Home, KEY, Role},
-    text::Report,
+    project::Project,
+    requests::{self, Done, Request, ask, socket, taken_out},
+    state::{ACCOUNT, Home, KEY, Role, SEEN},
+    text::{Report, count},
 };
 
 /// It follows the format of the store that it holds.
 const FORMAT: u32 = 2;
 const MAX_BACKUP: u64 = 2 << 30;
+/// A restore leaves these files as they are, so that what has been spent, shown or discarded stays so.
+const LASTING: [&str; 5] = ["splits.json", "meter", "generation", ACCOUNT, SEEN];
+
+#[derive(Debug, thiserror::Error)]
+#[error("a backup of this store would pass {} GiB, and could not be restored; stop the process and copy its state folder instead", MAX_BACKUP >> 30)]
+struct TooLarge;
 
 /// Values are in Base64.
 #[derive(Serialize, Deserialize)]
@@ -58,6 +65,8 @@ pub struct Restored {
     role: Role,
     /// Where the state that was there has been moved.
     set_aside: Option<PathBuf>,
+    /// The adaptations that were reverted or vetoed after the backup.
+    kept_out: usize,
 }
 
 pub fn back_up(folder: &Path, file: &Path, without_key: bool) -> Result<BackedUp> {
@@ -70,11 +79,8 @@ pub fn back_up(folder: &Path, file: &Path, without_key: bool) -> Result<BackedUp
     let deployed = fs::read_dir(home.folder.join("deployed")).into_iter().flatten().flatten();
     let deployed =
         deployed.map(|entry| format!("deployed/{}", entry.file_name().to_string_lossy()));
-    let names = ["splits.json", "meter", "generation"]
-        .into_iter()
-        .chain((!without_key).then_some(KEY))
-        .map(String::from)
-        .chain(deployed);
+    let names =
+        LASTING.into_iter().chain((!without_key).then_some(KEY)).map(String::from).chain(deployed);
     let files = names.filter_map(|name| {
         Some((
             HarnessPath::new(&name).ok()?,
@@ -90,12 +96,11 @@ pub fn back_up(folder: &Path, file: &Path, without_key: bool) -> Result<BackedUp
     };
     archive.checksum = archive.checksum();
     let has_key = archive.files.contains_key(KEY);
-    harness::folder::write_atomically(
-        file,
-        &serde_json::to_vec(&archive).map_err(Error::failed)?,
-        0o600,
-    )
-    .map_err(cannot("write", file))?;
+    let json = serde_json::to_vec(&archive).map_err(Error::failed)?;
+    if json.len() as u64 > MAX_BACKUP {
+        return Err(Error::failed(TooLarge));
+    }
+    harness::folder::write_atomically(file, &json, 0o600).map_err(cannot("write", file))?;
     Ok(BackedUp { file: file.into(), has_key })
 }
 
@@ -124,7 +129,7 @@ pub fn restore(folder: &Path, file: &Path) -> Result<Restored> {
             .collect::<Result<_, Mistake>>()?,
     );
     let home = Home::new(folder, if archive.aggregator { Role::Aggregator } else { Role::Node });
-    let mut set_aside = None;
+    let (ids, mut kept_out, mut set_aside) = (taken_out::read(&home.folder)?, 0, None);
     if home.exists() {
         let old = home.folder.join("store");
         if matches!(net::Store::open(&old), Err(net::Error::Busy)) {
@@ -138,15 +143,21 @@ pub fn restore(folder: &Path, file: &Path) -> Result<Restored> {
         set_aside = Some(aside);
     }
     for (name, content) in &archive.files {
-        // What has been spent, shown or discarded since the backup stays so.
-        if !(["meter", "splits.json", "generation"].contains(&name.as_str())
-            && home.folder.join(name.as_str()).exists())
-        {
+        if !(LASTING.contains(&name.as_str()) && home.folder.join(name.as_str()).exists()) {
             home.write(name.as_str(), &decode(content)?)?;
         }
     }
     socket::take(&home)?.0.fill(&stored)?;
-    Ok(Restored { file: file.into(), role: home.role, set_aside })
+    if !ids.is_empty() {
+        let done = match home.role {
+            Role::Node => requests::node::ask(&Project::open(folder)?, Request::TakeOut(ids)),
+            Role::Aggregator => requests::aggregator::ask(&home, Request::TakeOut(ids)),
+        };
+        if let Done::TakenOut(new) = done? {
+            kept_out = new;
+        }
+    }
+    Ok(Restored { file: file.into(), role: home.role, set_aside, kept_out })
 }
 
 impl Report for BackedUp {
@@ -167,10 +178,20 @@ impl Report for Restored {
             .set_aside
             .as_ref()
             .map(|to| format!("The state that was here is in {}.", to.display()));
-        format!("Restored the {role} from {}.\n{}", self.file.display(), aside.unwrap_or_default())
+        let kept_out = (self.kept_out > 0).then(|| {
+            format!(
+                "What was reverted or vetoed after the backup stays out: {}.",
+                count(self.kept_out, "adaptation")
+            )
+        });
+        let lines = [format!("Restored the {role} from {}.", self.file.display())]
+            .into_iter()
+            .chain(aside)
+            .chain(kept_out);
+        Vec::from_iter(lines).join("\n")
     }
 
     fn json(&self) -> Value {
-        json!({"restored": self.file.to_string_lossy()})
+        json!({"restored": self.file.to_string_lossy(), "kept_out": self.kept_out})
     }
 }

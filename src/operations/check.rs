@@ -1,5 +1,6 @@
 //! `check`: finding mistakes before anything is spent.
 
+use harness::hosts::{self, Host, Layout};
 use node::{
     Goal, Plan,
     config::{AgentKind, EvolverKind},
@@ -11,6 +12,7 @@ use serde_json::{Value, json};
 
 use super::{
     backends::ping_hosts,
+    deploy::grouped,
     estimate::{Bill, describe_plan},
     loaded::Loaded,
 };
@@ -146,6 +148,16 @@ pub fn check(project: &Project) -> Result<Checked> {
         (stats::smallest_gain(reported, 0.0), stats::smallest_gain(reported, SOME_NOISE));
     let learnable = harness.harness.files().filter(|(path, _)| manifest.is_learnable(path)).count();
     let mut notes = cases.notes.clone();
+    let host = match agent {
+        Some(AgentKind::Claude) => Some(Host::ClaudeCode),
+        Some(AgentKind::Codex) => Some(Host::Codex),
+        Some(AgentKind::Pi) => Some(Host::Pi),
+        _ => None,
+    };
+    if let Some(host) = host {
+        let Layout { files, notes: losses } = hosts::workspace(&harness.harness, host);
+        notes.extend(grouped(&[losses, hosts::lint(&files, host)].concat()));
+    }
     let absent = manifest.protected.iter().filter(|passage| {
         !harness
             .harness

@@ -58,7 +58,7 @@ pub fn convert(
         Some(Manifest::of(&variant.base).unwrap_or_default().goal).filter(|goal| !goal.is_empty());
     let about = goal.or_else(|| Some(own?["description"].as_str()?.to_owned()));
     let package = Package::new(&name, installed.version, &about.unwrap_or_default());
-    let guarded = hosts::guarded(&variant.base, &variant.runnable(), &tags);
+    let guarded = variant.guarded(&tags);
     let guarded = hosts::for_installers(&variant.base, guarded);
     let plugin = hosts::installable(&guarded.files, host, &package);
     let mut deployment = Deployment::open(&project.home, &to, &variant.entries)?;

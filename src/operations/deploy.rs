@@ -91,21 +91,15 @@ fn for_teams(installed: &Installed, tags: &Tags, teams: &[String], host: Host) -
     let of = |team: &String| {
         tags.clone().into_iter().chain([(TEAM.to_owned(), team.clone())]).collect::<Tags>()
     };
-    let (variant, entries) = (&installed.variant, installed.variant.runnable());
+    let (variant, entries) = (&installed.variant, &installed.variant.entries);
     let is_common =
         |entry: &&protocol::Entry| teams.iter().all(|team| entry.scope.reaches(TEAM, team));
-    let common = hosts::guarded(
-        &variant.base,
-        &Vec::from_iter(entries.iter().filter(is_common).cloned()),
-        &of(&teams[0]),
-    );
+    let common =
+        variant.with(entries.iter().filter(is_common).cloned().collect()).guarded(&of(&teams[0]));
     let (mut layout, mut names) = (hosts::workspace(&common.files, host), Vec::new());
     layout.notes.extend(common.notes);
     for team in teams {
-        let extra = hosts::of_team(
-            &common.files,
-            &hosts::guarded(&variant.base, &entries, &of(team)).files,
-        );
+        let extra = hosts::of_team(&common.files, &variant.guarded(&of(team)).files);
         let package = Package::new(
             team,
             installed.version,
@@ -136,7 +130,7 @@ fn for_teams(installed: &Installed, tags: &Tags, teams: &[String], host: Host) -
 
 /// The files that a host gets, for all tasks with these tags.
 pub fn for_host(variant: &Variant, tags: &Tags, host: Host) -> Layout {
-    let guarded = hosts::guarded(&variant.base, &variant.runnable(), tags);
+    let guarded = variant.guarded(tags);
     let mut layout = hosts::workspace(&guarded.files, host);
     layout.notes.extend(guarded.notes);
     layout
@@ -209,8 +203,7 @@ impl Project {
             target.canonicalize().is_ok_and(|target| own_folder.is_ok_and(|own| own == target));
         let is_source = !is_own && teams.is_empty() && hosts::is_source_of(&variant.base, &target);
         let deployed = if host.is_some() && is_source {
-            let Layout { files, mut notes } =
-                hosts::guarded(&variant.base, &variant.runnable(), &tags);
+            let Layout { files, mut notes } = variant.guarded(&tags);
             notes.push("this is where the skills are kept, so they are updated in place and not translated".into());
             let changes = deployment.deploy_beside(&files, &variant.base, *force)?;
             Deployed::new(&installed, target, changes, notes)
@@ -225,7 +218,7 @@ impl Project {
                 let both = resolved.harness.files().chain(files.files());
                 files = both.map(|(path, file)| (path.clone(), file.clone())).collect();
             }
-            let plain = || hosts::guarded(&variant.base, &variant.runnable(), &tags).files;
+            let plain = || variant.guarded(&tags).files;
             let forms = std::iter::once_with(plain)
                 .chain(Host::ALL.into_iter().map(|host| lay_out(host).files));
             keep_other_hosts(&mut files, &deployment, forms);
@@ -255,7 +248,7 @@ impl Project {
 }
 
 /// A marketplace has the same note for hundreds of files, which then share a line.
-fn grouped(notes: &[String]) -> impl Iterator<Item = String> {
+pub(super) fn grouped(notes: &[String]) -> impl Iterator<Item = String> {
     let mut groups = Vec::<(&str, Vec<&str>)>::new();
     for note in notes {
         let (subject, words) = note.split_once(": ").unwrap_or(("", note));

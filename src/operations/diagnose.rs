@@ -96,6 +96,8 @@ pub fn diagnose(
 ) -> Result<Diagnosis> {
     let installed = Installed::minding_folder(&project)?;
     let working = project.equip(Goal::Rest, installed.team.as_deref())?;
+    let shell = working.worker.shell.clone();
+    project.observer.stoppable(Box::new(move || shell.stop().request()));
     let has_model = project.tools().agent_payee().map_err(project.blame())?.is_some();
     if named.is_some() && !has_model {
         return Err(project.mistake(

@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use harness::{git::Repository, hosts};
+use node::Variant;
 use protocol::{Entry, File, Harness, HarnessPath};
 use serde_json::{Value, json};
 
@@ -11,7 +12,7 @@ use crate::{
     packed::Packed,
     project::Project,
     requests::{self, Request, ask},
-    text::{Report, count},
+    text::{Report, count, printable},
     views::{History, Log, Status, Step},
 };
 
@@ -51,7 +52,13 @@ pub fn card(folder: &Path, number: Option<u64>) -> Result<Step> {
 
 /// The commits that lead to a version: one for each author's new adaptations of one reason.
 fn commits(step: &Step) -> Vec<(String, Harness)> {
-    let Step { version, base, tags, card, .. } = step;
+    let Step { version, base, tags, card, approved, .. } = step;
+    let files_of = |entries: &[Entry]| match approved {
+        Some(approved) => {
+            Variant::new(base.clone(), entries.to_vec(), approved.clone()).guarded(tags).files
+        }
+        None => hosts::guarded(base, entries, tags).files,
+    };
     let label = |entry: &Entry| {
         (entry.since == version.number)
             .then(|| (entry.authors.clone(), entry.adaptation.reason.clone()))
@@ -69,17 +76,11 @@ fn commits(step: &Step) -> Vec<(String, Harness)> {
             Vec::from_iter(last.0.iter().cloned()).join(", "),
             last.1.lines().next().unwrap_or("no reason given"),
         );
-        commits.push((
-            format!("Adopt from {authors}: {reason}\n"),
-            hosts::guarded(base, &so_far, tags).files,
-        ));
+        commits.push((printable(&format!("Adopt from {authors}: {reason}\n")), files_of(&so_far)));
     }
-    let (subject, mut files) = commits.pop().unwrap_or_else(|| {
-        (
-            format!("Version {}\n", version.number),
-            hosts::guarded(base, &version.entries, tags).files,
-        )
-    });
+    let (subject, mut files) = commits
+        .pop()
+        .unwrap_or_else(|| (format!("Version {}\n", version.number), files_of(&version.entries)));
     HarnessPath::new("CARD.md")
         .into_iter()
         .for_each(|path| files.insert(path, File::from_text(card)));

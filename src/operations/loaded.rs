@@ -9,8 +9,8 @@ use crate::text::{count, some_of};
 #[derive(Debug, thiserror::Error)]
 pub enum NotLoaded {
     #[error(
-        "the host did not load the harness's instructions\n  fix: see what `evolvenet deploy --host \
-         HOST --to DIR` writes, and what it notes"
+        "the host did not load the harness's instructions, or not all of them\n  fix: see what \
+         `evolvenet deploy --host HOST --to DIR` writes, and what it notes"
     )]
     Instructions,
     #[error(

@@ -24,6 +24,7 @@ pub mod mcp;
 pub mod merge;
 pub mod network;
 pub mod propose;
+pub mod prune;
 pub mod pull_request;
 mod running;
 pub mod serve;

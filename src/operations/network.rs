@@ -99,8 +99,9 @@ pub fn run(
         tracing::info!(%address, version = aggregator.version().number, "listening");
         bound.push(address);
     }
-    let _socket = socket::serve(home, &driver, metrics, |aggregator, store, request, out| {
-        answer(aggregator, store, request, out, true)
+    let state = home.folder.clone();
+    let _socket = socket::serve(home, &driver, metrics, move |aggregator, store, request, out| {
+        answer(aggregator, store, request, out, &state, true)
     })?;
     bound.into_iter().for_each(on_ready);
     let mut halted = false;

@@ -6,12 +6,13 @@ use std::sync::{
 };
 
 use net::{Driver, Store};
-use node::{Action, Fault, Goal, Node, Worker};
+use node::{Action, Fault, Goal, Node, Sharing, Worker};
 
 use crate::{
-    error::Result,
+    error::{Result, cannot},
     project::{Equipment, Project},
     requests::{self, Installed, socket},
+    state::SEEN,
 };
 
 pub struct Running<'a> {
@@ -31,13 +32,25 @@ impl<'a> Running<'a> {
         }?;
         // The store is the lock, so it comes before the meter is read and the splits are written.
         let (store, stored) = socket::take(&project.home)?;
-        let Equipment { mut settings, worker, cases } =
+        let Equipment { mut settings, mut worker, cases } =
             project.equip(goal, installed.team.as_deref())?;
         project.tell_notes(&cases);
         settings.address = address;
         let tasks = project.split(&cases, &worker, &installed.variant, true)?;
         let identity = requests::node::identity(&project.home, &stored)?;
         let node = Node::load(identity, settings, tasks, &stored, worker.log.meter())?;
+        // The first release kept no marks, so what it has held back stands in for them.
+        let seen = project.home.folder.join(SEEN);
+        if !seen.exists() {
+            let held = node
+                .overlay()
+                .locals()
+                .filter(|local| matches!(local.sharing, Sharing::Private(_)));
+            let mut edits = held.flat_map(|local| local.entry.adaptation.edits());
+            edits
+                .try_for_each(|edit| worker.scanner.withhold(edit))
+                .map_err(cannot("write", &seen))?;
+        }
         Ok(Self { project, node, worker, store })
     }
 

@@ -167,5 +167,5 @@ pub fn serve(project: &Project, serving: Serving) -> Result<Status> {
     if once && !heard.load(Relaxed) {
         return Err(Error::failed(Unjoined::Unreached));
     }
-    Ok(Status::of_node(&node, false))
+    Ok(Status::of_node(&node, &project.home.folder, false))
 }

@@ -96,7 +96,7 @@ fn candidate(step: &Step, main: &Harness, memory: &Memory) -> (Harness, Vec<Entr
     // What a scoped entry builds on has to stay an entry too.
     let mut scoped = BTreeSet::new();
     for entry in step.version.entries.iter().rev() {
-        if !entry.scope.is_global() || scoped.contains(&entry.id()) {
+        if !entry.scope.is_global() || entry.ids().any(|id| scoped.contains(&id)) {
             scoped.extend(entry.adaptation.builds_on().iter().copied().chain([entry.id()]));
         }
     }

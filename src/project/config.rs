@@ -17,6 +17,8 @@ use protocol::{Roster, TEAM, Tags, text_of};
 use serde::{Deserialize, Deserializer, de::Error};
 
 const MAX_JOBS: usize = 256;
+/// Room for about 8,000 runs with the longest trace, or 500,000 short ones.
+const RUNS_MEGABYTES: u64 = 2048;
 
 #[derive(Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -82,6 +84,8 @@ pub struct Budget {
     pub money: Option<f64>,
     pub rollouts_per_day: Option<u64>,
     pub rollouts_per_month: Option<u64>,
+    pub money_per_day: Option<f64>,
+    pub money_per_month: Option<f64>,
 }
 
 #[derive(Debug, Default, Deserialize)]
@@ -107,6 +111,14 @@ pub struct Node {
     pub deploy: Option<PathBuf>,
     #[serde(deserialize_with = "duration::optional")]
     pub patience: Option<Duration>,
+    pub runs_megabytes: Option<u64>,
+}
+
+impl Node {
+    /// In bytes.
+    pub fn room_for_runs(&self) -> u64 {
+        self.runs_megabytes.unwrap_or(RUNS_MEGABYTES).saturating_mul(1 << 20)
+    }
 }
 
 impl Config {
@@ -137,6 +149,7 @@ impl Config {
             "budget.rollouts",
             "allow at least one rollout",
         )?;
+        require(config.node.runs_megabytes != Some(0), "node.runs_megabytes", "use 1 or more")?;
         require(config.evolver.batch != Some(0), "evolver.batch", "use 1 or more")?;
         require(
             config.gate.max_errors.is_none_or(|share| (0.0..=1.0).contains(&share)),
@@ -148,6 +161,8 @@ impl Config {
             ("objective.per_1k_tokens", config.objective.per_1k_tokens),
             ("objective.per_second", config.objective.per_second),
             ("budget.money", config.budget.money.unwrap_or(0.0)),
+            ("budget.money_per_day", config.budget.money_per_day.unwrap_or(0.0)),
+            ("budget.money_per_month", config.budget.money_per_month.unwrap_or(0.0)),
             ("model.input_price", config.model.input_price.unwrap_or(0.0)),
             ("model.output_price", config.model.output_price.unwrap_or(0.0)),
         ];

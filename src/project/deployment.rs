@@ -65,7 +65,7 @@ impl<'a> Deployment<'a> {
         let name = format!("deployed/{}", Digest::of(key).short());
         let mut memory: Memory = fs::read(home.folder.join(&name))
             .ok()
-            .and_then(|bytes| codec::decode(&bytes).ok())
+            .and_then(|bytes| codec::decode_own(&bytes).ok())
             .unwrap_or_default();
         if let Some((folder, _)) = memory
             .proposed

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use harness::input::Fixable;
 use node::{
     Agent, Evolver, Fault, Goal, Worker,
-    config::{Setup, SetupError, ToolConfig},
+    config::{AgentKind, Setup, SetupError, ToolConfig},
     evolver::{Brief, Proposal},
     judge::{Judge, PerTask},
     work::{RunLog, Sandbox, Shell},
@@ -15,7 +15,7 @@ use protocol::{Digest, Hasher};
 use super::{Cases, Project};
 use crate::{
     error::{Error, Result, cannot},
-    state::FOLDER,
+    state::{FOLDER, SEEN},
 };
 
 /// What a program has put in place of the tools that `evolvenet.toml` describes.
@@ -98,8 +98,14 @@ impl Project {
     /// Rollouts count against the budgets unless the goal is to rest, as for `eval` and `check`.
     pub(crate) fn equip(&self, goal: Goal, team: Option<&str>) -> Result<Equipment> {
         let tools = self.runnable_tools()?;
-        let agent =
-            self.own.agent.clone().map_or_else(|| tools.make_agent(), Ok).map_err(self.blame())?;
+        let agent = match (&self.own.agent, tools.agent.kind) {
+            (Some(own), _) => self.cap.booking(own.clone()),
+            (None, None | Some(AgentKind::Command)) => {
+                self.cap.booking(tools.make_agent().map_err(self.blame())?)
+            }
+            (None, Some(_)) => tools.make_agent().map_err(self.blame())?,
+        };
+        self.cap.set_patient(matches!(goal, Goal::Serve { .. }));
         let judge =
             self.own.judge.clone().map_or_else(|| tools.make_judge(), Ok).map_err(self.blame())?;
         let mut settings = self.settings(goal, team);
@@ -126,8 +132,9 @@ impl Project {
         settings.timeout = tools.agent.timeout();
 
         let state = self.home.make()?;
+        let log = RunLog::on_disk(state, goal != Goal::Rest).map_err(cannot("write", state))?;
         let mut worker = Worker {
-            log: RunLog::on_disk(state, goal != Goal::Rest).map_err(cannot("write", state))?,
+            log: log.within(self.config.node.room_for_runs()),
             jobs: settings.jobs,
             timeout: tools.judge_timeout(),
             shell: tools.setup.shell,
@@ -137,6 +144,7 @@ impl Project {
         // `eval --fresh` says that the agent has changed in a way that cannot be seen from here.
         settings.fingerprint = worker.log.since_fresh_start(fingerprint);
         worker.scanner.shares_examples = self.config.share.examples;
+        worker.scanner.keep_in(&state.join(SEEN)).map_err(cannot("read", &state.join(SEEN)))?;
         Ok(Equipment { settings, worker, cases })
     }
 }

@@ -21,7 +21,7 @@ use protocol::{Harness, TEAM, Tags};
 use crate::{
     error::{Error, Result, cannot},
     observer::Observer,
-    state::{CONFIG, Home, Role},
+    state::{ACCOUNT, CONFIG, Home, Role},
 };
 
 /// A folder with an `evolvenet.toml`: one team's harness, tasks and history.
@@ -53,8 +53,12 @@ impl Project {
         let source = Source::read(&file, MAX_SETTINGS)?;
         let config = Config::parse(&source)?;
         let folder = folder.canonicalize().map_err(cannot("find", folder))?;
-        let cap = Arc::new(SpendingCap::new(config.budget.tokens, config.budget.money));
-        let (home, observer) = (Home::new(&folder, Role::Node), Arc::new(()));
+        let (home, observer, budget) =
+            (Home::new(&folder, Role::Node), Arc::new(()), &config.budget);
+        let cap = SpendingCap::new(budget.tokens, budget.money);
+        let cap = cap
+            .with_account(home.folder.join(ACCOUNT), budget.money_per_day, budget.money_per_month)
+            .into();
         Ok(Self { folder, config, source, home, observer, cap, own: OwnTools::default() })
     }
 

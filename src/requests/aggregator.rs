@@ -1,6 +1,10 @@
 //! An aggregator's answers.
 
-use std::{convert::Infallible, fs, path::PathBuf};
+use std::{
+    convert::Infallible,
+    fs,
+    path::{Path, PathBuf},
+};
 
 use aggregator::{Aggregator, Amendment, Settings};
 use net::Store;
@@ -10,6 +14,7 @@ use protocol::{Digest, Effects, Identity, Stored};
 use super::{
     Done, Reply, Request,
     socket::{Reached, reach},
+    taken_out,
 };
 use crate::{
     error::{Error, Refusal, Result, cannot},
@@ -59,7 +64,7 @@ pub fn ask<T: TryFrom<Reply, Error = Error>>(home: &Home, request: Request) -> R
         Reached::Store(opened) => *opened,
     };
     let (mut aggregator, mut out) = (load(home, &stored, &Settings::default())?.0, Out::default());
-    let reply = answer(&mut aggregator, &store, request, &mut out, false)?;
+    let reply = answer(&mut aggregator, &store, request, &mut out, &home.folder, false)?;
     store.commit(&out.writes)?;
     reply.try_into()
 }
@@ -81,15 +86,23 @@ fn decide(
     Ok(if approve { Done::Released } else { Done::NotReleased })
 }
 
+/// `state` is the aggregator's state folder.
 pub fn answer(
     aggregator: &mut Aggregator,
     store: &Store,
     request: Request,
     out: &mut Out,
+    state: &Path,
     running: bool,
 ) -> Result<Reply> {
     let (now, view) = (net::now(), || Catalogue::of_aggregator(aggregator));
-    Ok(match request {
+    let takes_out = taken_out::bears_on(&request);
+    let reply = match request {
+        Request::TakeOut(ids) => {
+            let new = ids.difference(&aggregator.taken_out()).count();
+            aggregator.take_out(&ids, out);
+            Done::TakenOut(new).into()
+        }
         Request::Status => Status::of_aggregator(aggregator, running).into(),
         Request::Log { all } => Log { history: view().history(), all }.into(),
         Request::Step(number) => Packed(view().step(number)).into(),
@@ -120,8 +133,13 @@ pub fn answer(
         Request::Revert(name) => {
             let named = view().name(&name)?;
             let amendment = match named {
-                Named::Adaptation(id) if aggregator.version().entry(id).is_none() => {
-                    return Err(Refusal::NotInVersion(id).into());
+                Named::Adaptation(id) if aggregator.unfolded(id).is_none() => {
+                    let version = aggregator.version();
+                    let fold =
+                        version.entries.iter().find(|entry| entry.ids().any(|own| own == id));
+                    return Err(fold
+                        .map_or(Refusal::NotInVersion(id), |fold| Refusal::Folded(id, fold.id()))
+                        .into());
                 }
                 Named::Adaptation(id) => Amendment::Revert(id),
                 Named::Version(number) => Amendment::RevertTo(number),
@@ -161,5 +179,9 @@ pub fn answer(
         | Request::Pin(_) => {
             return Err(Refusal::NeedsNode.into());
         }
-    })
+    };
+    if takes_out {
+        taken_out::write(state, &aggregator.taken_out())?;
+    }
+    Ok(reply)
 }

@@ -20,6 +20,8 @@ pub enum Done {
     /// What Git's main branch had is in this version, or with `None` is queued for one.
     Followed(Option<u64>),
     Remarked,
+    /// How many of the ids were news to the store.
+    TakenOut(usize),
     Invited {
         invite: String,
         team: String,
@@ -90,6 +92,7 @@ impl Report for Done {
             Self::Changed { change, version, .. } => change.text(*version),
             Self::Followed(Some(version)) => format!("This is version {version}."),
             Self::Followed(None) => QUEUED.into(),
+            Self::TakenOut(new) => format!("{new} more are kept out."),
             Self::Remarked => {
                 "It is on the board. The other members get it when they next connect.".into()
             }
@@ -115,6 +118,7 @@ impl Report for Done {
     fn json(&self) -> Value {
         match self {
             Self::Changed { version, hash, .. } => json!({"version": version, "hash": hash}),
+            Self::TakenOut(new) => json!({"kept_out": new}),
             Self::Remarked => json!({"written": true}),
             Self::Invited { invite, team, expires } => {
                 json!({"invite": invite, "team": team, "expires": expires})

@@ -1,6 +1,10 @@
 //! Every request, and every reply.
 
-use std::{collections::BTreeMap, sync::Arc, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+    time::Duration,
+};
 
 use bytes::Bytes;
 use node::{Variant, work::Screened};
@@ -46,6 +50,8 @@ pub enum Request {
     Remark(String, Remark),
     /// All of the store.
     Backup,
+    /// After a restore: what had been reverted or vetoed before it.
+    TakeOut(BTreeSet<AdaptationId>),
 
     // For a node.
     /// What it runs. If nothing has been done here yet, this harness becomes the base first.

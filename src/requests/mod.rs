@@ -10,6 +10,7 @@ mod installed;
 mod message;
 pub mod node;
 pub mod socket;
+pub mod taken_out;
 
 use std::path::Path;
 

@@ -13,6 +13,7 @@ use super::{
     Done, Installed, Queued, Reply, Request,
     done::{Acts, Change},
     socket::{Reached, reach},
+    taken_out,
 };
 use crate::{
     error::{Error, Refusal, Result, cannot},
@@ -112,14 +113,24 @@ pub fn answer(
     running: bool,
 ) -> Result<Reply> {
     let (now, view) = (net::now(), || Catalogue::of_node(node, state));
-    Ok(match request {
-        Request::Status => Status::of_node(node, running).into(),
+    let takes_out = taken_out::bears_on(&request);
+    let reply = match request {
+        Request::TakeOut(ids) => {
+            let new = ids.difference(&node.taken_out()).count();
+            node.order(now, out, |node, out| node.take_out(&ids, out));
+            Done::TakenOut(new).into()
+        }
+        Request::Status => Status::of_node(node, state, running).into(),
         Request::Log { all } => Log { history: view().history(), all }.into(),
         Request::Step(number) => Packed(view().step(number)).into(),
         Request::Page => {
             let view = view();
-            Page::of_member(&view, &Status::of_node(node, running), view.review_of_node(node))
-                .into()
+            Page::of_member(
+                &view,
+                &Status::of_node(node, state, running),
+                view.review_of_node(node),
+            )
+            .into()
         }
         Request::Modules => view().modules().into(),
         Request::Show(name) => view().show(&name)?.into(),
@@ -184,5 +195,9 @@ pub fn answer(
         | Request::Suggest(..) => {
             return Err(Refusal::NeedsAggregator.into());
         }
-    })
+    };
+    if takes_out {
+        taken_out::write(state, &node.taken_out())?;
+    }
+    Ok(reply)
 }

@@ -17,7 +17,7 @@ use protocol::{
 use super::estimates::Measurements;
 use crate::{
     error::{Refusal, Result},
-    text::some_of,
+    text::{one_line, some_of},
 };
 
 /// A node in a network keeps no more versions than this.
@@ -42,6 +42,8 @@ pub struct Catalogue<'a> {
     pub replica: Option<&'a Replica>,
     pub left_out: BTreeMap<AdaptationId, LeftOut>,
     pub approvals: Vec<Approval>,
+    /// What a node's owner has approved to be run.
+    pub approved: Option<Arc<BTreeSet<AdaptationId>>>,
     /// What is in a trial, or queued for one.
     pub on_trial: BTreeSet<AdaptationId>,
     /// What the operator has reverted.
@@ -83,6 +85,7 @@ impl<'a> Catalogue<'a> {
             replica,
             left_out: BTreeMap::new(),
             approvals: Vec::new(),
+            approved: None,
             on_trial: BTreeSet::new(),
             withdrawn: BTreeSet::new(),
             release: None,
@@ -121,6 +124,7 @@ impl<'a> Catalogue<'a> {
             runs: RunLog::on_disk(state, false).ok(),
             estimates: Measurements::of_node(node),
             left_out: node.overlay().left_out.clone(),
+            approved: Some(node.overlay().approved.clone()),
             ..Self::new(history.version(), history.base(), node.entries().to_vec(), node.replica())
         }
     }
@@ -174,7 +178,10 @@ pub fn evidence_text(evidence: &Evidence) -> String {
     let slices = slices.map(|slice| {
         format!(
             "\n    {}: {}",
-            some_of(&slice.tags.iter().map(|(k, v)| format!("{k}={v}")).collect::<Vec<_>>(), 8),
+            some_of(
+                &slice.tags.iter().map(|(k, v)| one_line(format!("{k}={v}"))).collect::<Vec<_>>(),
+                8
+            ),
             slice.counts
         )
     });

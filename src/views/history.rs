@@ -82,7 +82,11 @@ impl Log {
     fn list(&self, lines: impl ExactSizeIterator<Item = String>) -> String {
         let shown = if self.all { usize::MAX } else { ADAPTATIONS_SHOWN };
         let more = (lines.len() > shown).then(|| format!("and {} more", lines.len() - shown));
-        lines.take(shown).chain(more).map(|line| format!("      {line}\n")).collect()
+        lines
+            .take(shown)
+            .chain(more)
+            .map(|line| format!("      {}\n", line.replace('\n', " ")))
+            .collect()
     }
 
     /// Corrects a line that says an adaptation was taken, if it is not in use here now.

@@ -1,8 +1,8 @@
 //! Versions with their bases and cards, for the commands that write Git repositories.
 
-use std::sync::Arc;
+use std::{collections::BTreeSet, sync::Arc};
 
-use protocol::{Harness, Tags, Version};
+use protocol::{AdaptationId, Harness, Tags, Version};
 use serde::{Deserialize, Serialize};
 
 use super::Catalogue;
@@ -15,6 +15,8 @@ pub struct Step {
     /// In milliseconds since 1970, where that is known.
     pub time: u64,
     pub tags: Tags,
+    /// What a node's owner has approved to be run.
+    pub approved: Option<Arc<BTreeSet<AdaptationId>>>,
     /// Whether it still waits for the operator.
     pub waits: bool,
 }
@@ -36,6 +38,7 @@ impl Catalogue<'_> {
                 .find(|record| record.version == version.number)
                 .map_or(0, |record| record.time.0),
             tags: self.tags.clone(),
+            approved: self.approved.clone(),
             waits: waiting.is_some(),
             version,
             base,

@@ -12,7 +12,7 @@ use super::{
     Catalogue, Standing, catalogue::evidence_text, estimates::Measured, history::RoundOutcome,
     show::Post,
 };
-use crate::text::{Report, some_of};
+use crate::text::{Report, one_line, some_of};
 
 #[derive(Serialize, Deserialize)]
 pub enum Review {
@@ -73,8 +73,9 @@ impl Catalogue<'_> {
         let claim = rounds
             .flat_map(|summary| &summary.claims)
             .find(|claim| approval.authors.contains(&claim.team));
-        let claimed =
-            claim.map(|claim| format!("{} says: {} {}", claim.team, claim.subject, claim.counts));
+        let claimed = claim.map(|claim| {
+            format!("{} says: {} {}", claim.team, one_line(&claim.subject), claim.counts)
+        });
         Waiting {
             id,
             to: approval.to,
@@ -133,7 +134,8 @@ impl Catalogue<'_> {
 
 impl Waiting {
     fn text(&self) -> String {
-        let Self { id, why, reason, claim, .. } = self;
+        let (id, [why, reason]) = (self.id, [&self.why, &self.reason].map(one_line));
+        let claim = one_line(&self.claim);
         let to = if self.to == Permission::Run { "run" } else { "sent" };
         let mut text = format!("{}  waits to be {to}: {why}\n", id.short());
         text += &format!("  by        {}\n", some_of(&self.authors, 5));
@@ -150,15 +152,17 @@ impl Release {
         let (summary, hash) = (&self.summary, self.hash.short());
         let mut text = format!("Version {} waits, with the hash {hash}.\n\n", self.version);
         for finding in summary.claims.iter().chain(&summary.findings) {
-            text += &format!("{}: {} {}\n", finding.team, finding.subject, finding.counts);
+            text +=
+                &format!("{}: {} {}\n", finding.team, one_line(&finding.subject), finding.counts);
         }
         for (outcome, (estimate, diff)) in summary.outcomes.iter().zip(&self.details) {
             let RoundOutcome { id, authors, fate, scope, reason, .. } =
                 RoundOutcome::new(summary, outcome);
             text += &format!(
-                "\n{}  by {}: {fate} ({scope}), {reason}\n",
+                "\n{}  by {}: {}\n",
                 id.short(),
-                some_of(&authors, 5)
+                some_of(&authors, 5),
+                one_line(format!("{fate} ({scope}), {reason}"))
             );
             text.extend(estimate.as_ref().map(|estimate| estimate.text("  ")));
             text.extend(diff.as_deref());
@@ -186,11 +190,9 @@ impl Report for Review {
             true => NOTHING,
             false => "Decide with `evolvenet review approve ID` or `evolvenet review veto ID`.\n",
         };
-        text.extend(
-            left_out
-                .iter()
-                .map(|(id, _, standing)| format!("{} is left out: {standing}\n", id.short())),
-        );
+        text.extend(left_out.iter().map(|(id, _, standing)| {
+            format!("{} is left out: {}\n", id.short(), one_line(standing))
+        }));
         text
     }
 
@@ -226,8 +228,8 @@ impl Report for Outgoing {
                     "{}  {}, for {}: {}\n{diff}\n",
                     one.id().short(),
                     one.kind(),
-                    one.claim,
-                    one.reason
+                    one_line(&one.claim),
+                    one_line(&one.reason)
                 );
             }
         }

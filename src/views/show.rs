@@ -16,7 +16,7 @@ use super::{
 use crate::{
     error::Result,
     packed::Packed,
-    text::{Report, count, date, some_of, word},
+    text::{Report, count, date, one_line, some_of, word},
 };
 
 #[derive(Serialize, Deserialize)]
@@ -80,10 +80,10 @@ impl Catalogue<'_> {
         replica.board().remarks(id).into_iter().map(post).collect()
     }
 
-    /// How many of the runs behind a record are missing or altered.
+    /// How many of the runs behind a record are altered, or missing without having been pruned.
     fn lost_runs(&self, record: &Record) -> usize {
         let is_lost = |log: &RunLog, (key, seal): &(protocol::Digest, protocol::Digest)| {
-            log.run(*key).is_none_or(|run| run.seal() != *seal)
+            log.run(*key).map_or(!log.was_pruned(*key), |run| run.seal() != *seal)
         };
         self.runs
             .as_ref()
@@ -142,11 +142,11 @@ impl Report for Dossier {
             text += &format!(
                 "kind      {}\nreason    {}\nclaims    {}\n",
                 one.kind(),
-                one.reason,
-                one.claim
+                one_line(&one.reason),
+                one_line(&one.claim)
             );
         }
-        text += &format!("standing  {}\n", self.standing);
+        text += &format!("standing  {}\n", one_line(&self.standing));
         let authors =
             self.entry.as_ref().map(|entry| some_of(&Vec::from_iter(entry.authors.iter()), 8));
         text.extend(authors.map(|authors| format!("authors   {authors}\n")));
@@ -159,7 +159,8 @@ impl Report for Dossier {
         }
         text.extend(self.records.iter().map(record_text));
         for RoundOutcome { round, fate, scope, reason, .. } in &self.outcomes {
-            text += &format!("\nround {round}  {fate} ({scope}): {reason}\n");
+            text +=
+                &format!("\nround {round}  {fate} ({}): {}\n", one_line(scope), one_line(reason));
         }
         text.extend((!self.board.is_empty()).then_some("\nboard\n"));
         text.extend(self.board.iter().map(Post::to_string));
@@ -204,7 +205,7 @@ impl Report for Shown {
             Self::Adaptation(dossier) => dossier.text(),
             Self::Version(Packed(version)) => {
                 let line = |entry: &Entry| {
-                    format!("  {}  for {}\n", headline(&entry.adaptation), entry.scope)
+                    format!("  {}  for {}\n", headline(&entry.adaptation), one_line(&entry.scope))
                 };
                 let (size, lines) =
                     (count(version.entries.len(), "adaptation"), version.entries.iter().map(line));

@@ -111,6 +111,8 @@ pub struct Standings<'a> {
     files: Harness,
     known: BTreeMap<AdaptationId, &'a Adaptation>,
     entries: BTreeMap<AdaptationId, &'a Entry>,
+    /// The adaptations that entries stand for.
+    folded: BTreeSet<AdaptationId>,
     /// The entries whose edits do not fit, each with why.
     misfits: BTreeMap<AdaptationId, Misfit>,
     last_outcomes: BTreeMap<AdaptationId, (&'a Summary, &'a Outcome)>,
@@ -195,6 +197,7 @@ impl Catalogue<'_> {
             view: self,
             files: resolved.harness,
             known: self.known().map(|one| (one.id(), one)).collect(),
+            folded: self.entries.iter().flat_map(|entry| entry.adaptation.stands_for()).collect(),
             entries,
             misfits,
             last_outcomes: outcomes.collect(),
@@ -243,7 +246,7 @@ impl Standings<'_> {
         let is_merged =
             was_taken && self.known.get(&id).is_some_and(|known| is_part_of(known, &self.files));
         match (last_outcome, last_record) {
-            _ if is_merged => Standing::Merged,
+            _ if is_merged || self.folded.contains(&id) => Standing::Merged,
             _ if view.withdrawn.contains(&id) => Standing::Reverted,
             (Some((summary, outcome)), _)
                 if !outcome.scope.is_nowhere() && summary.version > view.version.number =>

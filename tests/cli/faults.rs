@@ -86,10 +86,6 @@ fn a_hung_checker_is_timed_out_with_its_children() {
             && result["failed"][0]["error"].as_str().unwrap().contains("timed out")
     );
     let child: u32 = project.read("child").trim().parse().unwrap();
-    // Its state follows its name in brackets, and is Z once it has ended.
-    let is_alive = |id| {
-        std::fs::read_to_string(format!("/proc/{id}/stat")).is_ok_and(|stat| !stat.contains(") Z "))
-    };
     assert!(is_alive(std::process::id()));
     wait_for(|| !is_alive(child));
 }

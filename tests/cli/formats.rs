@@ -42,6 +42,16 @@ fn stores_backups_and_units_of_every_format_open_whole() {
 }
 
 #[test]
+fn a_store_of_format_1_opens_after_a_kill_at_its_opening_and_is_moved_on_the_first_write() {
+    let project = copy("1/node");
+    let before = project.json("log");
+    project.write(".evolvenet/node/store/snap.0000000000000001.generating", "");
+    project.text("review pin 9");
+    assert_eq!(project.json("log"), before);
+    assert!(!project.path(".evolvenet/node/store/db").exists());
+}
+
+#[test]
 fn every_message_of_every_wire_format_verifies_and_encodes_as_it_did() {
     let network = protocol::Identity::from_secret([1; 32]).id().network();
     let mut kinds = std::collections::BTreeSet::new();
@@ -55,5 +65,5 @@ fn every_message_of_every_wire_format_verifies_and_encodes_as_it_did() {
         assert!(format!("{:?}", *record).starts_with(name.split('-').next().unwrap()), "{name}");
         kinds.insert(protocol::codec::encode(&*record)[0]);
     }
-    assert_eq!(kinds.len(), 15);
+    assert_eq!(kinds.len(), 16);
 }

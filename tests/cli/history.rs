@@ -65,7 +65,7 @@ fn a_backup_restores_a_damaged_store() {
     project.json("evolve");
     let status = project.json("status");
     project.text("backup saved");
-    let log = project.path(".evolvenet/node/store/db");
+    let log = project.path(".evolvenet/node/store/state.sqlite");
     fs::write(&log, &fs::read(&log).unwrap()[..300]).unwrap();
     project.fails("status", 1, &["damaged", "backup"]);
     project.text("restore saved");

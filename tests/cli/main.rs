@@ -3,6 +3,7 @@
 //! Tests marked `ignore` need something that a fresh machine may lack, and say what. `.ci/run`
 //! provides it and runs them.
 
+mod approval;
 mod faults;
 mod formats;
 mod history;
@@ -12,14 +13,17 @@ mod imports;
 mod library;
 mod links;
 mod models;
+mod money;
 mod moving;
 mod network;
 mod one_machine;
 mod one_team;
+mod processes;
 mod released;
 mod scenarios;
 mod settings;
 mod standing;
+mod stores;
 mod support;
 mod task_files;
 mod trials;

@@ -249,6 +249,13 @@ fn random_kills_break_no_promise() {
         );
         processes[member].signal(Signal::KILL);
         processes[member].exit_code();
+        // Every third is killed again as it starts, when it may be opening its store.
+        if kill % 3 == 2 {
+            let mut starting = start(member);
+            std::thread::sleep(Duration::from_micros((lot >> 16) % 60_000));
+            starting.signal(Signal::KILL);
+            starting.exit_code();
+        }
         let status = teams.get(member).unwrap_or(&hub.project).json("status");
         let number = status["version"].as_u64().unwrap();
         assert!(

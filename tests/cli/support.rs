@@ -182,6 +182,11 @@ impl Drop for Process {
     }
 }
 
+pub fn is_alive(id: u32) -> bool {
+    // Its state follows its name in brackets, and is Z once it has ended.
+    fs::read_to_string(format!("/proc/{id}/stat")).is_ok_and(|stat| !stat.contains(") Z "))
+}
+
 /// Polls. The limit is only there so that a failure ends.
 #[track_caller]
 pub fn wait_for(mut holds: impl FnMut() -> bool) {

@@ -21,7 +21,9 @@ impl Archive {
     pub fn load(stored: &Stored, network: NetworkId) -> Result<Self, StoreError> {
         let mut archive = Self::default();
         for (key, bytes) in stored.under("archive/") {
-            match &*Verified::verify(bytes.clone(), network).map_err(|e| StoreError::at(key, e))? {
+            match &*Verified::from_store(bytes.clone(), network)
+                .map_err(|e| StoreError::at(key, e))?
+            {
                 Message::Version(version) => {
                     drop(archive.versions.insert(version.number, version.clone()))
                 }

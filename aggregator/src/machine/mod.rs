@@ -7,7 +7,9 @@ mod archive;
 mod merges;
 mod operator;
 mod round;
+mod size;
 mod state;
+mod withdrawn;
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -18,7 +20,8 @@ use std::{
 
 use protocol::{
     Arrival, Digest, Effect, Effects, Event, Harness, Identity, Join, Machine, Member, MemberId,
-    Message, NetworkId, Replica, Roster, StoreError, Stored, Time, Verified, Version, Via,
+    Message, NetworkId, Replica, Roster, SteadyClock, StoreError, Stored, Time, Verified, Version,
+    Via,
 };
 
 use archive::Archive;
@@ -51,7 +54,10 @@ pub struct Aggregator {
     left: BTreeMap<MemberId, Time>,
     /// The members that have said what they hold, since this start.
     heard: BTreeSet<MemberId>,
-    behind_since: Option<Time>,
+    /// When each member first said that it holds something newer. Only a store that was restored
+    /// before this start can be behind, so no member is believed for longer than once.
+    claims: BTreeMap<MemberId, Time>,
+    clock: SteadyClock,
     /// The members that hold the result of the last round.
     served: BTreeSet<MemberId>,
     finished: bool,
@@ -101,7 +107,8 @@ impl Aggregator {
             started: None,
             left: BTreeMap::new(),
             heard: BTreeSet::new(),
-            behind_since: None,
+            claims: BTreeMap::new(),
+            clock: SteadyClock::default(),
             served: BTreeSet::new(),
             finished: false,
         })
@@ -136,7 +143,8 @@ impl Aggregator {
 
     /// Teams with an open invite, that have not joined.
     fn invited(&self, now: Time) -> BTreeSet<&str> {
-        let open = self.state.invites.values().filter(|invite| invite.expires > now);
+        let open =
+            self.state.invites.values().filter(|invite| invite.expires > self.clock.date(now));
         let mut teams: BTreeSet<_> = open.map(|invite| invite.team.as_str()).collect();
         for member in self.roster().members.values() {
             teams.remove(member.team.as_str());
@@ -162,6 +170,11 @@ impl Aggregator {
                 .map_or(self.is_starting(now), |left| now.since(*left) < self.settings.grace)
     }
 
+    fn may_be_behind(&self, now: Time) -> bool {
+        let is_believed = |since: &Time| now.since(*since) <= CATCH_UP;
+        self.replica.ahead().any(|member| self.claims.get(&member).is_none_or(is_believed))
+    }
+
     /// Whether it is safe to sign. This store may be a backup, and a member may hold a later version.
     fn is_caught_up(&self, now: Time) -> bool {
         let roster = self.roster();
@@ -170,7 +183,7 @@ impl Aggregator {
             >= self.quorum(now).min(roster.members.len());
         enough
             && !(self.is_starting(now) && roster.members.keys().any(silent))
-            && self.behind_since.is_none_or(|since| now.since(since) > CATCH_UP)
+            && !self.may_be_behind(now)
             && self.replica.base().is_some()
             && self.holds_current_key()
     }
@@ -200,15 +213,15 @@ impl Aggregator {
     fn join(&mut self, now: Time, record: &Verified<Message>, join: &Join, out: &mut Out) {
         let (id, roster) = (record.signer(), self.roster());
         // A restored roster may be out of date: changing it, or refusing by it, has to wait.
-        let unsure = self.replica.is_behind()
-            && self.behind_since.is_none_or(|since| now.since(since) <= CATCH_UP);
+        let unsure = self.may_be_behind(now);
         let invite = self.state.invites.get(&Digest::of(&join.secret.0));
         let team = match (roster.members.get(&id), invite) {
             (Some(member), _) if member.address == join.address || !self.is_caught_up(now) => None,
             (Some(member), _) => Some(member.team.clone()),
             _ if unsure => None,
             (None, Some(invite))
-                if invite.expires > now && roster.members.len() < Roster::MAX_MEMBERS =>
+                if invite.expires > self.clock.date(now)
+                    && roster.members.len() < Roster::MAX_MEMBERS =>
             {
                 Some(invite.team.clone())
             }
@@ -248,9 +261,13 @@ impl Aggregator {
             Message::Join(join) => self.join(now, record, join, out),
             Message::Offer(_) if via == Via::Gossip => out.then.push(Effect::Relay),
             // Only from its author, who sends one at a time: that keeps the sequence in order.
-            Message::Offer(_) if from == record.signer() && self.state.take_offer(record, out) => {
-                let receipt = self.replica.sign(Message::Receipt(record.digest()));
-                self.replica.send(from, &receipt, out);
+            Message::Offer(_) if from == record.signer() => {
+                let is_decided =
+                    |offer| self.replica.summaries().any(|summary| summary.offers.contains(&offer));
+                if self.state.take_offer(record, is_decided, out) {
+                    let receipt = self.replica.sign(Message::Receipt(record.digest()));
+                    self.replica.send(from, &receipt, out);
+                }
             }
             Message::Report(_) | Message::WaveReport(_) => {
                 let roster = self.roster();
@@ -258,11 +275,13 @@ impl Aggregator {
                     round.take_report(team, record);
                 }
             }
-            Message::Profile(profile)
-                if self.state.profiles.insert(from, *profile) != Some(*profile) =>
-            {
-                self.state.save(out);
+            Message::Profile(profile) => {
+                if self.state.profiles.insert(from, *profile) != Some(*profile) {
+                    self.state.save(out);
+                }
+                self.send_withdrawn(&[from], out);
             }
+            Message::Withdrawn(theirs) => self.recall_withdrawn(theirs, out),
             Message::Hello(hello) => {
                 self.heard.insert(from);
                 let version = self.version();
@@ -294,9 +313,11 @@ impl Machine for Aggregator {
     type Done = Infallible;
 
     fn handle(&mut self, now: Time, event: Event<Infallible>) -> Out {
-        let mut out = Out::default();
+        let (now, mut out) = (self.clock.read(now), Out::default());
         if self.started.is_none() {
             self.started = Some(now);
+            // A time that is yet to come was read from a wrong clock.
+            self.state.last_opened = self.state.last_opened.map(|opened| opened.min(now));
             self.name_peers(&mut out);
         }
         match event {
@@ -310,15 +331,24 @@ impl Machine for Aggregator {
                 .replica
                 .receive(now, from, via, &frame, &mut out)
             {
-                Some(Arrival::News) => self.caught_up(&mut out),
+                Some(Arrival::News) => {
+                    // It has proved its word, and a large record may take a while.
+                    self.claims.remove(&from);
+                    self.caught_up(&mut out)
+                }
                 Some(Arrival::Message(record)) => self.receive(now, from, via, &record, &mut out),
                 None => return out,
             },
             Event::Done(_, never) => match never {},
         }
-        self.behind_since = self.replica.is_behind().then(|| self.behind_since.unwrap_or(now));
+        for member in self.replica.ahead() {
+            self.claims.entry(member).or_insert(now);
+        }
         let may_sign = self.is_caught_up(now) && self.replica.fork().is_none();
         if may_sign {
+            let is_stuck =
+                self.replica.version().is_some_and(|version| size::is_unsendable(version.bytes()));
+            self.state.amendments.extend(is_stuck.then_some(Amendment::Resign));
             self.amend(&mut out);
         }
         self.advance(now, may_sign, &mut out);
@@ -333,12 +363,8 @@ impl Machine for Aggregator {
 
     fn wake_at(&self) -> Option<Time> {
         let hello = self.replica.wake_at();
-        Some(
-            self.round
-                .as_ref()
-                .and_then(Round::deadline)
-                .map_or(hello, |deadline| deadline.min(hello)),
-        )
+        let deadline = self.round.as_ref().and_then(Round::deadline);
+        Some(self.clock.date(deadline.map_or(hello, |deadline| deadline.min(hello))))
     }
 
     fn is_finished(&self) -> bool {

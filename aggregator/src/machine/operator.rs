@@ -12,11 +12,13 @@ use super::{
     Aggregator, Out,
     archive::VERSIONS_KEPT,
     round::{Phase, Release},
+    size::keep_sendable,
     state::{Amendment, Invite},
+    withdrawn::MAX_WITHDRAWN,
 };
 
 const MAX_AMENDMENTS: usize = 64;
-const MAX_WITHDRAWN: usize = 100_000;
+const REVERTED: &str = "the operator reverted it";
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 pub enum OrderError {
@@ -45,6 +47,7 @@ pub struct Overview {
 
 impl Aggregator {
     pub fn overview(&self, now: Time) -> Overview {
+        let now = { self.clock }.read(now);
         Overview {
             round: self.round.as_ref().map_or(self.replica.last_round(), |round| round.number),
             phase: match self.round.as_ref().map(|round| &round.phase) {
@@ -96,6 +99,16 @@ impl Aggregator {
     pub fn archived(&self, number: u64) -> Option<(Arc<Version>, Arc<Harness>)> {
         let version = self.archive.versions.get(&number)?;
         Some((version.clone(), self.archive.bases.get(&version.base)?.clone()))
+    }
+
+    /// The current entries with this adaptation among them, if it is in the version. One that has been
+    /// folded is found only while a version that had it by itself is kept.
+    pub fn unfolded(&self, id: protocol::AdaptationId) -> Option<Vec<Entry>> {
+        protocol::unfolded(
+            &self.version().entries,
+            id,
+            self.archive.versions.values().rev().cloned(),
+        )
     }
 
     /// The release that waits for approval.
@@ -168,6 +181,7 @@ impl Aggregator {
                 outcome.reasons.clone_from(&reasons);
             }
         }
+        let now = self.clock.read(now);
         self.close(now, Release { version: version.filter(|_| approve), summary, estimates }, out);
         Ok(())
     }
@@ -222,6 +236,7 @@ impl Aggregator {
             self.round.take_if(|_| is_merged).map(|round| round.phase)
         {
             let base = self.archive.bases.get(&next.base).cloned();
+            let now = self.clock.read(now);
             self.close(now, Release { version: Some(next), ..*release }, out);
             base.into_iter().for_each(|base| self.replica.publish(Message::Base(base), out));
             return Ok(false);
@@ -257,10 +272,16 @@ impl Aggregator {
                 Amendment::Follow(base, ref changes) => {
                     (base.unwrap_or(current.base), current.amended(changes))
                 }
-                Amendment::Revert(id) => (
-                    current.base,
-                    current.entries.iter().filter(|e| e.id() != id).cloned().collect(),
-                ),
+                Amendment::Revert(id) => {
+                    self.state.withdrawn.insert(id);
+                    self.state.save(out);
+                    let Some(mut entries) = self.unfolded(id) else { continue };
+                    let gone = entries.extract_if(.., |entry| entry.id() == id).next();
+                    gone.into_iter()
+                        .filter(|_| current.entry(id).is_none())
+                        .for_each(|gone| self.retire(&gone, REVERTED));
+                    (current.base, entries)
+                }
                 Amendment::RevertTo(number) => match self.archived(number) {
                     Some((old, _)) => (old.base, old.entries.clone()),
                     None => continue,
@@ -270,8 +291,11 @@ impl Aggregator {
             };
             let Some(harness) = self.archive.bases.get(&base).cloned() else { continue };
             let mut next = current.next(base, entries);
-            for entry in &next.entries {
-                self.state.withdrawn.remove(&entry.id());
+            let returned = next.entries.iter().filter(|entry| !current.covers(entry.id()));
+            for entry in returned {
+                if self.state.withdrawn.remove(&entry.id()) {
+                    self.state.reinstated.insert(entry.id(), next.number);
+                }
             }
             for gone in current.entries.iter().filter(|entry| next.entry(entry.id()).is_none()) {
                 if self.state.withdrawn.len() < MAX_WITHDRAWN {
@@ -282,13 +306,14 @@ impl Aggregator {
                     if matches!(amendment, Amendment::Follow(..)) {
                         "it was merged into the base, or reverted, in Git"
                     } else {
-                        "the operator reverted it"
+                        REVERTED
                     },
                 );
             }
             if next.base != current.base {
                 self.retire_misfits(&harness, &mut next.entries);
             }
+            keep_sendable(&mut next, &harness, &mut self.state.unreported);
             tracing::info!(version = next.number, "amended");
             self.replica.publish(Message::Version(Arc::new(next)), out);
             self.replica.publish(Message::Base(harness), out);
@@ -297,6 +322,7 @@ impl Aggregator {
             (self.round, self.state.round_requested) = (None, true);
             self.served.clear();
             self.state.save(out);
+            self.send_withdrawn(&Vec::from_iter(self.roster().members.keys().copied()), out);
         }
     }
 

@@ -6,10 +6,11 @@
 use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
 use protocol::{
-    Ask, Call, Digest, Estimated, Estimates, MemberId, Message, Profile, Summary, Time, Version,
+    Ask, Call, Digest, Estimated, Estimates, MemberId, Message, Offer, Profile, Summary, Time,
+    Version,
 };
 
-use super::{Aggregator, Out};
+use super::{Aggregator, Out, size::keep_sendable};
 use crate::{
     Policy, Schedule, compose,
     joint::{Decided, JointTrial},
@@ -24,6 +25,10 @@ const MAX_REST: Duration = Duration::from_secs(600);
 const PANEL: usize = 32;
 /// No member's plan makes the others wait longer than this in one phase.
 const MAX_WAIT: Duration = Duration::from_secs(48 * 3600);
+/// The bytes of offers that one round takes up, so that its call fits a record. The rest wait.
+const MAX_OFFERED: usize = 12 << 20;
+/// A member is waited for at most this many times as long as the slowest of the others.
+const MAX_SLOWER: u32 = 4;
 /// The bundles of one offer whose evidence the summary repeats.
 const MAX_CLAIMS: usize = 16;
 
@@ -121,7 +126,6 @@ impl Aggregator {
         let number = self.replica.last_round() + 1;
         tracing::info!(round = number, version = self.version().number, "round opened");
         (self.state.round_requested, self.state.last_opened) = (false, Some(now));
-        self.state.invites.retain(|_, invite| invite.expires > now);
         self.state.save(out);
         self.panel = self.draw_panel(number);
         self.call(number, Ask::Offers, out);
@@ -138,7 +142,12 @@ impl Aggregator {
             .profiles
             .iter()
             .filter(|(id, _)| self.settings.follows_plans && is_called(id));
-        called.map(|(_, profile)| of(profile)).max().unwrap_or_default().min(MAX_WAIT)
+        let mut times: Vec<_> = called.map(|(_, profile)| of(profile).min(MAX_WAIT)).collect();
+        times.sort();
+        let longest = times.pop().unwrap_or_default();
+        times
+            .last()
+            .map_or(longest, |next| longest.min((*next).max(self.settings.deadline) * MAX_SLOWER))
     }
 
     /// The connected teams take turns, in an order that their names do not decide.
@@ -221,9 +230,10 @@ impl Aggregator {
 
     fn begin_trial(&self) -> Box<Trials> {
         let (roster, version, state) = (self.roster(), self.version(), &self.state);
-        let pending = state.pending.values();
+        let pending = state.oldest_offers(MAX_OFFERED);
         let mut offers: Vec<_> = pending
-            .filter_map(|offer| Some((roster.team(offer.signer())?, (**offer).clone())))
+            .iter()
+            .filter_map(|offer| Some((roster.team(offer.signer())?, Offer::clone(offer))))
             .collect();
         let policy = self.settings.policy;
         let replaced = match policy {
@@ -250,7 +260,7 @@ impl Aggregator {
                 version.number,
                 state.record.clone(),
             ),
-            offers: state.pending.keys().copied().collect(),
+            offers: pending.iter().map(|offer| offer.digest()).collect(),
             call: None,
             is_first: true,
         })
@@ -318,7 +328,9 @@ impl Aggregator {
         }
         let current = self.version();
         let next = current.next(current.base, candidate.entries);
-        let version = (next.hash() != current.hash()).then_some(next);
+        let mut version = (next.hash() != current.hash()).then_some(next);
+        version.iter_mut().for_each(|next| keep_sendable(next, &base, &mut summary));
+        let version = version.filter(|next| next.hash() != current.hash());
         let release = Release { version, summary, estimates };
         self.state.record = record;
         if self.settings.approve_releases && release.version.is_some() {

@@ -14,6 +14,8 @@ use crate::Record;
 const KEY: &str = "books";
 /// A member with this many offers waiting gets no receipt for another, and so keeps it.
 const MAX_PENDING: usize = 4;
+/// An offer that is sent again is known for this many later ones of its author.
+const OFFERS_KNOWN: usize = 64;
 
 /// A change by the operator. It becomes a new version once the aggregator has caught up.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -25,7 +27,8 @@ pub enum Amendment {
     Base(Digest),
     /// What has changed in the repository that the harness is kept in: its base, and some entries.
     Follow(Option<Digest>, Vec<Entry>),
-    /// The same content under a new number, so that a new key has signed the newest version.
+    /// The same content under a new number, so that a new key has signed the newest version, or so
+    /// that one which is too large to send is folded.
     Resign,
 }
 
@@ -49,10 +52,13 @@ pub(crate) struct Invite {
     pub expires: Time,
 }
 
-#[derive(Clone, Copy, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub(crate) struct LastOffer {
     pub sequence: u64,
     pub round: u64,
+    /// The member's latest offers, oldest first. A store of format 1 has none.
+    #[serde(default)]
+    recent: Vec<Digest>,
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -61,6 +67,8 @@ pub(crate) struct State {
     /// By the digest of their secret, so that the store cannot be used to join.
     pub invites: BTreeMap<Digest, Invite>,
     pub withdrawn: BTreeSet<AdaptationId>,
+    /// What was withdrawn and then put back, each with the version that has it again.
+    pub reinstated: BTreeMap<AdaptationId, u64>,
     pub amendments: Vec<Amendment>,
     /// Outcomes of amendments, which go out with the next round's.
     pub unreported: Summary,
@@ -100,26 +108,45 @@ impl State {
     }
 
     /// Stores an offer unless it is a replay. Returns whether it has earned a receipt.
-    pub fn take_offer<J>(&mut self, record: &Verified<Message>, out: &mut Effects<J>) -> bool {
+    pub fn take_offer<J>(
+        &mut self,
+        record: &Verified<Message>,
+        is_decided: impl Fn(Digest) -> bool,
+        out: &mut Effects<J>,
+    ) -> bool {
         let Some(offer) = as_offer(record) else { return false };
         let (member, digest) = (offer.signer(), offer.digest());
-        // A member sends its next offer only after a receipt, so an older one was taken in its day.
-        // A node restored from a backup needs to hear that again.
-        if self.last_offers.get(&member).is_some_and(|last| offer.sequence <= last.sequence) {
+        // A repeat is known by its digest. Its number says nothing, since a restore takes that back.
+        let mut last = self.last_offers.get(&member).cloned().unwrap_or_default();
+        let is_of_format_1 = last.recent.is_empty() && offer.sequence == last.sequence;
+        if last.recent.contains(&digest) || is_of_format_1 || is_decided(digest) {
             return true;
         }
         if self.pending.values().filter(|waiting| waiting.signer() == member).count() >= MAX_PENDING
         {
             return false;
         }
-        let last = LastOffer { sequence: offer.sequence, round: offer.round };
-        out.save(format!("last-offer/{member}"), &(member, last));
+        (last.sequence, last.round) = (offer.sequence, offer.round.max(last.round));
+        last.recent.push(digest);
+        last.recent.drain(..last.recent.len().saturating_sub(OFFERS_KNOWN));
+        out.save(format!("last-offer/{member}"), &(member, &last));
         self.last_offers.insert(member, last);
         if !offer.bundles.is_empty() {
             out.put(format!("pending/{digest}"), offer.bytes().clone());
             self.pending.insert(digest, offer);
         }
         true
+    }
+
+    /// The offers that have waited longest, up to `room` bytes.
+    pub fn oldest_offers(&self, mut room: usize) -> Vec<&Verified<Offer>> {
+        let mut all: Vec<_> = self.pending.values().collect();
+        all.sort_by_key(|offer| offer.round);
+        all.retain(|offer| {
+            room.checked_sub(offer.bytes().len()).inspect(|rest| room = *rest).is_some()
+        });
+        all.sort_by_key(|offer| offer.digest());
+        all
     }
 
     pub fn discharge<J>(&mut self, offers: &[Digest], out: &mut Effects<J>) {

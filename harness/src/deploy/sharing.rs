@@ -16,7 +16,10 @@ pub(super) fn can_share(path: &HarnessPath) -> bool {
 }
 
 fn section(text: &str) -> String {
-    format!("{BEGIN}\n{}\n{END}\n", text.trim_start_matches('\u{feff}').trim_end().replace(END, ""))
+    format!(
+        "{BEGIN}\n{}\n{END}\n",
+        text.trim_start_matches('\u{feff}').trim_end().replace(END, " (end) ")
+    )
 }
 
 /// `None` if a person has edited the section.

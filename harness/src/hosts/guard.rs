@@ -6,6 +6,7 @@ use protocol::{Edit, Entry, File, Harness, HarnessPath, Scope, Tags, apply, capa
 
 use super::{
     Layout,
+    inert::keep_inert,
     parts::{Part, instruction_files, is_packaged, part},
 };
 use crate::diff;
@@ -107,7 +108,9 @@ pub fn of_team(common: &Harness, own: &Harness) -> Harness {
     if let Some(path) = HarnessPath::new("AGENTS.md").ok().filter(|_| !words.is_empty()) {
         extra.insert(path, File::from_text(words));
     }
-    extra
+    let mut layout = Layout { files: extra, notes: Vec::new() };
+    keep_inert(own, ".", &mut layout);
+    layout.files
 }
 
 /// The instruction files of a plugin's own repository are for those who work on it, and no host loads
@@ -130,5 +133,6 @@ pub fn for_installers(base: &Harness, mut layout: Layout) -> Layout {
     if !words.is_empty() {
         layout.put("AGENTS.md", File::from_text(words));
     }
+    keep_inert(&files, ".", &mut layout);
     layout
 }

@@ -5,6 +5,7 @@
 
 mod guard;
 mod hooks;
+mod inert;
 mod instructions;
 mod layout;
 mod lint;

@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 use super::{
     Host, Layout,
     hooks::{Hooks, SETTINGS},
+    inert::keep_inert,
     instructions,
     parts::{Part, part, skills},
     skill::{self, MAX_DESCRIPTION, Passage},
@@ -160,6 +161,7 @@ pub fn plugin(harness: &Harness, host: Host, package: &Package) -> Layout {
             layout.put("__init__.py", File::from_text(HERMES_ENTRY));
         }
     }
+    keep_inert(harness, ROOT, &mut layout);
     layout
 }
 

@@ -7,6 +7,7 @@ use protocol::{File, Harness, HarnessPath, Manifest, Syntax};
 use super::{
     Host, Layout,
     hooks::{Hooks, SETTINGS},
+    inert::keep_inert,
     instructions,
     parts::{Part, instruction_files, is_of_a_host, is_packaged, is_read, part, skills},
     references::imports,
@@ -130,6 +131,7 @@ pub fn workspace(harness: &Harness, host: Host) -> Layout {
     if host == Host::ClaudeCode && is_home {
         add_plugins_hooks(seen, &mut layout);
     }
+    keep_inert(seen, places.top, &mut layout);
     layout
 }
 

@@ -6,14 +6,37 @@ use protocol::{
     Adaptation, AdaptationId, Edit, Entry, Harness, HarnessPath, Scope, TEAM, overlapping_edits,
 };
 
-use super::{Local, Screened, Settings, Sharing, installed::Installed, pending::Pending};
+use super::{
+    Local, Screened, Settings, Sharing, Tasks, installed::Installed, measure::MIN_SLICE,
+    pending::Pending,
+};
 
 /// What is said in place of a reason that may not leave the node.
 const PRIVATE_REASON: &str = "(the reason stays with its author)";
+
+/// Why a scope may not leave the node: its tags follow the same rules as those of evidence.
+fn private_tag(scope: &Scope, settings: &Settings, tasks: &Tasks) -> Option<String> {
+    let of_tasks =
+        |(key, _): &(&String, _)| ![TEAM, protocol::capability::TAG].contains(&key.as_str());
+    scope.values().filter(of_tasks).find_map(|(key, value)| {
+        if !settings.shared_tags.contains(key) {
+            return Some(format!(
+                "its scope uses the tag `{key}`, which is not in `tags` under [share]"
+            ));
+        }
+        let carriers = tasks.all().filter(|case| case.task.tags.get(key) == Some(value));
+        let count = BTreeSet::from_iter(carriers.map(|case| case.cluster())).len() as u32;
+        ((1..MIN_SLICE).contains(&count) && settings.tags.get(key) != Some(value)).then(|| {
+            format!("its scope names a value of `{key}` that fewer than {MIN_SLICE} tasks have")
+        })
+    })
+}
+
 /// One adaptation for each kind and file, each naming those that it needs.
 pub(super) fn divide(
     installed: &Installed,
     settings: &Settings,
+    tasks: &Tasks,
     screened: Screened,
     by_owner: bool,
 ) -> Pending {
@@ -35,11 +58,7 @@ pub(super) fn divide(
     {
         entry.adaptation.paths().for_each(|path| by_path.entry(path).or_default().push(entry));
     }
-    let unlisted = scope.keys().find(|key| {
-        ![TEAM, protocol::capability::TAG].contains(key) && !settings.shared_tags.contains(*key)
-    });
-    let unlisted = unlisted
-        .map(|key| format!("its scope uses the tag `{key}`, which is not in `tags` under [share]"));
+    let private_scope = private_tag(&scope, settings, tasks);
     let mut created: Vec<(HarnessPath, AdaptationId)> = Vec::new();
     let mut locals = Vec::new();
     for ((old_file, path, kind), (edits, hit)) in groups {
@@ -67,8 +86,9 @@ pub(super) fn divide(
         };
         (adaptation.claim, adaptation.base) = (claim, installed.history.version().number);
         created.extend((!old_file).then(|| (path, adaptation.id())));
-        let sharing =
-            hit.or(unlisted.clone()).map_or(Sharing::Ready { approved: false }, Sharing::Private);
+        let sharing = hit
+            .or(private_scope.clone())
+            .map_or(Sharing::Ready { approved: false }, Sharing::Private);
         locals.push(Local { entry: Entry::new(adaptation, settings.team(), 0), sharing });
     }
     let mut pending = Pending { locals, why, by_owner, divisible: !by_owner };

@@ -1,6 +1,9 @@
 //! A node's versions, and the journal of how each came about.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 use bytes::Bytes;
 use protocol::{
@@ -8,6 +11,8 @@ use protocol::{
     codec,
 };
 use serde::{Deserialize, Serialize};
+
+use super::revision::Revision;
 
 /// A node that follows a network keeps this many versions. One that works alone keeps all.
 const FOLLOWED_VERSIONS: usize = 8;
@@ -82,6 +87,8 @@ pub struct History {
     /// Never empty. The last is installed.
     versions: BTreeMap<u64, Arc<Version>>,
     bases: BTreeMap<Digest, Arc<Harness>>,
+    /// The versions that are stored whole. The others are stored as revisions.
+    whole: BTreeSet<u64>,
     /// Parsed only when read.
     journal: BTreeMap<u64, Bytes>,
 }
@@ -92,19 +99,33 @@ impl History {
         let mut history = Self {
             versions: BTreeMap::new(),
             bases: [(empty.digest(), empty.clone())].into(),
+            whole: BTreeSet::new(),
             journal: BTreeMap::new(),
         };
         for (key, bytes) in stored.under("base/") {
-            let base: Harness = codec::decode(bytes).map_err(|error| StoreError::at(key, error))?;
+            let base: Harness =
+                codec::decode_own(bytes).map_err(|error| StoreError::at(key, error))?;
             history.bases.insert(base.digest(), Arc::new(base));
         }
         for (key, bytes) in stored.under("version/") {
             let version: Version =
-                codec::decode(bytes).map_err(|error| StoreError::at(key, error))?;
-            if !history.bases.contains_key(&version.base) {
-                return Err(StoreError::at(key, "its base is missing"));
-            }
+                codec::decode_own(bytes).map_err(|error| StoreError::at(key, error))?;
+            history.whole.insert(version.number);
+            // By way of a revision, it shares the entries that the one before it has in memory.
+            let before = history.versions.values().next_back();
+            let shared = before.and_then(|before| Revision::between(before, &version).onto(before));
+            history.versions.insert(version.number, Arc::new(shared.unwrap_or(version)));
+        }
+        for (key, bytes) in stored.under("revision/") {
+            let revision: Revision =
+                codec::decode_own(bytes).map_err(|error| StoreError::at(key, error))?;
+            let before = history.versions.get(&revision.number().wrapping_sub(1));
+            let version = before.and_then(|before| revision.onto(before));
+            let version = version.ok_or(StoreError::at(key, "the version before it is missing"))?;
             history.versions.insert(version.number, Arc::new(version));
+        }
+        if history.versions.values().any(|version| !history.bases.contains_key(&version.base)) {
+            return Err(StoreError::at("base", "that of a version is missing"));
         }
         for (key, bytes) in stored.under("journal/") {
             history.journal.insert(
@@ -132,6 +153,11 @@ impl History {
         self.versions
             .get(&number)
             .map(|version| (version.clone(), self.bases[&version.base].clone()))
+    }
+
+    /// The versions that are kept, newest first.
+    pub(super) fn newest_first(&self) -> impl Iterator<Item = Arc<Version>> {
+        self.versions.values().rev().cloned()
     }
 
     /// The journal, oldest first.
@@ -163,16 +189,36 @@ impl History {
         }
     }
 
+    /// For a node that numbers its own versions.
     pub(super) fn install<J>(
         &mut self,
         version: Arc<Version>,
         base: Arc<Harness>,
         out: &mut Effects<J>,
     ) {
+        self.put(version, base, out);
+        // This also shrinks a store of the first release, in which all are whole.
+        let first = self.whole.first().copied().unwrap_or_default();
+        for number in self.whole.clone().into_iter().filter(|number| *number > first) {
+            if let Some((before, after)) =
+                self.versions.get(&(number - 1)).zip(self.versions.get(&number))
+            {
+                out.put(
+                    format!("revision/{number:012}"),
+                    codec::encode(&Revision::between(before, after)).into(),
+                );
+                out.delete(format!("version/{number:012}"));
+                self.whole.remove(&number);
+            }
+        }
+    }
+
+    fn put<J>(&mut self, version: Arc<Version>, base: Arc<Harness>, out: &mut Effects<J>) {
         if self.bases.insert(version.base, base.clone()).is_none() {
             out.put(format!("base/{}", version.base), codec::encode(&base).into());
         }
         out.put(format!("version/{:012}", version.number), codec::encode(&version).into());
+        self.whole.insert(version.number);
         self.versions.insert(version.number, version);
     }
 
@@ -187,9 +233,10 @@ impl History {
         while self.versions.len() >= if first { 1 } else { FOLLOWED_VERSIONS }
             && let Some((oldest, _)) = self.versions.pop_first()
         {
-            out.delete(format!("version/{oldest:012}"));
+            let kind = if self.whole.remove(&oldest) { "version" } else { "revision" };
+            out.delete(format!("{kind}/{oldest:012}"));
         }
-        self.install(version, base, out);
+        self.put(version, base, out);
         self.forget_unused_bases(out);
     }
 

@@ -5,9 +5,9 @@ use std::{
     sync::{Arc, Mutex},
 };
 
-use protocol::{AdaptationId, Digest, Entry, Harness, Time};
+use protocol::{AdaptationId, Digest, Entry, Harness, SteadyClock, Time};
 
-use super::{History, Out, Overlay, Record, Variant, pending::Pending};
+use super::{History, Local, Out, Overlay, Record, Sharing, Variant, pending::Pending};
 
 pub(crate) struct Installed {
     pub history: History,
@@ -20,8 +20,9 @@ pub(crate) struct Installed {
     pub current: Arc<Variant>,
     /// That with the proposal at hand, so that it is not resolved again after every job.
     proposed: Mutex<Option<(Digest, Arc<Variant>)>>,
-    /// The time of the event at hand.
+    /// The time of the event at hand, on a clock that is never set back.
     pub now: Time,
+    pub clock: SteadyClock,
 }
 
 impl Installed {
@@ -32,9 +33,9 @@ impl Installed {
         follows_network: bool,
     ) -> Self {
         let current = Arc::new(Variant::new(history.base(), Vec::new(), Arc::default()));
-        let (proposed, now) = Default::default();
+        let (proposed, now, clock) = Default::default();
         let mut installed =
-            Self { history, overlay, disowned, follows_network, current, proposed, now };
+            Self { history, overlay, disowned, follows_network, current, proposed, now, clock };
         installed.refresh();
         installed
     }
@@ -59,19 +60,40 @@ impl Installed {
         self.proposed = Mutex::default();
     }
 
-    /// For a node that numbers its own versions: the next one has these entries, on the same base.
+    /// For a node that numbers its own versions: the next one has these entries, on the same base,
+    /// with what is superseded folded away. What the overlay says of those is then said of their fold.
     pub fn install_next(&mut self, entries: Vec<Entry>, out: &mut Out) {
-        let version = self.history.version();
-        self.history.install(
-            Arc::new(version.next(version.base, entries)),
-            self.history.base(),
-            out,
-        );
+        let (version, base) = (self.history.version(), self.history.base());
+        let mut next = version.next(version.base, entries);
+        for (entry, replaced) in protocol::fold(&base, &mut next.entries) {
+            let is_replaced = |local: &Local| replaced.contains(&local.entry.id());
+            let is_private =
+                |local: &&Local| is_replaced(local) && matches!(local.sharing, Sharing::Private(_));
+            let private = self.overlay.locals().find(is_private).map(|local| local.sharing.clone());
+            let sharing = private.unwrap_or(Sharing::Ready { approved: false });
+            // In the place of the first, since a bundle is offered only after those that it builds on.
+            let mut bundles = self.overlay.bundles.iter_mut();
+            if let Some(first) = bundles.find(|bundle| bundle.locals.iter().any(is_replaced)) {
+                first.locals.push(Local { entry, sharing });
+            }
+            self.overlay.retain_locals(|local| !is_replaced(local));
+        }
+        self.history.install(Arc::new(next), base, out);
+    }
+
+    /// Takes the time of an event, as the member's own clock has it.
+    pub fn set_time(&mut self, now: Time) {
+        self.now = self.clock.read(now);
+    }
+
+    /// The same again, for what a person reads and for budgets by the day.
+    pub fn date(&self) -> Time {
+        self.clock.date(self.now)
     }
 
     /// Adds a line to the journal.
     pub fn record(&mut self, record: Record, out: &mut Out) {
-        self.history.write(self.now, record, out);
+        self.history.write(self.date(), record, out);
     }
 
     /// The current entries with those of proposals, in the order that they would have once adopted.

@@ -56,6 +56,15 @@ pub struct Mark {
     pub run: (Digest, Digest),
 }
 
+impl Mark {
+    /// In a trial, a run that ended after a denial keeps its score. As an error it would count as a
+    /// full loss, and an edit that only kept the agent from trying would look like a gain.
+    pub(super) fn for_trial(self) -> Self {
+        let was_judged = self.run != Default::default();
+        Self { error: self.error.filter(|_| !was_judged), ..self }
+    }
+}
+
 /// One for each rollout. `None` means that the budget or the time ran out first.
 pub type Marks = Vec<(Rollout, Option<Mark>)>;
 

@@ -28,6 +28,7 @@ mod owner;
 mod pending;
 mod plan;
 mod portable;
+mod revision;
 mod saved;
 mod settings;
 mod staleness;
@@ -299,8 +300,10 @@ impl Node {
             Ok(Outcome::Each(all)) => all.into_iter().for_each(|one| self.take_outcome(one, out)),
             Err(Fault::Failed(problem)) => self.evolving().take_evolver_fault(problem, out),
             Err(Fault::Fatal(problem)) => self.failure = Some(problem),
-            // The time budget ran out, which the next step notices.
-            Err(Fault::Stopped) => {}
+            // Or else the time budget ran out, which the next step notices.
+            Err(Fault::Stopped) => {
+                results.is_out_of_money = matches!(self.settings.goal, Goal::Serve { .. })
+            }
         }
     }
 
@@ -346,7 +349,7 @@ impl Machine for Node {
 
     fn handle(&mut self, now: Time, event: Event<Done>) -> Out {
         let mut out = Out::default();
-        self.installed.now = now;
+        self.installed.set_time(now);
         if take(&mut self.has_new_agent) {
             self.note_new_agent(&mut out);
         }
@@ -373,7 +376,7 @@ impl Machine for Node {
     fn wake_at(&self) -> Option<Time> {
         self.replica()
             .filter(|_| matches!(self.settings.goal, Goal::Serve { .. }))
-            .map(Replica::wake_at)
+            .map(|replica| self.installed.clock.date(replica.wake_at()))
     }
 
     fn is_finished(&self) -> bool {

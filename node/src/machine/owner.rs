@@ -1,8 +1,8 @@
 //! What a node's owner can ask of it, whether or not it is running.
 
-use std::sync::Arc;
+use std::{collections::BTreeSet, sync::Arc};
 
-use protocol::{AdaptationId, Digest, Entry, Harness, Time, Version};
+use protocol::{AdaptationId, Digest, Entry, Harness, Time, Version, unfolded};
 
 use super::{Action, LeftOut, Node, Out, Record, Screened, Sharing, approvals::Permission};
 
@@ -12,6 +12,10 @@ pub enum OrderError {
     NoSuchVersion(u64),
     #[error("adaptation {0} is not in use here; `evolvenet log` shows what is")]
     NotInUse(String),
+    #[error(
+        "adaptation {0} has been folded into {1}, with other rewrites of its file; revert that one"
+    )]
+    Folded(String, String),
     #[error("{0} does not wait for you; `evolvenet review` lists what does")]
     NotWaiting(String),
     #[error("this node follows a network, so its operator {0}")]
@@ -28,7 +32,7 @@ impl Node {
         out: &mut Out,
         order: impl FnOnce(&mut Self, &mut Out) -> T,
     ) -> T {
-        self.installed.now = now;
+        self.installed.set_time(now);
         let result = order(self, out);
         self.link.iter_mut().for_each(|link| link.note_order());
         self.installed.refresh();
@@ -112,22 +116,35 @@ impl Node {
 
     /// Takes an adaptation out: by a new version, or in a network by a veto for this team.
     pub fn revert(&mut self, id: AdaptationId, out: &mut Out) -> Result<(), OrderError> {
+        let (history, follows) = (&self.installed.history, self.installed.follows_network);
+        let own = unfolded(self.installed.entries(), id, history.newest_first());
         let waiting = self.approvals().into_iter().map(|waiting| waiting.adaptation);
-        let mut known =
-            self.installed.entries().iter().map(|entry| entry.adaptation.clone()).chain(waiting);
-        let adaptation = known
-            .find(|adaptation| adaptation.id() == id)
-            .ok_or(OrderError::NotInUse(id.short()))?;
+        let mut known = own.iter().flatten().map(|entry| entry.adaptation.clone()).chain(waiting);
+        let fold = self
+            .installed
+            .entries()
+            .iter()
+            .find(|entry| entry.adaptation.stands_for().any(|own| own == id));
+        let found = known.find(|adaptation| adaptation.id() == id);
+        let adaptation = match (found, fold) {
+            // A team cannot take a signed entry apart.
+            (found, Some(fold)) if follows || found.is_none() => {
+                return Err(OrderError::Folded(id.short(), fold.id().short()));
+            }
+            (found, _) => found.ok_or(OrderError::NotInUse(id.short()))?,
+        };
+        let entries = unfolded(&history.version().entries, id, history.newest_first());
         self.installed.overlay.retain_locals(|local| local.entry.id() != id);
-        let version = self.installed.history.version();
-        let text = if self.installed.follows_network || version.entry(id).is_none() {
-            self.installed.overlay.left_out.insert(id, LeftOut::Vetoed);
-            "vetoed for this team"
-        } else {
-            let entries =
-                version.entries.iter().filter(|entry| entry.id() != id).cloned().collect();
-            self.installed.install_next(entries, out);
-            "reverted by the owner"
+        let text = match entries.filter(|_| !follows) {
+            Some(mut entries) => {
+                entries.retain(|entry| entry.id() != id);
+                self.installed.install_next(entries, out);
+                "reverted by the owner"
+            }
+            None => {
+                self.installed.overlay.left_out.insert(id, LeftOut::Vetoed);
+                "vetoed for this team"
+            }
         };
         self.installed.refresh();
         self.evolving().disown(&adaptation);
@@ -136,6 +153,23 @@ impl Node {
             out,
         );
         Ok(())
+    }
+
+    /// What the owner has reverted or vetoed, and not brought back.
+    pub fn taken_out(&self) -> BTreeSet<AdaptationId> {
+        let in_use: BTreeSet<_> = self.installed.entries().iter().flat_map(Entry::ids).collect();
+        self.installed.disowned.iter().filter(|id| !in_use.contains(id)).copied().collect()
+    }
+
+    /// Does again to a restored store what [`Self::taken_out`] said of the later one.
+    pub fn take_out(&mut self, ids: &BTreeSet<AdaptationId>, out: &mut Out) {
+        for id in ids - &self.taken_out() {
+            if self.revert(id, out).is_err() {
+                let is_member = self.membership().is_some();
+                self.installed.disowned.insert(id);
+                self.installed.overlay.left_out.extend(is_member.then_some((id, LeftOut::Vetoed)));
+            }
+        }
     }
 
     /// Makes a new version with the content of an old one.
@@ -166,22 +200,29 @@ impl Node {
         }
     }
 
-    /// Lets an adaptation be run or sent, or gives one that was left out another test.
+    /// Lets an adaptation be run or sent, or gives one that was left out another test. Of the evolver's
+    /// proposal, any part stands for the whole.
     pub fn approve(&mut self, id: AdaptationId) -> Result<(), OrderError> {
         let waiting = self.approvals().into_iter().find(|waiting| waiting.adaptation.id() == id);
-        let is_proposal = self.local.release(id);
+        if let Some(parts) = self.local.release(id) {
+            Arc::make_mut(&mut self.installed.overlay.approved).extend(parts);
+            return Ok(());
+        }
+        let is_entry = self.installed.entries().iter().any(|entry| entry.id() == id);
         let (follows, overlay) = (self.installed.follows_network, &mut self.installed.overlay);
         match waiting.map(|waiting| waiting.to) {
-            // Its parts were proposed together, and are tried once all that need it are approved.
-            _ if is_proposal => drop(Arc::make_mut(&mut overlay.approved).insert(id)),
             Some(Permission::Send) => {
                 overlay
                     .locals_mut()
                     .filter(|local| local.entry.id() == id)
                     .for_each(|local| local.sharing = Sharing::Ready { approved: true });
             }
+            // An entry can be executable in a host's files alone, and then `deploy` names it.
             None if !overlay.left_out.contains_key(&id) => {
-                return Err(OrderError::NotWaiting(id.short()));
+                if !is_entry && !overlay.approved.contains(&id) {
+                    return Err(OrderError::NotWaiting(id.short()));
+                }
+                Arc::make_mut(&mut overlay.approved).insert(id);
             }
             waiting => {
                 Arc::make_mut(&mut overlay.approved).extend(waiting.map(|_| id));

@@ -1,6 +1,7 @@
 //! A base with a list of entries, resolved for whichever tags are asked for.
 
 use crate::lock;
+use harness::hosts::{self, Layout};
 use protocol::{Task, capability, text_of};
 use std::borrow::Cow;
 use std::{
@@ -9,9 +10,12 @@ use std::{
 };
 
 use protocol::{
-    Adaptation, AdaptationId, Entry, Harness, Resolved, TEAM, Tags, applicable, apply, codec,
-    executable_reason,
+    Adaptation, AdaptationId, Edit, Entry, File, Harness, Resolved, Scope, TEAM, Tags, applicable,
+    apply, codec, executable_reason, run_by_command,
 };
+
+/// Past this many scopes, what is executable under one of them alone is kept out without being listed.
+const SCOPES_EXAMINED: usize = 64;
 
 /// What a node runs and deploys: a version under its overlay, or a candidate for that.
 pub struct Variant {
@@ -49,7 +53,7 @@ impl Variant {
     }
 
     pub fn from_bytes(bytes: &[u8]) -> Result<Self, codec::DecodeError> {
-        codec::decode(bytes).map(|(base, entries, approved)| Self::new(base, entries, approved))
+        codec::decode_own(bytes).map(|(base, entries, approved)| Self::new(base, entries, approved))
     }
 
     /// The same, with other entries.
@@ -104,6 +108,38 @@ impl Variant {
         self.entries.iter().filter(|entry| !waiting.contains_key(&entry.id())).cloned().collect()
     }
 
+    /// The files for a host, which knows no scopes. Putting scoped edits into words can make something
+    /// executable that no task would get, so approval is judged again on these very bytes.
+    pub fn guarded(&self, tags: &Tags) -> Layout {
+        let lay_out = |entries: &[Entry]| hosts::guarded(&self.base, entries, tags);
+        let whole = lay_out(&self.entries);
+        if executable_change(&self.base, &whole.files).is_none() {
+            return whole;
+        }
+        let (entries, is_approved) =
+            (self.runnable(), |entry: &Entry| self.approved.contains(&entry.id()));
+        let (mut kept, mut layout, mut notes) = (Vec::new(), lay_out(&[]), Vec::new());
+        // Entries are added in runs, and a run that makes something executable is halved.
+        let mut runs: Vec<_> =
+            entries.chunk_by(|a, b| is_approved(a) == is_approved(b)).rev().collect();
+        while let Some(run) = runs.pop() {
+            let next = lay_out(&[&kept, run].concat());
+            match (executable_change(&layout.files, &next.files).filter(|_| !is_approved(&run[0])), run) {
+                (None, _) => {
+                    kept.extend_from_slice(run);
+                    layout = next;
+                }
+                (Some(why), [entry]) => notes.push(format!(
+                    "adaptation {0} is left out, because with it {why}; `evolvenet review approve {0}` lets it in",
+                    entry.id().short()
+                )),
+                (Some(_), _) => runs.extend([&run[run.len() / 2..], &run[..run.len() / 2]]),
+            }
+        }
+        layout.notes.extend(notes);
+        layout
+    }
+
     /// The entries that could reach a team and that wait for approval, each with why.
     pub fn unapproved(&self, team: &str) -> BTreeMap<AdaptationId, String> {
         let (first, waiting) =
@@ -112,13 +148,34 @@ impl Variant {
     }
 
     fn find_unapproved(&self, team: &str) -> BTreeMap<AdaptationId, String> {
-        let reaching = self.entries.iter().filter(|entry| entry.scope.reaches(TEAM, team));
-        let adaptations: Vec<_> = reaching.map(|entry| &entry.adaptation).collect();
-        match executable_change(&self.base, &apply(&self.base, adaptations.iter().copied()).harness)
-        {
-            Some(_) => self.sift(adaptations).1,
-            None => BTreeMap::new(),
+        let reaching: Vec<_> =
+            self.entries.iter().filter(|entry| entry.scope.reaches(TEAM, team)).collect();
+        let among = |is_in: &dyn Fn(&Entry) -> bool| {
+            let adaptations: Vec<_> = reaching
+                .iter()
+                .filter(|entry| is_in(entry))
+                .map(|entry| &entry.adaptation)
+                .collect();
+            let all = apply(&self.base, adaptations.iter().copied()).harness;
+            executable_change(&self.base, &all)
+                .map(|_| self.sift(adaptations).1)
+                .unwrap_or_default()
+        };
+        // An edit for other tasks may hide one, by taking away its anchor or its text.
+        let looks_executable = |edit: &Edit| {
+            executable_reason(edit.path(), None, Some(&File::from_text(edit.added()))).is_some()
+        };
+        let is_suspect = |entry: &&&Entry| {
+            !self.approved.contains(&entry.id())
+                && entry.adaptation.edits().iter().any(looks_executable)
+        };
+        let scopes: BTreeSet<&Scope> =
+            reaching.iter().filter(is_suspect).map(|entry| &entry.scope).collect();
+        let mut waiting = among(&|_| true);
+        for scope in scopes.into_iter().take(SCOPES_EXAMINED) {
+            waiting.extend(among(&|entry| entry.scope.contains(scope)));
         }
+        waiting
     }
 
     /// Applies one adaptation at a time, to see which of them makes a file executable.
@@ -129,6 +186,7 @@ impl Variant {
         let (mut kept, mut waiting) = (Vec::<&Adaptation>::new(), BTreeMap::new());
         let mut by_path: BTreeMap<_, Vec<usize>> = BTreeMap::new();
         let mut position = HashMap::new();
+        let whole = apply(&self.base, adaptations.iter().copied()).harness;
         for adaptation in adaptations {
             if !self.approved.contains(&adaptation.id()) {
                 // Only what can bear on its files is applied again: their edits, and what those rest on.
@@ -151,13 +209,15 @@ impl Variant {
                     .collect();
                 let before = apply(&files, earlier.iter().copied()).harness;
                 let after = apply(&files, earlier.iter().copied().chain([adaptation])).harness;
-                if let Some(reason) = executable_change(&before, &after) {
+                if let Some(reason) = executable_among(&before, &after, [&self.base, &whole]) {
                     waiting.insert(adaptation.id(), reason);
                     continue;
                 }
             }
             adaptation.paths().for_each(|path| by_path.entry(path).or_default().push(kept.len()));
-            position.insert(adaptation.id(), kept.len());
+            position.extend(
+                adaptation.stands_for().chain([adaptation.id()]).map(|id| (id, kept.len())),
+            );
             kept.push(adaptation);
         }
         (kept, waiting)
@@ -166,9 +226,16 @@ impl Variant {
 
 /// Why going from one harness to another needs the owner's approval.
 pub(crate) fn executable_change(before: &Harness, after: &Harness) -> Option<String> {
-    let changed = after
-        .files()
-        .find_map(|(path, file)| executable_reason(path, before.get(path.as_str()), Some(file)));
+    executable_among(before, after, [before, after])
+}
+
+/// The same for some files of a harness. A command that runs one of them may be in any of `wholes`.
+fn executable_among(before: &Harness, after: &Harness, wholes: [&Harness; 2]) -> Option<String> {
+    let changed = after.files().find_map(|(path, file)| {
+        let old = before.get(path.as_str());
+        let is_run = || wholes.iter().find_map(|whole| run_by_command(path, whole));
+        (old != Some(file)).then(|| executable_reason(path, old, Some(file)).or_else(is_run))?
+    });
     let mut deleted = before.files().filter(|(path, _)| after.get(path.as_str()).is_none());
     changed.or_else(|| deleted.find_map(|(path, file)| executable_reason(path, Some(file), None)))
 }

@@ -42,8 +42,8 @@ impl Worker {
             &Consultation,
             (Vec<Episode>, Result<Proposal, Fault>),
         )| {
-            for (episode, rollout) in shown.iter().zip(consultation.rollouts.iter().cycle()) {
-                self.scanner.remember(episode, &rollout.harness.harness);
+            if let Some(first) = consultation.rollouts.first() {
+                self.scanner.remember(&shown, &first.harness.harness)?;
             }
             let Proposal { edits, why, scope, state, more } = proposal?;
             let scope = scope.unwrap_or_else(Scope::global);
@@ -59,8 +59,15 @@ impl Worker {
         let Some(harness) = rollouts.first().map(|rollout| &rollout.harness.harness) else {
             return (Vec::new(), Err(Fault::Failed("no visible task ran".into())));
         };
-        let episodes: Vec<_> =
-            rollouts.iter().filter_map(|rollout| self.episode(rollout)).collect();
+        let read = || Vec::from_iter(rollouts.iter().filter_map(|rollout| self.episode(rollout)));
+        let mut episodes = read();
+        // Old runs may have been pruned.
+        if episodes.len() < rollouts.len() {
+            if let Err(fault) = self.roll_out(rollouts, consultation.limit) {
+                return (Vec::new(), Err(fault));
+            }
+            episodes = read();
+        }
         let shown = RefCell::new(episodes.clone());
         let try_out = |candidate: &Harness, ids: &[&str]| {
             let episodes = self.try_out(consultation, harness, candidate, ids)?;

@@ -15,7 +15,8 @@ pub(super) struct Drain {
     pub pipe: Option<fs::File>,
     bytes: Vec<u8>,
     limit: usize,
-    total: usize,
+    /// All that it has carried.
+    pub total: usize,
 }
 
 impl Drain {
@@ -45,7 +46,6 @@ impl Drain {
         let complete = self.bytes.iter().rposition(|byte| *byte == b'\n').map_or(0, |end| end + 1);
         let taken: Vec<_> =
             self.bytes.drain(..if is_last { self.bytes.len() } else { complete }).collect();
-        self.total = self.bytes.len();
         String::from_utf8_lossy(&taken).into_owned()
     }
 

@@ -59,10 +59,8 @@ pub(super) fn prepare(
     check_out(repository, &workspace)?;
     if let Some(setup) = &repository.setup {
         let mut call = shell.call(setup, timeout);
-        let mut finished =
-            call.writes("EVOLVENET_WORKSPACE", &workspace).inside(&workspace).run(&[])?;
-        finished.overflowed = false;
-        finished.succeeded("the task's setup")?;
+        call.writes("EVOLVENET_WORKSPACE", &workspace).inside(&workspace).keeps_end();
+        call.run(&[])?.succeeded("the task's setup")?;
     }
     // Taken after setup, which may itself bring the tests. It is outside the agent's reach.
     let files = test_files(repository).map_err(|error| Fault::Failed(error.to_string()))?;
@@ -145,7 +143,8 @@ pub(super) fn test(
         return Ok(Judgement::wrong(format!("the agent left the tests beyond repair: {error}")));
     }
     let mut call = shell.call(&repository.test, timeout);
-    let finished = call.writes("EVOLVENET_WORKSPACE", &workspace).inside(&workspace).run(&[])?;
+    let finished =
+        call.writes("EVOLVENET_WORKSPACE", &workspace).inside(&workspace).keeps_end().run(&[])?;
     Ok(if finished.status.success() {
         Judgement::right()
     } else {

@@ -11,8 +11,8 @@ use std::{
 use protocol::{Digest, Hasher};
 
 use super::{
-    Fault, Mark, Marks, Rollout, Run, Scratch, Trace, Worker, agent::Request, judge::Judgement,
-    repository,
+    Fault, Handicap, Mark, Marks, Rollout, Run, Scratch, Trace, Worker, agent::Request,
+    judge::Judgement, repository,
 };
 use crate::lock;
 
@@ -22,17 +22,16 @@ const HOPELESS: usize = 8;
 /// A run that fell short with its hands tied is an error. It stays in the cache, since it would
 /// end the same way again.
 fn mark(key: Digest, run: &Run, judgement: &Judgement) -> Mark {
-    if judgement.score < 1.0
-        && let Some(handicap) = Trace::read(&run.answer.trace).handicap()
-    {
-        return error_mark(&handicap.to_string());
-    }
-    Mark {
-        score: judgement.score,
-        tokens: run.answer.tokens,
-        millis: run.millis,
-        error: None,
-        run: (key, run.seal()),
+    let handicap = (judgement.score < 1.0).then(|| Trace::read(&run.answer.trace).handicap());
+    match handicap.flatten() {
+        Some(no_server @ Handicap::NoServer(_)) => error_mark(&no_server.to_string()),
+        denial => Mark {
+            score: judgement.score,
+            tokens: run.answer.tokens,
+            millis: run.millis,
+            error: denial.map(|denial| denial.to_string().into()),
+            run: (key, run.seal()),
+        },
     }
 }
 
@@ -172,6 +171,11 @@ impl Worker {
             let (started, restarts) = (Instant::now(), scratch.restarts());
             match self.agent.answer(&request) {
                 Err(Fault::Failed(_)) if scratch.restarts() > restarts => prepare()?,
+                // It was refused its money, and so has not run.
+                Err(Fault::Stopped) if !self.shell.stop().is_due() => {
+                    self.log.refund()?;
+                    return Err(Fault::Stopped);
+                }
                 answer => break (started, answer?),
             }
         };

@@ -12,7 +12,12 @@ use std::{
 use protocol::{Digest, Hasher, codec};
 use serde::{Deserialize, Serialize};
 
-use super::{Fault, Scratch, agent::Answer, judge::Judgement};
+use super::{
+    Fault, Scratch,
+    agent::Answer,
+    judge::Judgement,
+    prune::{self, Pruned},
+};
 use crate::lock;
 
 const GENERATION: &str = "generation";
@@ -94,11 +99,16 @@ pub struct RunLog {
     memory: Mutex<HashMap<Digest, Vec<u8>>>,
     /// On disk the meter is the length of a file, so that no crash can tear or lose a count.
     meter: Mutex<(u64, Option<fs::File>)>,
+    /// The bytes that runs may take on disk.
+    room: u64,
+    /// The bytes that may be written before the runs are measured again.
+    slack: Mutex<u64>,
 }
 
 impl RunLog {
     pub fn in_memory() -> Self {
-        Self { folder: None, generation: 0, memory: Mutex::default(), meter: Mutex::default() }
+        let (memory, meter, slack) = Default::default();
+        Self { folder: None, generation: 0, memory, meter, room: u64::MAX, slack }
     }
 
     /// Runs go under `state/runs`. Those that are not `metered` count against no budget.
@@ -118,9 +128,35 @@ impl RunLog {
         Ok(Self {
             folder: Some(folder),
             generation,
-            memory: Mutex::default(),
             meter: Mutex::new((count, file)),
+            ..Self::in_memory()
         })
+    }
+
+    /// Has the oldest runs removed as new ones come, so that all take at most `bytes`.
+    pub fn within(self, bytes: u64) -> Self {
+        Self { room: bytes, ..self }
+    }
+
+    /// Removes the oldest runs, until the rest take at most `bytes`.
+    pub fn prune(&self, bytes: u64) -> io::Result<Pruned> {
+        self.folder.as_ref().map_or(Ok(Pruned::default()), |folder| prune::prune(folder, bytes))
+    }
+
+    /// Whether a run is gone, from a log that has been pruned.
+    pub fn was_pruned(&self, key: Digest) -> bool {
+        self.folder.as_ref().is_some_and(|folder| folder.join(prune::MARK).exists())
+            && self.path(key).is_some_and(|path| !path.exists())
+    }
+
+    /// Prunes to nine tenths of the room, and again once the last tenth has been written.
+    fn make_room(&self, bytes: u64) -> io::Result<()> {
+        let mut slack = lock(&self.slack);
+        if *slack < bytes && self.room < u64::MAX {
+            *slack = self.room - self.prune(self.room / 10 * 9)?.kept_bytes;
+        }
+        *slack = slack.saturating_sub(bytes);
+        Ok(())
     }
 
     pub fn meter(&self) -> u64 {
@@ -138,6 +174,13 @@ impl RunLog {
         Ok(true)
     }
 
+    /// Takes back the count of a start that did not happen.
+    pub(super) fn refund(&self) -> io::Result<()> {
+        let (count, file) = &mut *lock(&self.meter);
+        *count = count.saturating_sub(1);
+        file.iter().try_for_each(|file| file.set_len(*count))
+    }
+
     /// A run's file. Its artifacts are in the folder of the same name, without `.json`.
     pub fn path(&self, key: Digest) -> Option<PathBuf> {
         let name = key.to_string();
@@ -148,7 +191,7 @@ impl RunLog {
     pub fn run(&self, key: Digest) -> Option<Run> {
         let Some(path) = self.path(key) else {
             let (task, answer, millis, artifacts, scores) =
-                codec::decode(lock(&self.memory).get(&key)?).ok()?;
+                codec::decode_own(lock(&self.memory).get(&key)?).ok()?;
             return Some(Run { task, answer, millis, artifacts, scores });
         };
         let RunFile { format, checksum, run } =
@@ -170,17 +213,24 @@ impl RunLog {
                 .insert(key, codec::encode(&(task, answer, millis, artifacts, scores)));
             return Ok(());
         };
+        let file = RunFile { format: RUN_FORMAT, checksum: run.checksum(key), run: run.clone() };
+        let json = serde_json::to_vec(&file)?;
+        let artifacts = scratch
+            .used_artifacts()
+            .filter(|_| !run.artifacts.is_empty() && self.run(key).is_none());
+        let files =
+            artifacts.iter().flat_map(|root| run.artifacts.keys().map(|name| root.join(name)));
+        let sizes = files
+            .filter_map(|file| Some(fs::metadata(file).ok()?.len()))
+            .chain([json.len() as u64]);
+        self.make_room(sizes.map(|size| size.next_multiple_of(prune::BLOCK)).sum())?;
         let folder = path.parent().unwrap_or(&path);
         fs::create_dir_all(folder)?;
-        if let Some(artifacts) = scratch
-            .used_artifacts()
-            .filter(|_| !run.artifacts.is_empty() && self.run(key).is_none())
-        {
+        if let Some(artifacts) = artifacts {
             copy_artifacts(run, &artifacts, &path.with_extension(""))?;
         }
         let mut draft = tempfile::NamedTempFile::new_in(folder)?;
-        let file = RunFile { format: RUN_FORMAT, checksum: run.checksum(key), run: run.clone() };
-        draft.write_all(&serde_json::to_vec(&file)?)?;
+        draft.write_all(&json)?;
         draft.persist(path)?;
         Ok(())
     }

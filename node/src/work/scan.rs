@@ -4,22 +4,23 @@
 
 use std::{
     collections::HashSet,
-    hash::{DefaultHasher, Hash, Hasher},
+    hash::Hasher,
+    io,
+    path::Path,
     sync::{Arc, LazyLock},
 };
 
 use protocol::{Edit, Harness, Kind, Scope};
 use regex::Regex;
 use serde_json::Value;
+use siphasher::sip::SipHasher13;
 
-use super::{Screened, Trace, evolver::Episode};
+use super::{Screened, Trace, evolver::Episode, seen::Seen};
 use crate::{examples, machine::Case, words::words};
 
 /// This many words in a row are a passage. A shorter input of three or more is one as a whole.
 const PASSAGE: usize = 5;
 const SHORTEST: usize = 3;
-/// Past this many marks from traces, the older ones are forgotten.
-const MAX_TRACE_MARKS: usize = 2_000_000;
 
 static PATTERNS: LazyLock<Vec<(&str, Regex)>> = LazyLock::new(|| {
     let secret = &[
@@ -40,9 +41,13 @@ static PATTERNS: LazyLock<Vec<(&str, Regex)>> = LazyLock::new(|| {
     .into()
 });
 
-fn hash(value: impl Hash) -> u64 {
-    let mut hasher = DefaultHasher::new();
-    value.hash(&mut hasher);
+/// Marks are stored, so this must stay the same in every release.
+fn hash(words: &[String]) -> u64 {
+    let mut hasher = SipHasher13::new();
+    for word in words {
+        hasher.write(word.as_bytes());
+        hasher.write_u8(0xff);
+    }
     hasher.finish()
 }
 
@@ -56,8 +61,8 @@ fn units(text: &str) -> Vec<String> {
     words(text).flat_map(split).collect()
 }
 
-/// Tokens that look like a reference, a code or an account number, and their parts that do.
-fn identifiers(text: &str) -> impl Iterator<Item = String> {
+/// The marks of tokens that look like a reference, a code or an account number, and of such parts.
+fn identifiers(text: &str) -> impl Iterator<Item = u64> {
     let is_identifier = |token: &&str| {
         let count = |test: fn(&u8) -> bool| token.bytes().filter(test).count();
         let (digits, capitals) = (count(u8::is_ascii_digit), count(u8::is_ascii_uppercase));
@@ -72,13 +77,13 @@ fn identifiers(text: &str) -> impl Iterator<Item = String> {
         .map(|token| token.trim_matches(['-', '_']))
         .chain(parts)
         .filter(is_identifier)
-        .map(str::to_lowercase)
+        .map(|token| hash(&[token.to_lowercase()]))
 }
 
 /// The hashes of a text's passages and identifiers.
 fn marks(text: &str, into: &mut impl Extend<u64>) {
     into.extend(units(text).windows(PASSAGE).map(hash));
-    into.extend(identifiers(text).map(hash));
+    into.extend(identifiers(text));
 }
 
 fn strings<'a>(value: &'a Value, into: &mut Vec<std::borrow::Cow<'a, str>>) {
@@ -99,7 +104,7 @@ pub struct Scanner {
     /// Tasks whose marks are not worked out yet. Most commands never need them.
     unread: Vec<Arc<Case>>,
     tasks: HashSet<u64>,
-    traces: HashSet<u64>,
+    traces: Seen,
     /// Whether the owner lets examples leave the node, although they are task text.
     pub shares_examples: bool,
 }
@@ -109,32 +114,45 @@ impl Scanner {
         Self {
             unread: cases,
             tasks: HashSet::new(),
-            traces: HashSet::new(),
+            traces: Seen::default(),
             shares_examples: false,
         }
     }
 
-    /// Notes what an evolver is about to read. A trace that quotes the harness gives nothing away.
-    pub(super) fn remember(&mut self, episode: &Episode, harness: &Harness) {
-        if self.traces.len() > MAX_TRACE_MARKS {
-            self.traces.clear();
-        }
+    /// Keeps what it learns of traces in `file`, and reads what is there.
+    pub fn keep_in(&mut self, file: &Path) -> io::Result<()> {
+        Seen::kept_in(file).map(|seen| self.traces = seen)
+    }
+
+    /// Treats all that an edit adds as a trace, for one that was held back before marks were kept.
+    pub fn withhold(&mut self, edit: &Edit) -> io::Result<()> {
+        let mut found = Vec::new();
+        marks(&edit.added(), &mut found);
+        self.traces.add(found, HashSet::new)
+    }
+
+    /// Notes what an evolver has been shown. A trace that quotes the harness gives nothing away.
+    pub(super) fn remember(&mut self, episodes: &[Episode], harness: &Harness) -> io::Result<()> {
         let quotes = |line: &&str| {
             harness
                 .files()
                 .any(|(_, file)| file.text().is_some_and(|text| text.contains(line.trim())))
         };
-        for text in [&episode.output, &Trace::plain(&episode.trace)] {
-            let mut found = Vec::new();
-            marks(text, &mut found);
-            if !found.is_empty() {
-                marks(
-                    &text.lines().filter(|line| !quotes(line)).collect::<Vec<_>>().join("\n"),
-                    &mut self.traces,
-                );
+        let mut all = Vec::new();
+        for episode in episodes {
+            for text in [&episode.output, &Trace::plain(&episode.trace)] {
+                let mut found = Vec::new();
+                marks(text, &mut found);
+                if !found.is_empty() {
+                    marks(
+                        &text.lines().filter(|line| !quotes(line)).collect::<Vec<_>>().join("\n"),
+                        &mut all,
+                    );
+                }
             }
+            all.extend(identifiers(&episode.feedback));
         }
-        self.traces.extend(identifiers(&episode.feedback).map(hash));
+        self.traces.add(all, || harness_marks(harness))
     }
 
     fn read_tasks(&mut self) {
@@ -150,7 +168,7 @@ impl Scanner {
             strings(&task.expected, &mut texts);
             task.assertions.iter().for_each(|assertion| strings(&assertion.expected, &mut texts));
             texts.iter().for_each(|text| marks(text, &mut self.tasks));
-            self.tasks.extend(identifiers(&task.id).map(hash));
+            self.tasks.extend(identifiers(&task.id));
         }
     }
 
@@ -318,10 +336,22 @@ mod tests {
         let (input, expected, trace) = (Value::Null, Value::Null, format!("{own}\n{quoted}"));
         let mut scanner = scanner();
         assert_eq!(hit(&mut scanner, "rules.md", own, ""), None);
-        scanner.remember(
-            &Episode { id, input, expected, output, score: 0.0, feedback, tags, trace, tokens: 0 },
-            &public(quoted),
-        );
+        scanner
+            .remember(
+                &[Episode {
+                    id,
+                    input,
+                    expected,
+                    output,
+                    score: 0.0,
+                    feedback,
+                    tags,
+                    trace,
+                    tokens: 0,
+                }],
+                &public(quoted),
+            )
+            .unwrap();
         assert!(hit(&mut scanner, "rules.md", own, "").unwrap().ends_with("a trace"));
         assert_eq!(hit(&mut scanner, "rules.md", quoted, ""), None);
     }

@@ -5,7 +5,6 @@ use std::{
     ffi::OsString,
     fs,
     io::{ErrorKind, Write},
-    os::unix::process::CommandExt,
     path::{Path, PathBuf},
     process::{Child, Command, ExitStatus, Stdio},
     sync::{Mutex, OnceLock},
@@ -15,19 +14,22 @@ use std::{
 use protocol::{Digest, Hasher};
 use rustix::{
     event::{PollFd, PollFlags, Timespec, poll},
-    process::{Pid, Signal, WaitId, WaitIdOptions, kill_process_group, waitid},
+    process::{Pid, WaitId, WaitIdOptions, waitid},
 };
 use serde::Serialize;
 
 use super::{
     Fault, Sandbox, Stop,
     pipes::{Drain, set_nonblocking},
+    processes::Family,
 };
 use crate::lock;
 
 /// Standard output is the answer, so more than this is an error. Of standard error, the end is kept.
 const MAX_STDOUT: usize = 1 << 20;
 const MAX_STDERR: usize = 256 << 10;
+/// A command that prints more than this, of which only the end is kept, is taken never to stop.
+const MAX_PRINTED: usize = 128 << 20;
 /// Of output that is watched line by line, a longer line loses its start.
 const MAX_LINE: usize = 32 << 20;
 const POLL: Duration = Duration::from_millis(50);
@@ -58,6 +60,7 @@ pub struct Call<'a> {
     env: Vec<(OsString, OsString)>,
     /// Each with whether it may be written.
     mounts: Vec<(PathBuf, bool)>,
+    keeps_end: bool,
 }
 
 pub struct Finished {
@@ -75,6 +78,8 @@ pub(crate) enum Unfinished {
     CannotStart(String, std::io::Error),
     #[error("`{0}` timed out after {limit}", limit = humantime::format_duration(*.1))]
     TimedOut(String, Duration),
+    #[error("`{0}` was stopped, because it printed more than {limit} MiB", limit = .1 >> 20)]
+    Overflowed(String, usize),
     #[error(transparent)]
     Other(#[from] Fault),
 }
@@ -161,6 +166,7 @@ impl Shell {
             folder: self.folder.clone(),
             env: Vec::new(),
             mounts: Vec::new(),
+            keeps_end: false,
         }
     }
 
@@ -223,6 +229,12 @@ impl Call<'_> {
         self
     }
 
+    /// For a command whose standard output is a log, and no answer.
+    pub(crate) fn keeps_end(&mut self) -> &mut Self {
+        self.keeps_end = true;
+        self
+    }
+
     /// Runs it with one line of JSON on standard input.
     pub fn run_with(&self, input: &impl Serialize) -> Result<Finished, Fault> {
         let mut json =
@@ -251,14 +263,12 @@ impl Call<'_> {
             None => Command::new("/bin/sh"),
         };
         command.arg("-c").arg(self.command).current_dir(&self.folder).env_remove("EVOLVENET_KEY");
-        command.envs(self.env.iter().cloned()).process_group(0);
+        command.envs(self.env.iter().cloned());
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
-        let mut child =
-            command.spawn().map_err(|error| Unfinished::CannotStart(self.command.into(), error))?;
-        let output = self.attend(&mut child, input, watch);
-        // The leader is not reaped yet, so its group's id cannot have gone to another process.
-        let _ = kill_process_group(Pid::from_child(&child), Signal::KILL);
-        let status = child.wait()?;
+        let mut family = Family::start(&mut command)
+            .map_err(|error| Unfinished::CannotStart(self.command.into(), error))?;
+        let output = self.attend(&mut family.leader, input, watch);
+        let status = family.end()?;
         let [(stdout, overflowed), (stderr, _)] = output?;
         Ok(Finished { status, stdout, stderr, overflowed })
     }
@@ -276,6 +286,8 @@ impl Call<'_> {
             Drain::new(child.stdout.take(), if watch.is_some() { MAX_LINE } else { MAX_STDOUT })?,
             Drain::new(child.stderr.take(), MAX_STDERR)?,
         ];
+        let limits =
+            [if watch.is_some() || self.keeps_end { MAX_PRINTED } else { MAX_STDOUT }, MAX_PRINTED];
         stdin.iter().try_for_each(set_nonblocking)?;
         let (mut spent, mut last, mut nap) =
             (Duration::ZERO, Instant::now(), Duration::from_micros(100));
@@ -287,7 +299,12 @@ impl Call<'_> {
                 Some(Err(error)) if error.kind() == ErrorKind::WouldBlock => {}
                 _ => stdin = None,
             }
-            outputs.iter_mut().for_each(Drain::drain);
+            for (output, limit) in outputs.iter_mut().zip(limits) {
+                output.drain();
+                if output.total > limit {
+                    return Err(Unfinished::Overflowed(self.command.into(), limit));
+                }
+            }
             if let Some(watch) = &mut watch
                 && !outputs[0].take_lines(ended).lines().all(watch)
             {
@@ -329,8 +346,6 @@ impl Finished {
                 self.status,
                 words.as_deref().unwrap_or("no output")
             )))
-        } else if self.overflowed {
-            Err(Fault::Failed(format!("{who} printed more than {} MiB", MAX_STDOUT >> 20)))
         } else {
             Ok(self)
         }

@@ -102,6 +102,9 @@ impl Replica {
         let allowed = match &*record {
             Message::Join(_) | Message::Refusal(..) => first_hand,
             Message::Receipt(_) => first_hand && Some(signer) == self.records.aggregator(),
+            Message::Withdrawn(_) => {
+                self.is_member(from) && Some(signer) == self.records.aggregator()
+            }
             Message::Report(_) | Message::WaveReport(_) | Message::Profile(_) => {
                 first_hand && is_node
             }

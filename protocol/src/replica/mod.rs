@@ -147,15 +147,23 @@ impl Replica {
 
     /// Whether a neighbour says that it holds something newer.
     pub fn is_behind(&self) -> bool {
+        self.ahead().next().is_some()
+    }
+
+    /// The neighbours that say so. It is only their word, until they send what they hold.
+    pub fn ahead(&self) -> impl Iterator<Item = MemberId> {
         let (own, team) =
             (self.records.hello(), self.roster().and_then(|roster| roster.team(self.me())));
-        self.neighbours().filter_map(|(_, hello)| hello).any(|theirs| {
+        let is_ahead = move |theirs: &Hello| {
             theirs.roster > own.roster
                 || theirs.version.map(|(number, _)| number) > own.version.map(|(number, _)| number)
                 || theirs.call > own.call
                     && self.call().zip(team).is_none_or(|(call, team)| call.asks(team))
                 || theirs.summaries.last() > own.summaries.last()
-        })
+        };
+        self.neighbours()
+            .filter(move |(_, hello)| hello.is_some_and(&is_ahead))
+            .map(|(peer, _)| peer)
     }
 
     pub fn sign(&self, message: Message) -> Verified<Message> {
@@ -251,7 +259,7 @@ impl Replica {
 
     /// Returns whether a period has passed, so that the machine can repeat what went unanswered.
     pub fn tick<J>(&mut self, now: Time, out: &mut Effects<J>) -> bool {
-        // The second test notices a clock that was set back.
+        // The second test is for a driver whose clock can be set back.
         if now < self.next_hello && self.next_hello <= now + HELLO_EVERY {
             return false;
         }

@@ -47,7 +47,7 @@ impl Records {
             Self { chain: stored.load("chain")?.unwrap_or_default(), ..Self::default() };
         for (key, bytes) in stored.under("record/") {
             let record =
-                Verified::verify(bytes.clone(), network).map_err(|e| StoreError::at(key, e))?;
+                Verified::from_store(bytes.clone(), network).map_err(|e| StoreError::at(key, e))?;
             match &*record {
                 Message::Version(_) if key == "record/rival" => {
                     records.fork = part!(record, Version).map(|rival| Fork { rival });

@@ -76,6 +76,12 @@ impl Scope {
         self.0.iter().flat_map(Clause::keys)
     }
 
+    /// Each tag key with each value that the scope names for it, with repeats.
+    pub fn values(&self) -> impl Iterator<Item = (&String, &String)> {
+        let tests = self.0.iter().flat_map(|clause| &clause.0);
+        tests.flat_map(|(key, test)| test.values().iter().map(move |value| (key, value)))
+    }
+
     pub fn overlaps(&self, other: &Self) -> bool {
         self.0.iter().any(|a| other.0.iter().any(|b| a.intersect(b).is_some()))
     }

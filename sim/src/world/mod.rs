@@ -168,6 +168,11 @@ impl World {
         self.plan(downtime.as_millis() as u64 + LATENCY, member, Happening::Start);
     }
 
+    /// Sets a member's clock forward or back, until its process starts again.
+    pub fn move_clock(&mut self, member: usize, millis: i64) {
+        self.members[member].skew += millis;
+    }
+
     /// Gives the aggregator an operator's order, if it is up.
     pub fn operate<T>(
         &mut self,

@@ -59,6 +59,11 @@ impl Status {
             let name = format!("evolvenet_{name}");
             Some(format!("# HELP {name} {help}\n# TYPE {name} {kind}\n{name} {}\n", value?))
         });
-        lines.collect()
+        let money = node.and_then(|node| node.spent.as_ref()).map(|spent| {
+            let (name, help) =
+                ("evolvenet_money_spent", "Money spent, and set aside for requests under way.");
+            format!("# HELP {name} {help}\n# TYPE {name} gauge\n{name} {}\n", spent.total)
+        });
+        lines.chain(money).collect()
     }
 }

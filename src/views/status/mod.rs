@@ -3,14 +3,16 @@
 mod metrics;
 mod report;
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, path::Path};
 
 use aggregator::Aggregator;
-use node::{LeftOut, Node, Sharing};
+use node::{LeftOut, Node, Sharing, model::Spent};
 use protocol::{
     AdaptationId, Counts, Digest, Finding, MemberId, NetworkId, Replica, Time, Version,
 };
 use serde::{Deserialize, Serialize};
+
+use crate::state::ACCOUNT;
 
 #[derive(Serialize, Deserialize)]
 pub struct Status {
@@ -46,6 +48,8 @@ pub struct NetworkStatus {
 pub struct NodeStatus {
     pub team: String,
     pub rollouts: u64,
+    /// `None` if the account cannot be read.
+    spent: Option<Spent>,
     pub left_out: BTreeMap<AdaptationId, LeftOut>,
     tested: bool,
     evolving: bool,
@@ -115,7 +119,8 @@ impl Status {
         Self { running, version: version.number, hash, adaptations, waiting, network, member }
     }
 
-    pub fn of_node(node: &Node, running: bool) -> Self {
+    /// `state` is the node's state folder.
+    pub fn of_node(node: &Node, state: &Path, running: bool) -> Self {
         let overlay = node.overlay();
         let link = node.membership().zip(node.replica()).map(|(member, replica)| LinkStatus {
             address: member.address.clone(),
@@ -138,6 +143,7 @@ impl Status {
         let own = NodeStatus {
             team: node.team().into(),
             rollouts: node.meter(),
+            spent: Spent::read(&state.join(ACCOUNT)).ok(),
             left_out: overlay.left_out.clone(),
             tested: !has_untested && (node.follows_network() || link.is_none()),
             evolving: node.is_evolving(),

@@ -2,7 +2,7 @@
 
 use std::{fmt::Display, time::Duration};
 
-use node::{LeftOut, Sharing, stats};
+use node::{LeftOut, Sharing, model::Spent, stats};
 use protocol::{Counts, Estimate};
 use serde_json::{Value, json};
 
@@ -83,6 +83,25 @@ impl Status {
             None if node.evolving && self.running => lines.add("evolve", "is running"),
             None if node.evolving => lines.add("evolve", "was interrupted; run it again to resume"),
             None => {}
+        }
+        let rollouts = count(node.rollouts, "rollout");
+        let spent = match &node.spent {
+            None => format!("{rollouts}; the account of money cannot be read"),
+            Some(spent) if spent.total == 0.0 => format!("{rollouts}; no price was reported"),
+            Some(Spent { today, this_month, total, .. }) => {
+                let [today, this_month, total] = [today, this_month, total]
+                    .map(|sum| format!("{sum:.*}", if *total < 1.0 { 4 } else { 2 }));
+                format!(
+                    "{rollouts}; in money {today} today, {this_month} this month and {total} in all"
+                )
+            }
+        };
+        lines.add("spent", spent);
+        if node.spent.as_ref().is_some_and(|spent| spent.is_capped) {
+            lines.add(
+                "capped",
+                "`money_per_day` or `money_per_month` under [budget] holds work back",
+            );
         }
         if self.waiting > 0 {
             lines.add(
@@ -196,6 +215,7 @@ impl Report for Status {
             Member::Node(node) => json!({
                 "team": node.team,
                 "rollouts": node.rollouts,
+                "money": node.spent,
                 "tested": node.tested,
                 "left_out": node.left_out.len(),
                 "evolving": node.evolving,

@@ -8,7 +8,7 @@ use harness::{
     git, hosts,
     input::Fixable,
 };
-use protocol::{Digest, Harness, Resolved, text_of};
+use protocol::{Digest, File, Harness, HarnessPath, Resolved, text_of};
 
 use super::{Agent, AgentConfig, Answer, Made, Request};
 use crate::builtin::setup::{Setup, SetupError};
@@ -34,6 +34,20 @@ pub(super) fn make(program: Program, config: &AgentConfig, setup: &Setup) -> Mad
     Ok(Arc::new(agent))
 }
 
+/// The checkout's instruction files of which most lines are the base's. A task's commit is often older
+/// than the harness, and a line that an edit has taken out must not come back through it.
+fn older_instructions(base: &Harness, folder: &Path) -> Vec<(HarnessPath, File)> {
+    let older = |(path, file): (&HarnessPath, &File)| {
+        let (place, ours) = (folder.join(path.as_str()), file.text()?);
+        let found = std::fs::read_to_string(&place).ok().filter(|_| !place.is_symlink())?;
+        let lines = found.lines().map(str::trim).filter(|line| !line.is_empty());
+        let (known, other): (Vec<_>, Vec<_>) =
+            lines.partition(|line| ours.lines().any(|own| own.trim() == *line));
+        (known.len() > other.len()).then(|| (path.clone(), File::from_text(found)))
+    };
+    base.files().filter(|(path, _)| hosts::is_instructions(path.name())).filter_map(older).collect()
+}
+
 impl CoderAgent {
     pub fn new(coder: Coder) -> Result<Self, Fault> {
         Ok(Self { fingerprint: coder.fingerprint()?, coder })
@@ -43,8 +57,11 @@ impl CoderAgent {
     /// does not take them for someone's unfinished work.
     fn deploy(&self, resolved: &Resolved, folder: &Path) -> Result<Harness, Fault> {
         let host = self.coder.program.host();
-        let [files, base] =
+        let [files, mut base] =
             [&resolved.harness, &resolved.base].map(|all| hosts::workspace(all, host).files);
+        for (path, older) in older_instructions(&base, folder) {
+            base.insert(path, older);
+        }
         let failed = |error: &dyn std::error::Error| {
             Fault::Failed(format!("the harness cannot be put into the task's checkout: {error}"))
         };
@@ -78,7 +95,7 @@ impl Agent for CoderAgent {
         if let Some(handicap) = Trace::read(&answer.trace).handicap() {
             let (Handicap::Denied { tool: subject, .. } | Handicap::NoServer(subject)) = &handicap;
             let text = format!(
-                "note: in task {}, {handicap}. A wrong answer after that counts as an error.\n  fix: {}",
+                "note: in task {}, {handicap}. `eval` counts a wrong answer after that as an error.\n  fix: {}",
                 request.id,
                 handicap.fix()
             );

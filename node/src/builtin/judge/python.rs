@@ -69,10 +69,12 @@ impl Judge for PythonJudge {
             Err(Unfinished::TimedOut(..)) => {
                 return Ok(Judgement::wrong("the code did not end in time"));
             }
+            Err(Unfinished::Overflowed(..)) => {
+                return Ok(Judgement::wrong("the code printed too much"));
+            }
             finished => finished?,
         };
         match finished.stdout.strip_prefix("started\n") {
-            None if finished.overflowed => Ok(Judgement::wrong("the code printed too much")),
             None => Err(Fault::Fatal(format!(
                 "{} does not run: {}",
                 self.python,

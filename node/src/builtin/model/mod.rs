@@ -1,5 +1,6 @@
 //! Language models behind an OpenAI-compatible or an Anthropic API.
 
+mod account;
 mod api;
 mod chat;
 mod coder;
@@ -11,6 +12,7 @@ use std::{
     time::{Duration, Instant},
 };
 
+pub use account::Spent;
 pub use api::Api;
 pub use chat::{Chat, Reply};
 pub use coder::{Coder, Program};
@@ -218,17 +220,16 @@ impl Model {
         let mut tries = 0;
         loop {
             self.cap.reserve(most)?;
-            let (problem, pause) = match self.request(chat) {
-                Ok(reply) => {
-                    self.cap.settle(most, reply.usage.map_or(most, price));
-                    return Ok(reply);
-                }
+            let result = self.request(chat);
+            let paid = result.as_ref().map_or((0, 0.0), |reply| reply.usage.map_or(most, price));
+            self.cap.settle(most, paid);
+            let (problem, pause) = match result {
+                Ok(reply) => return Ok(reply),
                 Err(Setback::Final(fault)) => return Err(fault),
                 Err(Setback::Passing(problem, pause)) => {
                     (problem, pause.unwrap_or(FIRST_PAUSE * (1 << tries.min(6))))
                 }
             };
-            self.cap.settle(most, (0, 0.0));
             tries += 1;
             if pause > LONGEST_PAUSE {
                 return Err(Fault::Fatal(format!(

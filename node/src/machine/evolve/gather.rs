@@ -216,7 +216,7 @@ impl Evolving<'_> {
         }
         self.next_batch();
         if !screened.edits.is_empty() {
-            let mut pending = divide(self.installed, self.settings, screened, false);
+            let mut pending = divide(self.installed, self.settings, self.tasks, screened, false);
             pending.locals.retain(|local| !self.installed.disowned.contains(&local.entry.id()));
             self.state.pending.extend(Some(pending).filter(|pending| !pending.locals.is_empty()));
         }

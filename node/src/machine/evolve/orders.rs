@@ -1,6 +1,6 @@
 //! The loop's part in the owner's orders.
 
-use std::sync::Arc;
+use std::{collections::BTreeSet, sync::Arc};
 
 use protocol::{Adaptation, AdaptationId, Entry};
 
@@ -38,11 +38,13 @@ impl LocalLoop {
         });
     }
 
-    /// Queues the waiting proposal that has this adaptation, and says whether there is one.
-    pub fn release(&mut self, id: AdaptationId) -> bool {
-        let at = self.state.waiting.iter().position(|(pending, _)| pending.ids().contains(&id));
-        self.state.pending.extend(at.map(|at| self.state.waiting.remove(at).0));
-        at.is_some()
+    /// Queues the waiting proposal that has this adaptation, and returns the ids of all its parts.
+    pub fn release(&mut self, id: AdaptationId) -> Option<BTreeSet<AdaptationId>> {
+        let at = self.state.waiting.iter().position(|(pending, _)| pending.ids().contains(&id))?;
+        let (pending, _) = self.state.waiting.remove(at);
+        let ids = pending.ids();
+        self.state.pending.push_back(pending);
+        Some(ids)
     }
 }
 
@@ -54,7 +56,7 @@ impl Evolving<'_> {
         force: bool,
         out: &mut Out,
     ) -> Vec<AdaptationId> {
-        let pending = divide(self.installed, self.settings, screened, true);
+        let pending = divide(self.installed, self.settings, self.tasks, screened, true);
         let ids = pending.ids();
         self.installed.overlay.left_out.retain(|id, _| !ids.contains(id));
         if force {

@@ -57,6 +57,7 @@ impl Evolving<'_> {
         let mut routed = divide(
             self.installed,
             self.settings,
+            self.tasks,
             Screened { scope: Scope::global(), why: "a new capability".into(), ..line },
             false,
         );

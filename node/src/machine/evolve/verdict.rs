@@ -112,7 +112,7 @@ impl Evolving<'_> {
         self.measurer.results.time =
             budget.time.map(|time| (time * 2 / 3).saturating_sub(evolution.spent));
         self.measurer
-            .allow(evolution.first_meter.saturating_add(plan.evolving), self.installed.now);
+            .allow(evolution.first_meter.saturating_add(plan.evolving), self.installed.date());
         let retried = staleness.retry(self.settings, self.installed, self.measurer, out);
         if let Err(halt) = retried.and_then(|()| self.evolve(out)) {
             if matches!(halt, Halt::Failed(_)) {
@@ -123,7 +123,7 @@ impl Evolving<'_> {
         let evolution = self.state.evolution.clone().unwrap_or_default();
         self.measurer.results.time = budget.time.map(|time| time.saturating_sub(evolution.spent));
         self.measurer
-            .allow(evolution.first_meter.saturating_add(budget.rollouts), self.installed.now);
+            .allow(evolution.first_meter.saturating_add(budget.rollouts), self.installed.date());
         let pairs = match self.run_held_out(
             &evolution,
             if self.settings.goal == Goal::Evolve { plan.held_out } else { 0 },

@@ -19,7 +19,7 @@ use std::{
 };
 
 pub use noise::Noise;
-pub(crate) use pairs::{Pair, Pairs, can_be_reported, shared_tags};
+pub(crate) use pairs::{MIN_SLICE, Pair, Pairs, can_be_reported, shared_tags};
 use protocol::{Digest, Task, text_of};
 use results::RolloutResults;
 pub(crate) use results::{Halt, affected, rollouts_of};

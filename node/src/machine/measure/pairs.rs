@@ -13,7 +13,7 @@ use crate::{
 };
 
 /// A smaller slice would say too much about single tasks, and too little about anything else.
-const MIN_SLICE: u32 = 5;
+pub(crate) const MIN_SLICE: u32 = 5;
 
 /// A task's values of `keys`, the only tags that may leave the node.
 pub(crate) fn shared_tags(case: &Case, keys: &BTreeSet<String>) -> Tags {
@@ -136,16 +136,23 @@ impl Pairs {
 
     /// Counts by the values of `keys`, the only tags that may leave the node.
     pub fn evidence(&self, keys: &BTreeSet<String>) -> Evidence {
-        let mut cells: BTreeMap<Tags, Counts> = BTreeMap::new();
+        let mut cells: BTreeMap<Tags, (Counts, BTreeSet<_>)> = BTreeMap::new();
         let mut runs = Hasher::new("runs");
         for pair in &self.0 {
-            *cells.entry(shared_tags(&pair.case, keys)).or_default() += pair.counts();
+            let (counts, tasks) = cells.entry(shared_tags(&pair.case, keys)).or_default();
+            *counts += pair.counts();
+            tasks.insert(pair.case.cluster());
             runs = runs.digest(pair.before.run.1).digest(pair.after.run.1);
         }
-        let mut slices: Vec<_> =
-            cells.into_iter().map(|(tags, counts)| Slice { tags, counts }).collect();
+        let slice = |(tags, (counts, _)): (&Tags, &(Counts, _))| Slice {
+            tags: tags.clone(),
+            counts: *counts,
+        };
+        let mut slices: Vec<_> = cells.iter().map(slice).collect();
         slices.sort_by_key(|slice| std::cmp::Reverse(slice.counts.tasks));
-        let can_stand = |slice: &Slice| can_be_reported(&slice.tags, slice.counts.tasks);
+        // The counts take each repeat of a task for a task.
+        let can_stand =
+            |slice: &Slice| can_be_reported(&slice.tags, cells[&slice.tags].1.len() as u32);
         let (mut slices, mut rest): (Vec<_>, Vec<_>) = slices.into_iter().partition(can_stand);
         rest.extend(slices.drain(slices.len().min(Evidence::MAX_SLICES - 1)..));
         if !rest.is_empty() {

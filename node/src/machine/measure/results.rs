@@ -52,6 +52,8 @@ pub(crate) struct RolloutResults {
     /// Rollouts that the worker could not afford, and under which limit.
     short: HashMap<Key, u64>,
     asked_limit: u64,
+    /// Whether the worker has refused the evolver its money in this round.
+    pub is_out_of_money: bool,
     checks: HashMap<Digest, Option<String>>,
     checking: Digest,
     /// The result of the last grouping job, until it is taken.
@@ -69,6 +71,7 @@ impl RolloutResults {
             marks,
             short,
             asked_limit: 0,
+            is_out_of_money: false,
             checks,
             checking,
             grouped: None,
@@ -82,7 +85,7 @@ impl RolloutResults {
     pub fn take(&mut self, marks: Marks) {
         for (rollout, mark) in marks {
             match mark {
-                Some(mark) => drop(self.marks.insert(key(&rollout), mark)),
+                Some(mark) => drop(self.marks.insert(key(&rollout), mark.for_trial())),
                 None => drop(self.short.insert(key(&rollout), self.asked_limit)),
             }
         }
@@ -103,8 +106,19 @@ impl RolloutResults {
         self.grouped = None;
     }
 
+    /// Money that was short in the last round may be there again.
+    pub fn begin_round(&mut self) {
+        self.short.clear();
+        self.is_out_of_money = false;
+    }
+
     pub fn need(&self, work: Work) -> Halt {
-        if self.time == Some(Duration::ZERO) { Halt::Spent } else { Halt::Need(work) }
+        let is_paid = matches!(work, Work::Propose(_) | Work::ProposeEach(_));
+        if self.time == Some(Duration::ZERO) || self.is_out_of_money && is_paid {
+            Halt::Spent
+        } else {
+            Halt::Need(work)
+        }
     }
 
     pub fn marks(

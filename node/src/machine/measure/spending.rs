@@ -28,6 +28,7 @@ impl Measurer {
     pub(crate) fn meter_before(&mut self, round: u64) -> u64 {
         if self.state.spending.round.0 < round {
             (self.state.spending.round, self.changed) = ((round, self.results.meter), true);
+            self.results.begin_round();
         }
         self.state.spending.round.1
     }
@@ -47,9 +48,10 @@ impl Measurer {
             (&mut spending.day, &date[..10], budget.per_day),
             (&mut spending.month, &date[..7], budget.per_month),
         ] {
-            // Only forwards, so that setting the clock back buys nothing.
-            if name > period.0.as_str() {
-                (*period, self.changed) = ((name.to_owned(), self.results.meter), true);
+            // Setting the clock back buys nothing, and does not put off the next period either.
+            if name != period.0 {
+                let start = if name > period.0.as_str() { self.results.meter } else { period.1 };
+                (*period, self.changed) = ((name.to_owned(), start), true);
             }
             limit = cap.map_or(limit, |cap| limit.min(period.1.saturating_add(cap)));
         }

@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-use protocol::{Arrival, Effect, Event, Join, Message, Verified, Via};
+use protocol::{Arrival, Effect, Event, Join, Message, Verified, Via, Withdrawn};
 
-use super::{Link, MAX_OUTBOX, Serving};
+use super::{Link, MAX_OUTBOX, Serving, WITHDRAWN};
 use crate::machine::{Done, Out};
 
 const CONTACT_GRAIN: Duration = Duration::from_secs(60);
@@ -29,8 +29,13 @@ impl Serving<'_> {
                 let arrival = link.replica.receive(now, from, via, &frame, out);
                 if from == aggregator && arrival.is_some() {
                     link.silent_since = Some(now);
-                    if link.member.contact.is_none_or(|last| now.since(last) >= CONTACT_GRAIN) {
-                        (link.member.contact, link.changed) = (Some(now), true);
+                    let date = self.installed.date();
+                    if link
+                        .member
+                        .contact
+                        .is_none_or(|last| date < last || date.since(last) >= CONTACT_GRAIN)
+                    {
+                        (link.member.contact, link.changed) = (Some(date), true);
                     }
                 }
                 if let Some(Arrival::Message(record)) = arrival {
@@ -113,6 +118,17 @@ impl Link {
                     if let Some(next) = self.outbox.values().next() {
                         self.replica.send(record.signer(), next, out);
                     }
+                }
+            }
+            Message::Withdrawn(new) => {
+                let rank = |list: &Withdrawn| (list.version, list.adaptations.len());
+                let is_newer = |held: &Verified<Message>| {
+                    held.signer() != record.signer()
+                        || matches!(&**held, Message::Withdrawn(held) if rank(held) < rank(new))
+                };
+                if self.withdrawn.as_ref().is_none_or(is_newer) {
+                    out.put(WITHDRAWN, record.bytes().clone());
+                    self.withdrawn = Some(record.clone());
                 }
             }
             Message::Offer(offer) => {

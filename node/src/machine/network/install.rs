@@ -104,7 +104,7 @@ impl Serving<'_> {
         self.leave_out(&version, left_out, out);
         let member = &mut self.link.member;
         member.installed =
-            member.installed.filter(|_| !moves).or(Some((version.id(), self.installed.now)));
+            member.installed.filter(|_| !moves).or(Some((version.id(), self.installed.date())));
         (member.settled, self.installed.follows_network) = (round, true);
         self.link.replica.settle(round, out);
         self.link.check_failed = Some((round, self.measurer.results.limit));
@@ -157,6 +157,17 @@ impl Serving<'_> {
             if matches!(&local.sharing, Sharing::Offered { round, .. } if is_overdue(round)) {
                 local.sharing = Sharing::Ready { approved: true };
             }
+        }
+        let is_installed =
+            |entry: &Entry| self.installed.history.version().entry(entry.id()).is_some();
+        // What this team goes without, it goes without in a fold too.
+        for entry in &version.entries {
+            let mut folded =
+                entry.adaptation.stands_for().filter_map(|id| overlay.left_out.get(&id));
+            let why = folded.find(|why| **why != LeftOut::Untested).cloned();
+            overlay
+                .left_out
+                .extend(why.filter(|_| !is_installed(entry)).map(|why| (entry.id(), why)));
         }
         overlay.left_out.retain(|id, why| match why {
             LeftOut::Vetoed => true,

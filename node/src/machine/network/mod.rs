@@ -19,6 +19,7 @@ use std::{
 
 use answer::Answering;
 use answer_wave::Waves;
+use bytes::Bytes;
 pub(crate) use offer::outgoing;
 pub(crate) use profile::longest_round;
 use protocol::{
@@ -35,6 +36,8 @@ use super::{
     staleness::Staleness,
 };
 
+/// Its key in the store.
+const WITHDRAWN: &str = "withdrawn";
 /// With this many offers unacknowledged, the node makes no more.
 const MAX_OUTBOX: usize = 8;
 /// `--once` waits this long for another trial before it exits.
@@ -77,6 +80,8 @@ pub(crate) struct Link {
     outbox: BTreeMap<u64, Verified<Message>>,
     /// Each peer's latest offers, with whether they were tried here.
     overheard: BTreeMap<MemberId, BTreeMap<u64, (Verified<Message>, bool)>>,
+    /// The aggregator's list of what its operator has reverted.
+    withdrawn: Option<Verified<Message>>,
     waves: Waves,
     answering: Option<Answering>,
     join: Option<Digest>,
@@ -117,7 +122,12 @@ impl Link {
                 outbox.insert(offer.sequence, record.clone());
             }
         }
+        let verify = |bytes: &Bytes| {
+            Verified::verify(bytes.clone(), member.network)
+                .map_err(|error| StoreError::at(WITHDRAWN, error))
+        };
         Ok(Self {
+            withdrawn: stored.0.get(WITHDRAWN).map(verify).transpose()?,
             replica: Replica::load(identity, member.network, stored)?,
             waves: stored.load(answer_wave::KEY)?.unwrap_or_default(),
             member,
@@ -162,8 +172,9 @@ impl Link {
         let mut neighbours = self.replica.neighbours();
         let aggregator_has_spoken =
             neighbours.any(|(peer, hello)| peer == self.aggregator() && hello.is_some());
-        let nothing_pending =
-            self.outbox.is_empty() && aggregator_has_spoken && !self.replica.is_behind();
+        let nothing_pending = self.outbox.is_empty()
+            && aggregator_has_spoken
+            && self.replica.ahead().all(|peer| peer != self.aggregator());
         rounds.is_some_and(|last| self.member.settled >= last)
             || once
                 && nothing_pending
@@ -212,7 +223,10 @@ impl Serving<'_> {
         let (idle_since, first_meter) =
             (self.link.idle_since.take(), self.measurer.meter_before(round));
         self.measurer.results.time = None;
-        self.measurer.allow(first_meter.saturating_add(self.settings.budget.rollouts), now);
+        self.measurer.allow(
+            first_meter.saturating_add(self.settings.budget.rollouts),
+            self.installed.date(),
+        );
         self.send_profile(out);
         self.install(out)?;
         self.answer_wave(out)?;
@@ -226,7 +240,10 @@ impl Serving<'_> {
                 tried => tried?,
             }
             self.borrow(out)?;
-            self.measurer.allow(first_meter.saturating_add(self.measurer.plan().evolving), now);
+            self.measurer.allow(
+                first_meter.saturating_add(self.measurer.plan().evolving),
+                self.installed.date(),
+            );
             self.evolve_for_round(out)?;
         }
         self.link.idle_since = idle_since.filter(|_| out.writes.is_empty()).or(Some(now));

@@ -20,7 +20,7 @@ pub(crate) fn outgoing(
     let mut public: BTreeSet<_> = version
         .entries
         .iter()
-        .map(protocol::Entry::id)
+        .flat_map(protocol::Entry::ids)
         .filter(|_| installed.follows_network)
         .collect();
     // What did not even lead in the last trial makes room for something new.
@@ -50,12 +50,13 @@ pub(crate) fn outgoing(
                     || installed.disowned.contains(&adaptation.id())
                     || trailing.contains(&adaptation.id()));
             let goes = is_free
+                && adaptation.is_well_formed()
                 && !is_decided
                 && adaptation.builds_on().is_subset(&public)
                 && count < Offer::MAX_ADAPTATIONS
                 && size + bytes < Offer::MAX_BYTES - 1024;
             if goes || matches!(local.sharing, Sharing::Offered { .. }) {
-                public.insert(adaptation.id());
+                public.extend(local.entry.ids());
             }
             if goes {
                 (count, size) = (count + 1, size + bytes);
@@ -133,8 +134,7 @@ impl Serving<'_> {
                 return;
             }
         }
-        // The clock keeps the sequence rising even if this store is an old backup.
-        link.state.sequence = (link.state.sequence + 1).max(self.installed.now.0);
+        link.state.sequence += 1;
         link.state.offered_round = link.state.offered_round.max(round);
         let offer = Arc::new(Offer { round, sequence: link.state.sequence, bundles });
         let record = link.replica.sign(Message::Offer(offer.clone()));

@@ -54,12 +54,14 @@ pub(super) fn most_pairs(measurer: &Measurer, factors: usize) -> usize {
 }
 
 impl Serving<'_> {
-    /// Tells the aggregator, unless it knows.
+    /// Tells the aggregator, unless it knows. Its own list of reverts goes too, in case it has been restored.
     pub(super) fn send_profile(&mut self, out: &mut Out) {
         let profile = profile(self.settings, self.measurer);
         let round = self.link.replica.call().map_or(0, |call| call.round);
         if self.link.profile.replace((round, profile)) != Some((round, profile)) {
-            self.link.tell_aggregator(Message::Profile(profile), out);
+            let (aggregator, link) = (self.link.aggregator(), &mut *self.link);
+            link.withdrawn.iter().for_each(|list| link.replica.send(aggregator, list, out));
+            link.tell_aggregator(Message::Profile(profile), out);
         }
     }
 }

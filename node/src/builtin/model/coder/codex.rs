@@ -95,6 +95,11 @@ impl Driver for Codex {
         home.write("config.toml", &text)?;
         home.lend(&users().join("auth.json"), order.is_sandboxed)?;
 
+        // It reads providers' keys from this file too.
+        if let Ok(variables) = fs::read_to_string(users().join(".env")) {
+            home.write(".env", &variables)?;
+        }
+
         let mut launch = Launch::new("exec --json --skip-git-repo-check", &VARIABLES);
         // Its own sandbox cannot start inside another.
         launch.option(
@@ -191,8 +196,9 @@ fn take_item(item: &Value, session: &mut Session) {
         session.say(&text_in(&item["content"]));
     } else {
         for text in items(&item["content"]).map(text_in) {
-            *session.instructions.get_or_insert(false) |=
-                text.starts_with("# AGENTS.md instructions");
+            let is_instructions = text.starts_with("# AGENTS.md instructions");
+            *session.instructions.get_or_insert(false) |= is_instructions;
+            session.instructions_shown.extend(is_instructions.then(|| text.clone()));
             if let Some((_, list)) = text.split_once("### Available skills") {
                 let names =
                     list.lines().filter_map(|line| line.strip_prefix("- ")?.split_once(": "));

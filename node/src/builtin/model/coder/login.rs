@@ -27,6 +27,13 @@ fn read_whole(file: &Path) -> Option<Vec<u8>> {
     serde_json::from_slice::<Map<String, Value>>(&bytes).is_ok().then_some(bytes)
 }
 
+/// Whether `new` has any key of `old`. A session's commands can write anything to a login that it was lent.
+fn is_renewal(old: &[u8], new: &[u8]) -> bool {
+    let [old, new] =
+        [old, new].map(|json| serde_json::from_slice(json).unwrap_or_else(|_| Map::new()));
+    old.is_empty() || old.keys().any(|key| new.get(key).is_some_and(|value| !value.is_null()))
+}
+
 /// The one copy that all sandboxed sessions share, kept the same as the user's file. Hosts renew a
 /// login by replacing its file, and a sandbox must not write to the folder that the user's is in.
 struct Mirror {
@@ -58,7 +65,9 @@ impl Mirror {
         for (from, to) in [(&self.real, &copy), (&copy, &self.real)] {
             // A link there would be the agent's, and could name any file of the user's.
             let changed = read_whole(from).filter(|bytes| *bytes != *agreed && !from.is_symlink());
-            if let Some(bytes) = changed {
+            if let Some(bytes) =
+                changed.filter(|bytes| *from == self.real || is_renewal(&agreed, bytes))
+            {
                 write_atomically(to, &bytes, 0o600)?;
                 *agreed = bytes;
             }
@@ -101,7 +110,9 @@ impl Login {
     /// Brings a renewal to the user's file, wherever the host wrote it.
     pub fn pass_on(&self) -> io::Result<()> {
         if let Some(renewed) = read_whole(&self.link).filter(|_| !self.link.is_symlink()) {
-            write_atomically(&self.target, &renewed, 0o600)?;
+            if is_renewal(&fs::read(&self.target).unwrap_or_default(), &renewed) {
+                write_atomically(&self.target, &renewed, 0o600)?;
+            }
             fs::remove_file(&self.link)?;
             symlink(&self.target, &self.link)?;
         }
@@ -140,6 +151,7 @@ mod tests {
             );
             assert_eq!(after(&|| replace(&lent, r#"{"n":3}"#)), [r#"{"n":3}"#; 2]);
             assert_eq!(after(&|| replace(&own, r#"{"n":4}"#)), [r#"{"n":4}"#; 2]);
+            assert_eq!(after(&|| replace(&lent, r#"{"other":5}"#)), [r#"{"n":4}"#; 2]);
             assert_eq!(after(&|| replace(&lent, r#"{"n":"#))[0], r#"{"n":4}"#);
         }
     }

@@ -174,6 +174,7 @@ impl Coder {
         home.login.take().iter().try_for_each(|login| login.pass_on())?;
         let finished = finished.map_err(|unfinished| match unfinished {
             Unfinished::TimedOut(_, limit) => Unfinished::TimedOut(name.into(), limit),
+            Unfinished::Overflowed(_, limit) => Unfinished::Overflowed(name.into(), limit),
             other => other,
         })?;
         driver.finish(&home, session);
@@ -195,12 +196,15 @@ impl Coder {
         let listed = session.skills.iter().flatten();
         let (loaded, lost): (Vec<_>, Vec<_>) =
             offered.into_iter().partition(|skill| listed.clone().any(|name| skill.is_called(name)));
-        let has_instructions = host
-            .instructions()
-            .iter()
-            .any(|name| files.text(name).is_some_and(|text| !text.trim().is_empty()));
+        let texts = host.instructions().iter().filter_map(|name| files.text(name));
+        let last_lines: Vec<_> = texts.filter_map(|text| text.trim().lines().next_back()).collect();
+        // A host may cut long instructions off without a word.
+        let is_whole = |shown: &String| last_lines.iter().any(|line| shown.contains(line));
+        let shown = &session.instructions_shown;
+        let are_whole = shown.is_empty() || shown.iter().any(is_whole);
+        let instructions = session.instructions.filter(|_| !last_lines.is_empty());
         let first = Step::Loaded {
-            instructions: session.instructions.filter(|_| has_instructions),
+            instructions: instructions.map(|are_loaded| are_loaded && are_whole),
             skills: session
                 .skills
                 .is_some()

@@ -22,7 +22,8 @@ static SKILL_FILE: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"([\w.-]+)/SKILL\.md").expect("valid regex"));
 static NO_ACCESS: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(concat!(
-        r"(?i)\b401\b|unauthori[sz]ed|\b(?:log|logged|sign) ?in\b|refresh token|no api key",
+        r"(?i)(?:^|status|error|http)\W*40[1-3]\b|unauthori[sz]ed|\b(?:log|logged|sign) ?in\b",
+        r"|refresh token|no api key",
         r"|missing environment variable|quota exceeded|insufficient_quota|credit balance",
     ))
     .expect("valid regex")
@@ -65,6 +66,8 @@ pub(super) struct Session {
     pub money: f64,
     /// What the host says that it loaded.
     pub instructions: Option<bool>,
+    /// Their text, if the host gives it.
+    pub instructions_shown: Vec<String>,
     pub skills: Option<BTreeSet<String>>,
 }
 
@@ -128,6 +131,8 @@ impl Session {
     }
 
     pub fn result(&mut self, id: &Value, text: &str, has_failed: bool) {
+        // A command may name a skill's file only to list or test it.
+        let shows_skill = text.contains("description:");
         let (text, at) = (self.brief(text), self.open.get(&id.to_string()));
         let Some(Step::Call { tool, input, result, failed }) =
             at.and_then(|at| self.steps.get_mut(*at))
@@ -137,7 +142,10 @@ impl Session {
         (*result, *failed) = (text, has_failed);
         let named = serde_json::from_str::<Value>(input).ok().filter(|_| tool == "Skill");
         let named = named.and_then(|input| Some(input["skill"].as_str()?.to_owned()));
-        let read = SKILL_FILE.captures_iter(input).map(|found| found[1].to_owned());
+        let read = SKILL_FILE
+            .captures_iter(input)
+            .filter(|_| shows_skill)
+            .map(|found| found[1].to_owned());
         let fired: Vec<_> = named.into_iter().chain(read).filter(|_| !has_failed).collect();
         for step in fired.into_iter().map(|name| Step::Skill { name }) {
             if !self.steps.contains(&step) {

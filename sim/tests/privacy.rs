@@ -1,0 +1,43 @@
+//! The tags that leave a node.
+
+mod rig;
+
+use node::{
+    agent::Request,
+    evolver::{Brief, Proposal},
+    tasks::Case,
+};
+use rig::*;
+
+/// Whether any other member stores the name of a customer, of whom team `a` has `customers`.
+fn names_a_customer(customers: usize, in_scope: bool) -> bool {
+    let noisy = |request: &Request| knows_topic(request) || request.seed.is_multiple_of(4);
+    let propose = move |brief: &Brief| {
+        let scope = "customer not in {acme-0} or topic in {ant}".parse().ok().filter(|_| in_scope);
+        Proposal { scope, ..learn_topic(brief) }
+    };
+    let mut a = member("a", &["ant"], 12, Scripted(noisy, false), Proposing(propose));
+    a.settings.shared_tags = ["customer".into(), "topic".into()].into();
+    let tasks = &mut a.phases[0].1;
+    for (at, case) in tasks.visible.iter_mut().chain(&mut tasks.hidden).enumerate() {
+        let mut task = case.task.clone();
+        task.tags.insert("customer".into(), format!("acme-{}", at % customers));
+        *case = Case::new(task, &Default::default());
+    }
+    let mut world = calm(network(vec![a, learner("b", &["bee"])]));
+    let mut is_named = false;
+    run_until(&mut world, |world| {
+        let mut stored = [0, 2].into_iter().flat_map(|member| world.disk(member).0.values());
+        is_named |= stored.any(|bytes| bytes.windows(5).any(|part| part == b"acme-"));
+        world.node(1).is_some_and(|node| node.membership().unwrap().settled >= 2)
+    });
+    assert!(uses(&world, 1, "ant", "ant"));
+    is_named
+}
+
+#[test]
+fn a_tag_value_leaves_only_if_five_distinct_tasks_have_it() {
+    assert!(names_a_customer(1, false) && names_a_customer(1, true));
+    assert!(!names_a_customer(24, false), "in evidence");
+    assert!(!names_a_customer(24, true), "in a scope");
+}

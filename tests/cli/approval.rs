@@ -1,0 +1,56 @@
+//! What the owner is asked, and what stays on the node.
+
+use crate::support::*;
+
+#[test]
+fn approving_any_part_of_a_proposal_approves_all_of_it() {
+    for part in 0..2 {
+        let project = Project::new();
+        project.write("harness/harness.toml", "learnable = [\"**\"]\n");
+        project.append("evolver.sh", "echo 'make' > \"$EVOLVENET_HARNESS/build.sh\"");
+        assert_eq!(project.json("evolve")["adopted"], 0);
+        let waiting = project.json("review")["waiting"].clone();
+        let approve = |at: usize| {
+            project.text(&format!("review approve {}", waiting[at]["id"].as_str().unwrap()))
+        };
+        approve(part);
+        approve(1 - part);
+        assert_eq!(project.json("evolve")["verdict"], "gain");
+    }
+}
+
+#[test]
+fn a_reason_forges_no_line_and_puts_no_escape_into_a_commit() {
+    let why = r#"printf '%s\n' '{"why": "tidy \u001b[2J up\n  evidence  fixed 99"}'"#;
+    let project = Project::new();
+    project
+        .append("evolver.sh", &format!("echo '!`date`' >> \"$EVOLVENET_HARNESS/rules.md\"; {why}"))
+        .json("evolve");
+    let id = project.json("review")["waiting"][0]["id"].as_str().unwrap().to_owned();
+    for view in [project.text("review"), project.text(&format!("show {id}")), project.text("log")] {
+        assert!(
+            view.contains("tidy")
+                && !view.contains("\n  evidence  fixed 99")
+                && !view.contains('\x1b'),
+            "{view}"
+        );
+    }
+    project.text(&format!("review approve {id}"));
+    project.json("evolve");
+    project.text("git history");
+    let log =
+        std::process::Command::new("git").arg("log").current_dir(project.path("history")).output();
+    let log = String::from_utf8(log.unwrap().stdout).unwrap();
+    assert!(log.contains("tidy") && !log.contains('\x1b'), "{log}");
+}
+
+#[test]
+fn a_trace_is_still_known_to_the_scan_in_a_later_process() {
+    const PASSAGE: &str = "acme corp owes forty thousand on its account";
+    let project = Project::new();
+    project.append("agent.sh", &format!("echo {PASSAGE} >&2")).json("evolve");
+    project.text("export clean.unit");
+    project.text("deploy");
+    project.write("harness/notes.md", PASSAGE).text("propose --force");
+    project.fails("export leaky.unit", 2, &["task"]);
+}

@@ -1,0 +1,92 @@
+//! A store stays small, and stays readable.
+
+use std::{fs, process::Command};
+
+use crate::support::*;
+
+fn bytes_in(project: &Project, folder: &str) -> u64 {
+    let files = files_under(&project.path(".evolvenet/node").join(folder));
+    files.iter().map(|file| fs::metadata(file).unwrap().len()).sum()
+}
+
+fn page(number: usize) -> String {
+    format!("{number:07} ").repeat(8000)
+}
+
+#[test]
+fn rewrites_are_folded_away_and_each_can_still_be_reverted() {
+    let (project, mut ids) = (Project::new(), Vec::new());
+    project.text("status");
+    for number in 1..=20 {
+        project.write("harness/notes.md", page(number)).text("propose --force");
+        let log = project.json("log");
+        ids.push(log["journal"][number - 1]["adaptations"][0]["id"].as_str().unwrap().to_owned());
+    }
+    assert!(project.json("status")["adaptations"].as_u64() < Some(10));
+    assert!(bytes_in(&project, "store") < 20 * 8 * page(0).len() as u64);
+    assert_eq!(project.json(&format!("show {}", ids[1]))["standing"]["state"], "merged");
+    project.text(&format!("revert {}", ids[1]));
+    project.text("deploy --to without");
+    assert!(project.read("without/notes.md") == page(1));
+    project.text("revert v7");
+    project.text("deploy --to seventh");
+    assert!(project.read("seventh/notes.md") == page(7));
+}
+
+#[test]
+fn a_restore_does_not_undo_a_revert_even_of_a_damaged_store() {
+    let project = Project::new();
+    project.json("evolve");
+    let id = project.first_adaptation();
+    project.text("backup old");
+    project.text(&format!("revert {id}"));
+    project.write(".evolvenet/node/store/state.sqlite", "damaged").fails("status", 1, &["damaged"]);
+    assert_eq!(project.json("restore old")["kept_out"], 1);
+    assert_eq!(project.json(&format!("show {id}"))["standing"]["state"], "reverted");
+}
+
+#[test]
+fn old_runs_are_pruned_and_their_evidence_stands() {
+    let project = Project::new();
+    project.append("agent.sh", "yes | head -c 60000 >&2");
+    project.append("evolvenet.toml", "[node]\nruns_megabytes = 2\n");
+    assert_eq!(project.json("evolve")["verdict"], "gain");
+    assert!(project.calls() * 60_000 > 2 << 20 && bytes_in(&project, "runs") <= 2 << 20);
+    assert_eq!(
+        project.json("prune")["kept"],
+        files_under(&project.path(".evolvenet/node/runs")).len() - 1
+    );
+    assert_eq!(
+        (&project.json("prune --megabytes 0")["kept"], bytes_in(&project, "runs")),
+        (&0.into(), 0)
+    );
+    assert_eq!(
+        project.json(&format!("show {}", project.first_adaptation()))["evidence"][0]["intact"],
+        true
+    );
+}
+
+#[test]
+#[ignore = "needs root, to mount a small disk"]
+fn a_full_disk_can_be_read_and_backed_up() {
+    let project = Project::new();
+    project.json("evolve");
+    let script = r#"set -e; mount -t tmpfs -o size=4m none "$1"; cp -a . "$1"; here=$PWD; cd "$1"
+        "$0" status; ! cat /dev/zero > filler
+        "$0" status; "$0" log; "$0" backup "$here/saved"; ! "$0" revert v0; rm filler; "$0" --json status > "$here/after""#;
+    let (disk, mut command) = (Project::empty(), Command::new("unshare"));
+    command
+        .args(["--mount", "sh", "-c", script, env!("CARGO_BIN_EXE_evolvenet")])
+        .arg(disk.path(""));
+    let output = command.current_dir(project.path("")).output().unwrap();
+    assert!(
+        output.status.success() && String::from_utf8_lossy(&output.stderr).contains("cannot write"),
+        "{output:?}"
+    );
+    let before = project.json("status");
+    project.text("restore saved");
+    assert_eq!(
+        [project.json("status"), serde_json::from_str(&project.read("after")).unwrap()],
+        [before.clone(), before]
+    );
+}
