@@ -12,11 +12,11 @@ use rig::*;
 /// Whether any other member stores the name of a customer, of whom team `a` has `customers`.
 fn names_a_customer(customers: usize, in_scope: bool) -> bool {
     let noisy = |request: &Request| knows_topic(request) || request.seed.is_multiple_of(4);
-    let propose = move |brief: &Brief| {
+    let propose = move |_: &Brief| {
         let scope = "customer not in {acme-0} or topic in {ant}".parse().ok().filter(|_| in_scope);
-        Proposal { scope, ..learn_topic(brief) }
+        Proposal { scope, edits: vec![add_line("more.md", "ant")], ..Proposal::default() }
     };
-    let mut a = member("a", &["ant"], 12, Scripted(noisy, false), Proposing(propose));
+    let mut a = member("a", &["ant", "bee"], 6, Scripted(noisy, false), Proposing(propose));
     a.settings.shared_tags = ["customer".into(), "topic".into()].into();
     let tasks = &mut a.phases[0].1;
     for (at, case) in tasks.visible.iter_mut().chain(&mut tasks.hidden).enumerate() {
@@ -37,7 +37,8 @@ fn names_a_customer(customers: usize, in_scope: bool) -> bool {
 
 #[test]
 fn a_tag_value_leaves_only_if_five_distinct_tasks_have_it() {
-    assert!(names_a_customer(1, false) && names_a_customer(1, true));
+    assert!(names_a_customer(1, true), "in a scope");
+    assert!(names_a_customer(1, false), "in evidence");
     assert!(!names_a_customer(24, false), "in evidence");
     assert!(!names_a_customer(24, true), "in a scope");
 }

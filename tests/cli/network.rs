@@ -396,7 +396,7 @@ fn a_store_that_cannot_grow_gives_a_clear_error_and_no_wrong_version() {
     let before = hub.project.json("status");
     hub.project.write("base/large.txt", (0..200_000).map(|n| format!("{n}\n")).collect::<String>());
     // A limit on file size stands in for a full disk.
-    let script = "trap '' XFSZ; ulimit -f 6000; exec \"$0\" aggregator publish --harness base";
+    let script = "trap '' XFSZ; ulimit -f 2000; exec \"$0\" aggregator publish --harness base";
     let output = std::process::Command::new("sh")
         .args(["-c", script, env!("CARGO_BIN_EXE_evolvenet")])
         .current_dir(hub.project.path(""))

@@ -185,3 +185,27 @@ impl Pairs {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn repeats_of_one_task_make_no_slice() {
+        let is_named = |tasks: usize| {
+            let pair = |turn: usize| {
+                let tags = [("customer".into(), "acme".into())].into();
+                let task =
+                    protocol::Task { input: (turn % tasks).into(), tags, ..Default::default() };
+                Pair {
+                    case: Case::new(task, &Tags::new()),
+                    before: Mark::default(),
+                    after: Mark::default(),
+                }
+            };
+            let evidence = Pairs((0..20).map(pair).collect()).evidence(&["customer".into()].into());
+            evidence.slices.iter().any(|slice| !slice.tags.is_empty())
+        };
+        assert_eq!([1, 4, 5].map(is_named), [false, false, true]);
+    }
+}
