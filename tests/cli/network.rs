@@ -287,7 +287,7 @@ fn a_full_disk_gives_a_clear_error_and_loses_nothing() {
         .write("large/a.md", "0123456789\n".repeat(150_000))
         .write("disk/keep", "");
     let script = "mount -t tmpfs -o size=4m none disk && cd disk && \"$0\" aggregator init --harness ../base && \"$0\" status > ../before
-        head -c 1200000 /dev/zero > filler; \"$0\" aggregator publish --harness ../large 2> ../error; test $? = 1 && rm filler && \"$0\" status > ../after";
+        head -c 3000000 /dev/zero > filler; \"$0\" aggregator publish --harness ../large 2> ../error; test $? = 1 && rm filler && \"$0\" status > ../after";
     let arguments = ["-m", "sh", "-c", script, env!("CARGO_BIN_EXE_evolvenet")];
     assert!(
         std::process::Command::new("unshare")
