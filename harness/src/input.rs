@@ -166,7 +166,21 @@ pub fn explain(message: &str) -> (String, String) {
         }
         _ => match message.trim().split_once("; ").or(message.trim().split_once(", expected ")) {
             Some((problem, fix)) if message.contains("; ") => (problem.into(), fix.into()),
-            Some((problem, wanted)) => (problem.into(), format!("write {wanted} here")),
+            Some((problem, wanted)) => {
+                let wanted = match wanted.trim() {
+                    "usize" | "u64" | "u32" | "u16" | "u8" => "a whole number of 0 or more",
+                    "i64" | "i32" => "a whole number",
+                    "f64" | "f32" => "a number",
+                    "a boolean" => "true or false",
+                    "a sequence" => "a list",
+                    "a string" | "path string" => "text in quotes",
+                    other if other == "a map" || other.starts_with("struct ") => {
+                        "a table of keys and values"
+                    }
+                    other => other,
+                };
+                (problem.into(), format!("write {wanted} here"))
+            }
             None => (message.trim().into(), "correct this line".into()),
         },
     }

@@ -13,6 +13,7 @@
 //! The single files beside this one, such as [`Fault`], serve all three.
 
 mod builtin;
+mod calendar;
 mod cards;
 mod examples;
 mod fault;

@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use regex::Regex;
 use serde_json::Value;
 
-use crate::{File, FrontMatter, Harness, HarnessPath, Manifest, Syntax};
+use crate::{File, FrontMatter, HarnessPath, Manifest, Syntax};
 
 /// Files that hosts only read. Anything else counts as a program until a person says otherwise.
 const PROSE: [&str; 7] = ["md", "markdown", "txt", "rst", "csv", "tsv", "jsonl"];
@@ -15,7 +15,7 @@ const DESCRIPTIVE: [&str; 6] = ["name", "title", "description", "when", "tags", 
 /// Files that look like prose or parameters, and that an installer, a build or a forge acts on.
 static TOOL_FILE: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(concat!(
-        r"(?i)(?:^|/)(?:(?:[^/]*[-_.])?(?:requirements?|constraints)(?:[-_.][^/]*|/[^/]+)?\.txt",
+        r"(?i)(?:^|/)(?:(?:(?:dev|tests?|docs?|ci|build|lint|base|prod|extra|optional|pip)[-_.])?(?:requirements?|constraints)(?:[-_.][^/]*|/[^/]+)?\.txt",
         r"|(?:cmakelists|cmakecache|conanfile|apt|packages|runtime|entry_points|meson_options)\.txt",
         r"|(?:package(?:-lock)?|composer|deno|vcpkg|tsconfig|devcontainer)\.json",
         r"|(?:pyproject|cargo|pixi|uv|mise|netlify|rust-toolchain)\.toml",
@@ -25,18 +25,10 @@ static TOOL_FILE: LazyLock<Regex> = LazyLock::new(|| {
     .expect("valid regex")
 });
 
-/// The start of a command line that runs or installs the file which comes next.
-static RUNNER: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(concat!(
-        r"(?:(?:^|[\s`;&|(])(?:-[rcf]|--(?:requirements?|constraint|file)|(?:ba|z)?sh|python3?|node|perl",
-        r#"|ruby|crontab)[ =]|(?:^|[`;&|]\s*)source |\$\(cat |\b(?:xargs|(?:ba|z)?sh)\b.*< ?)["']?[^\s`]*$"#,
-    ))
-    .expect("valid regex")
-});
-
 /// The forms of shell line that hosts expand in Markdown.
 static SHELL_LINE: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r"!`[^`]*`?|(?:```|~~~)\s*!(?s:.*?)(?:```|~~~|\z)|!\{[^}]*\}?").expect("valid regex")
+    Regex::new(r"!`[^`]*`?|(?:```|~~~)(?:!|\s+![^\[])(?s:.*?)(?:```|~~~|\z)|!\{[^}]*\}?")
+        .expect("valid regex")
 });
 
 /// A settings file with any of these words can start programs or grant permissions.
@@ -102,23 +94,6 @@ pub fn executable_reason(
     Some(format!("{path} {why}"))
 }
 
-/// Why a change to a file that is otherwise prose needs approval: a command in `harness` runs it, as
-/// `pip install -r deps.txt` does.
-pub fn run_by_command(path: &HarnessPath, harness: &Harness) -> Option<String> {
-    if path.extension() == "md" {
-        return None;
-    }
-    let runs = |text: &str| {
-        text.match_indices(path.name()).any(|(at, _)| {
-            let line =
-                text[text.floor_char_boundary(at.saturating_sub(200))..at].rsplit('\n').next();
-            RUNNER.is_match(line.unwrap_or_default())
-        })
-    };
-    let (runner, _) = harness.files().find(|(_, file)| file.text().is_some_and(runs))?;
-    Some(format!("{path} is run or installed by a command in {runner}"))
-}
-
 fn shell_lines(text: &str) -> Vec<&str> {
     if !text.contains('!') {
         return Vec::new();
@@ -168,34 +143,16 @@ mod tests {
             assert!(is_executable(path, "a\n", "a\nb\n"), "{path}");
         }
         assert!(is_executable("package.json", "{}", r#"{"type": "module"}"#));
-        for path in ["notes.txt", "requirements.md", "requirementsless.txt"] {
+        for path in
+            ["notes.txt", "requirements.md", "requirementsless.txt", "product-requirements.txt"]
+        {
             assert!(!is_executable(path, "a\n", "a\nb\n"), "{path}");
-        }
-        let is_run = |text: &str| {
-            let harness =
-                Harness::from_iter([(HarnessPath::new("a.md").unwrap(), File::from_text(text))]);
-            run_by_command(&HarnessPath::new("x/list.txt").unwrap(), &harness).is_some()
-        };
-        for text in [
-            "Run `pip install -r x/list.txt`.",
-            "sh list.txt",
-            "xargs rm < list.txt",
-            "`source list.txt`",
-        ] {
-            assert!(is_run(text), "{text}");
-        }
-        for text in [
-            "Read list.txt first.",
-            "Refresh list.txt",
-            "The source list.txt has all",
-            "sh\nlist.txt",
-        ] {
-            assert!(!is_run(text), "{text}");
         }
     }
 
     #[test]
     fn prose_and_plain_parameters_are_not() {
+        assert!(!is_executable("a.md", "", "```\ncode\n```\n\n![a picture](a.png)\n"));
         assert!(!is_executable(
             "a.md",
             "!`date`\n",

@@ -10,7 +10,7 @@ use std::{
 };
 
 use crate::{
-    Adaptation, AdaptationId, Edit, Entry, Harness, HarnessPath, Scope, Version, apply,
+    Adaptation, AdaptationId, Edit, Entry, Harness, HarnessPath, RunFiles, Scope, Version, apply,
     executable_reason,
 };
 
@@ -108,6 +108,9 @@ fn fold_chain(
     // A suspended entry may come back, and a fold would need an approval of its own.
     if after.skipped.iter().any(|skipped| replaced.contains(&skipped.id))
         || executable_reason(path, old, new).is_some()
+        || RunFiles::of([base, &apply(base, entries.iter().map(|entry| &entry.adaptation)).harness])
+            .reason(path)
+            .is_some()
         || bytes
             < WASTE * [old, new].into_iter().flatten().map(|file| file.bytes().len()).sum::<usize>()
     {

@@ -188,3 +188,15 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn a_file_that_a_command_runs_is_never_folded() {
+    for (rules, folds) in [("Read deps.txt", 1), ("pip install -r deps.txt", 0)] {
+        let base = Harness::from_iter([(path("a.md"), File::from_text(rules))]);
+        let rewrite = |since: u64| {
+            let file = File::from_text(format!("{since:07} ").repeat(6000));
+            Entry { since, ..entry_of(vec![Edit::PutFile { path: path("deps.txt"), file }], &[]) }
+        };
+        assert_eq!(fold(&base, &mut (1..10).map(rewrite).collect()).len(), folds);
+    }
+}

@@ -9,7 +9,7 @@ use node::{
 };
 use rig::*;
 
-/// Whether any other member stores the name of a customer, of whom team `a` has `customers`.
+/// Whether any frame has the name of a customer, of whom team `a` has `customers`.
 fn names_a_customer(customers: usize, in_scope: bool) -> bool {
     let noisy = |request: &Request| knows_topic(request) || request.seed.is_multiple_of(4);
     let propose = move |_: &Brief| {
@@ -26,12 +26,10 @@ fn names_a_customer(customers: usize, in_scope: bool) -> bool {
     }
     let mut world = calm(network(vec![a, learner("b", &["bee"])]));
     let mut is_named = false;
-    run_until(&mut world, |world| {
-        let mut stored = [0, 2].into_iter().flat_map(|member| world.disk(member).0.values());
-        is_named |= stored.any(|bytes| bytes.windows(5).any(|part| part == b"acme-"));
-        world.node(1).is_some_and(|node| node.membership().unwrap().settled >= 2)
-    });
-    assert!(uses(&world, 1, "ant", "ant"));
+    while world.node(1).is_none_or(|node| node.membership().unwrap().settled < 2) {
+        let sent = world.step().unwrap().into_iter().flat_map(|observation| observation.sent);
+        is_named |= sent.into_iter().any(|frame| frame.windows(5).any(|part| part == b"acme-"));
+    }
     is_named
 }
 

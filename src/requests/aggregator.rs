@@ -96,7 +96,7 @@ pub fn answer(
     running: bool,
 ) -> Result<Reply> {
     let (now, view) = (net::now(), || Catalogue::of_aggregator(aggregator));
-    let takes_out = taken_out::bears_on(&request);
+    let takes_out = taken_out::bears_on(&request) && !matches!(request, Request::Backup);
     let reply = match request {
         Request::TakeOut(ids) => {
             let new = ids.difference(&aggregator.taken_out()).count();

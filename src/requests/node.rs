@@ -1,13 +1,14 @@
 //! A node's answers.
 
 use std::{
+    collections::BTreeSet,
     path::{Path, PathBuf},
     sync::Arc,
 };
 
 use net::Store;
 use node::{Goal, Membership, Node, Out, tasks::Tasks, work::RunLog};
-use protocol::{Identity, Stored};
+use protocol::{AdaptationId, Entry, Identity, Stored};
 
 use super::{
     Done, Installed, Queued, Reply, Request,
@@ -69,6 +70,10 @@ pub fn ask<T: TryFrom<Reply, Error = Error>>(project: &Project, request: Request
     reply.try_into()
 }
 
+fn in_use(node: &Node) -> BTreeSet<AdaptationId> {
+    node.entries().iter().flat_map(Entry::ids).collect()
+}
+
 fn changed(node: &Node, change: Change) -> Reply {
     let version = node.history().version();
     Done::Changed { change, version: version.number, hash: version.hash() }.into()
@@ -113,7 +118,10 @@ pub fn answer(
     running: bool,
 ) -> Result<Reply> {
     let (now, view) = (net::now(), || Catalogue::of_node(node, state));
-    let takes_out = taken_out::bears_on(&request);
+    let (takes_out, is_backup) =
+        (taken_out::bears_on(&request), matches!(request, Request::Backup));
+    // Going back to a version disowns nothing, so only this shows what it takes out.
+    let before = if matches!(request, Request::Revert(_)) { in_use(node) } else { BTreeSet::new() };
     let reply = match request {
         Request::TakeOut(ids) => {
             let new = ids.difference(&node.taken_out()).count();
@@ -197,7 +205,10 @@ pub fn answer(
         }
     };
     if takes_out {
-        taken_out::write(state, &node.taken_out())?;
+        let earlier = &taken_out::read(state).unwrap_or_default() | &before;
+        let written = taken_out::write(state, &(&(&earlier - &in_use(node)) | &node.taken_out()));
+        // A backup has to work on a full disk.
+        written.or_else(|error| if is_backup { Ok(()) } else { Err(error) })?;
     }
     Ok(reply)
 }

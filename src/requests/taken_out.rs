@@ -10,14 +10,17 @@ use crate::error::{Result, cannot};
 
 const FILE: &str = "taken-out";
 
-/// Whether a request can change the list.
+/// Whether a request can change the list. A node's backup drops from it what has been adopted again.
 pub(super) fn bears_on(request: &Request) -> bool {
-    use Request::{Approve, Follow, Propose, Revert, Veto};
-    matches!(request, Revert(_) | Veto(_) | Approve(_) | Follow { .. } | Propose { .. })
+    use Request::{Approve, Backup, Follow, Propose, Revert, Veto};
+    matches!(request, Revert(_) | Veto(_) | Approve(_) | Follow { .. } | Propose { .. } | Backup)
 }
 
 /// `state` is the member's state folder.
 pub(super) fn write(state: &Path, ids: &BTreeSet<AdaptationId>) -> Result<()> {
+    if read(state).is_ok_and(|known| known == *ids) {
+        return Ok(());
+    }
     let (file, json) = (state.join(FILE), serde_json::json!(ids).to_string());
     harness::folder::write_atomically(&file, json.as_bytes(), 0o600).map_err(cannot("write", &file))
 }

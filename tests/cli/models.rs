@@ -81,7 +81,7 @@ pub fn script(replies: Vec<Response>) -> (String, Arc<Mutex<Requests>>) {
     (url, seen)
 }
 
-fn error(status: u16, header: &'static str, body: Value) -> Response {
+pub fn error(status: u16, header: &'static str, body: Value) -> Response {
     Response { status, header, body: body.to_string().into() }
 }
 

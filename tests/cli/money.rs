@@ -41,6 +41,18 @@ fn a_cap_by_day_or_month_outlasts_the_process_and_a_restore() {
 }
 
 #[test]
+fn rollouts_that_fail_or_run_at_once_do_not_pass_a_cap() {
+    let project = at_thirty_cents("money_per_day = 0.9");
+    let config = project.read("evolvenet.toml").replace("[evolver]", "jobs = 16\n[evolver]");
+    project.write("evolvenet.toml", config).append("agent.sh", "; exit 1").fails(
+        "eval",
+        1,
+        &["money_per_day"],
+    );
+    assert_eq!((project.calls(), &project.json("status")["money"]["total"]), (3, &json!(0.9)));
+}
+
+#[test]
 fn a_serving_node_at_its_cap_stays_in_the_network() {
     let (hub, project) = (Hub::new(), at_thirty_cents("money_per_day = 0.9"));
     let invite = hub.invite("a");

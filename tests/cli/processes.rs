@@ -20,7 +20,7 @@ fn an_agent_that_prints_without_end_is_stopped_and_told_so() {
 fn no_signal_leaves_a_command_running() {
     for signals in [&[Signal::INT][..], &[Signal::INT, Signal::TERM], &[Signal::QUIT]] {
         let project = Project::with_topics(&["ant"], 1);
-        project.write("agent.sh", "setsid sleep 600 & echo $$ $! > draft; mv draft ids; wait");
+        project.write("agent.sh", "(setsid sleep 600 & echo $! > draft); env -i setsid sleep 600 & echo $$ $! >> draft; mv draft ids; wait");
         let mut eval = project.spawn("eval");
         wait_for(|| project.path("ids").exists());
         signals.iter().for_each(|signal| eval.signal(*signal));

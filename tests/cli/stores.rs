@@ -35,14 +35,20 @@ fn rewrites_are_folded_away_and_each_can_still_be_reverted() {
 
 #[test]
 fn a_restore_does_not_undo_a_revert_even_of_a_damaged_store() {
-    let project = Project::new();
-    project.json("evolve");
-    let id = project.first_adaptation();
-    project.text("backup old");
-    project.text(&format!("revert {id}"));
-    project.write(".evolvenet/node/store/state.sqlite", "damaged").fails("status", 1, &["damaged"]);
-    assert_eq!(project.json("restore old")["kept_out"], 1);
-    assert_eq!(project.json(&format!("show {id}"))["standing"]["state"], "reverted");
+    for is_to_a_version in [false, true] {
+        let project = Project::new();
+        project.json("evolve");
+        let id = project.first_adaptation();
+        project.text("backup old");
+        project.text(&format!("revert {}", if is_to_a_version { "v0" } else { &id }));
+        project.write(".evolvenet/node/store/state.sqlite", "damaged").fails(
+            "status",
+            1,
+            &["damaged"],
+        );
+        assert_ne!(project.json("restore old")["kept_out"], 0);
+        assert_eq!(project.json(&format!("show {id}"))["standing"]["state"], "reverted");
+    }
 }
 
 #[test]

@@ -86,3 +86,39 @@ fn a_mistake_names_file_line_and_fix() {
         with_file(name, content, "").fails("eval", 2, &[place, words, "fix: "]);
     }
 }
+
+#[test]
+fn choices_in_a_cell_reach_the_agent() {
+    for cell in ["\"leek, plum\"", "leek plum", r#""[""leek"", ""plum""]""#] {
+        let project = with_file("t.csv", format!("input,target,choices\nFruit?,B,{cell}\n"), "");
+        project.write("agent.sh", "cat > calls.log").json("eval");
+        assert_eq!(inputs(&project), [json!("Fruit?\n\nA) leek\nB) plum")]);
+    }
+}
+
+#[test]
+fn a_promptfoo_answer_is_kept_from_the_agent_and_shared_assertions_are_read_from_a_file() {
+    let config =
+        "prompts: ['About {{ q }}']\ndefaultTest: file://shared.yaml\ntests: file://t.csv\n";
+    let project = with_file("t.yaml", config, "");
+    project.write("shared.yaml", "assert: [{type: contains-all, value: [e, '{{answer}}']}]");
+    project.write("t.csv", "q,answer\nant 1,yes\nant 2,no\n");
+    assert_eq!(project.json("eval")["score"], 0.5);
+    assert_eq!(inputs(&project), [json!("ant 1"), json!("ant 2")]);
+}
+
+#[test]
+fn what_promptfoo_would_score_otherwise_is_refused_by_name() {
+    let test = |more: &str| {
+        format!("- {{vars: {{q: a}}, assert: [{{type: equals, value: b}}], {more}}}\n")
+    };
+    for (name, content, word) in [
+        ("t.yaml", test("threshold: 0.5"), "`threshold`"),
+        ("t.yaml", test("options: {transform: output.x}"), "`transform`"),
+        ("t.csv", "q,__expected,__prefix\na,b,c\n".into(), "`__prefix`"),
+        ("t.csv", "q,__expected\na,rouge-n(0.5): b\n".into(), "`rouge-n`"),
+        ("t.csv", "q,__expected\na,is-sql\n".into(), "`is-sql`"),
+    ] {
+        with_file(name, content, "").fails("eval", 2, &[word, "fix: "]);
+    }
+}

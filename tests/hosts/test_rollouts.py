@@ -86,6 +86,30 @@ class Rollouts(Machine):
                 self.assertIn("working tree clean", last.results[0])
                 self.assertEqual("kept" in last.results[1], program == "claude")
 
+    def test_an_older_copy_of_the_instructions_gives_only_its_own_lines(self) -> None:
+        base = "# Rules\nBe brief.\nUse tabs.\n"
+        task = self.repository("shop", {"AGENTS.md": base + "Own rule.\n"})
+        task |= {"input": "Look", "test": "true"}
+        self.write(self.project("codex", {"AGENTS.md": base}), {"tasks.jsonl": json.dumps(task)})
+        self.play(shell("codex", "git status"), "done")
+        self.evolvenet("codex", "eval")
+        last = self.mock.seen[-1]
+        self.assertEqual((last.text.count("Own rule."), last.text.count("Use tabs.")), (1, 1))
+        self.assertIn("working tree clean", last.results[0])
+
+    def test_codexs_failed_and_blocked_commands_are_marked(self) -> None:
+        confined = "[sandbox_workspace_write]\nexclude_slash_tmp = true\n"
+        self.write("home", {".codex/config.toml": self.read("home/.codex/config.toml") + confined})
+        lines = ("echo hi", "exit 3", f"touch {self.root}/home/outside")
+        self.play(*(shell("codex", line) for line in lines), "ready")
+        self.evolvenet(self.project("codex", HARNESS), "eval")
+        [[_, fine, failed, blocked, _]] = self.traces("codex")
+        self.assertEqual(
+            (fine["result"], fine["failed"], failed["failed"], blocked["step"]),
+            ("hi\n", False, True, "denied"),
+            blocked,
+        )
+
     def test_the_harnesss_servers_and_permissions_work(self) -> None:
         files = {
             ".mcp.json": '{"mcpServers": {"stock": {"command": "python3", "args": ["server.py"]}}}',

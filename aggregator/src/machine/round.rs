@@ -145,9 +145,9 @@ impl Aggregator {
         let mut times: Vec<_> = called.map(|(_, profile)| of(profile).min(MAX_WAIT)).collect();
         times.sort();
         let longest = times.pop().unwrap_or_default();
-        times
-            .last()
-            .map_or(longest, |next| longest.min((*next).max(self.settings.deadline) * MAX_SLOWER))
+        // The others' profiles may be yet to come.
+        let next = times.pop().unwrap_or_default().max(self.settings.deadline);
+        if roster.members.len() > 1 { longest.min(next * MAX_SLOWER) } else { longest }
     }
 
     /// The connected teams take turns, in an order that their names do not decide.

@@ -7,15 +7,16 @@ use regex::{Captures, Regex};
 
 use super::{Layout, layout::rooted, parts::plugin_of, skill::Document};
 
-/// What Claude Code runs: up to the `!`, and after it.
+/// What Claude Code runs: up to the `!`, and after it. An image after a code block is none.
 static SHELL_LINE: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r"(^|\s)!(`[^`]*`?)|(```\s*)!((?s:.*?)(?:```|\z))").expect("valid regex")
+    Regex::new(r"(^|\s)!(`[^`]*`?)|(```)!((?s:.*?)(?:```|\z))|(```\s+)!([^\[](?s:.*?)(?:```|\z))")
+        .expect("valid regex")
 });
 /// The front matter that a translation writes by itself.
 const OUR_KEYS: [&str; 4] = ["name", "description", "metadata", "disable-model-invocation"];
 
 fn parts<'a>(found: &Captures<'a>) -> [&'a str; 2] {
-    [1, 2].map(|at| found.get(at).or(found.get(at + 2)).map_or("", |part| part.as_str()))
+    found.extract().1
 }
 
 /// A command, without what a translation may rightly change in it.

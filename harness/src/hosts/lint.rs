@@ -105,12 +105,13 @@ pub fn lint(files: &Harness, host: Host) -> Vec<String> {
     notes.extend((host == Host::Codex && listed > CODEX_SKILLS).then(|| {
         format!("of these {listed} skills, codex may tell the model of only about {CODEX_SKILLS}")
     }));
-    let has_skills =
-        files.files().any(|(path, _)| path.name() == "SKILL.md" && path.as_str().starts_with('.'));
-    notes.extend((host == Host::Hermes && has_skills).then(|| {
-        "hermes loads these skills once their folder is under `skills.external_dirs` in \
-                 ~/.hermes/config.yaml, or in later versions after `hermes skills trust`"
-            .into()
+    let has_skills = |folder: &&str| files.under(folder).next().is_some();
+    let folders = Vec::from_iter(host.skills().iter().copied().filter(has_skills)).join(" and ");
+    notes.extend((host == Host::Hermes && !folders.is_empty()).then(|| {
+        format!(
+            "hermes loads the skills in {folders} once you list that under `skills.external_dirs` in \
+             ~/.hermes/config.yaml, or in later versions after `hermes skills trust`"
+        )
     }));
     notes.extend(
         (host == Host::Codex && files.get(".codex/config.toml").is_some())

@@ -17,7 +17,7 @@ static ARGUMENT: LazyLock<Regex> =
 static ESCAPED: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"\\\$([0-9]|ARGUMENTS)").expect("valid regex"));
 static SHELL: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(r"(^|\s)!`|(```\s*)!").expect("valid regex"));
+    LazyLock::new(|| Regex::new(r"(^|\s)!`|```!|```\s+![^\[]").expect("valid regex"));
 
 /// Front matter that is not YAML as a whole. Hosts put up with `a: b: c` and `[x] [y]` as values, so
 /// each key is read with its following lines, as YAML if it can be and as plain text if not.

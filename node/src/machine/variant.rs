@@ -10,8 +10,8 @@ use std::{
 };
 
 use protocol::{
-    Adaptation, AdaptationId, Edit, Entry, File, Harness, Resolved, Scope, TEAM, Tags, applicable,
-    apply, codec, executable_reason, run_by_command,
+    Adaptation, AdaptationId, Edit, Entry, File, Harness, Resolved, RunFiles, Scope, TEAM, Tags,
+    applicable, apply, codec, executable_reason,
 };
 
 /// Past this many scopes, what is executable under one of them alone is kept out without being listed.
@@ -186,7 +186,8 @@ impl Variant {
         let (mut kept, mut waiting) = (Vec::<&Adaptation>::new(), BTreeMap::new());
         let mut by_path: BTreeMap<_, Vec<usize>> = BTreeMap::new();
         let mut position = HashMap::new();
-        let whole = apply(&self.base, adaptations.iter().copied()).harness;
+        let run =
+            RunFiles::of([&*self.base, &apply(&self.base, adaptations.iter().copied()).harness]);
         for adaptation in adaptations {
             if !self.approved.contains(&adaptation.id()) {
                 // Only what can bear on its files is applied again: their edits, and what those rest on.
@@ -209,7 +210,7 @@ impl Variant {
                     .collect();
                 let before = apply(&files, earlier.iter().copied()).harness;
                 let after = apply(&files, earlier.iter().copied().chain([adaptation])).harness;
-                if let Some(reason) = executable_among(&before, &after, [&self.base, &whole]) {
+                if let Some(reason) = executable_among(&before, &after, &run) {
                     waiting.insert(adaptation.id(), reason);
                     continue;
                 }
@@ -226,15 +227,15 @@ impl Variant {
 
 /// Why going from one harness to another needs the owner's approval.
 pub(crate) fn executable_change(before: &Harness, after: &Harness) -> Option<String> {
-    executable_among(before, after, [before, after])
+    executable_among(before, after, &RunFiles::of([after]))
 }
 
-/// The same for some files of a harness. A command that runs one of them may be in any of `wholes`.
-fn executable_among(before: &Harness, after: &Harness, wholes: [&Harness; 2]) -> Option<String> {
+/// The same for some files of a harness. `run` is of all its files.
+fn executable_among(before: &Harness, after: &Harness, run: &RunFiles) -> Option<String> {
     let changed = after.files().find_map(|(path, file)| {
         let old = before.get(path.as_str());
-        let is_run = || wholes.iter().find_map(|whole| run_by_command(path, whole));
-        (old != Some(file)).then(|| executable_reason(path, old, Some(file)).or_else(is_run))?
+        (old != Some(file))
+            .then(|| executable_reason(path, old, Some(file)).or_else(|| run.reason(path)))?
     });
     let mut deleted = before.files().filter(|(path, _)| after.get(path.as_str()).is_none());
     changed.or_else(|| deleted.find_map(|(path, file)| executable_reason(path, Some(file), None)))

@@ -43,6 +43,13 @@ fn made(folder: &OnceLock<TempDir>) -> io::Result<PathBuf> {
 }
 
 impl Scratch {
+    /// The tokens and money that an agent has reported in the artifact `usage.json`.
+    pub(crate) fn reported_usage(&self) -> Option<(u64, f64)> {
+        let json = std::fs::read(self.used_artifacts()?.join("usage.json")).ok()?;
+        let usage: serde_json::Value = serde_json::from_slice(&json).ok()?;
+        Some((usage["tokens"].as_u64().unwrap_or(0), usage["money"].as_f64().unwrap_or(0.0)))
+    }
+
     /// Files left here are kept with the run.
     pub fn artifacts(&self) -> io::Result<PathBuf> {
         made(&self.artifacts)

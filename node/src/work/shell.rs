@@ -268,7 +268,7 @@ impl Call<'_> {
         let mut family = Family::start(&mut command)
             .map_err(|error| Unfinished::CannotStart(self.command.into(), error))?;
         let output = self.attend(&mut family.leader, input, watch);
-        let status = family.end()?;
+        let status = family.end(output.is_err())?;
         let [(stdout, overflowed), (stderr, _)] = output?;
         Ok(Finished { status, stdout, stderr, overflowed })
     }

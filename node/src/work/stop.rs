@@ -45,7 +45,7 @@ impl Stop {
             if self.is_due() {
                 return Err(Fault::Stopped);
             }
-            std::thread::sleep(POLL);
+            std::thread::sleep(POLL.min(time));
         }
         Ok(())
     }

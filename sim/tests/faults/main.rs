@@ -160,7 +160,7 @@ fn run(seed: u64) -> Digest {
 fn the_promises_hold_under_faults() {
     let failed = |seed: &u64| std::panic::catch_unwind(|| run(*seed)).is_err();
     let half = |parity| {
-        rig::seeds(8)
+        rig::seeds(10)
             .filter(|seed| seed / 2 % 2 == parity)
             .filter(failed)
             .take(5)

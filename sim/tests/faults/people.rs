@@ -1,6 +1,9 @@
 //! What people do to a network while it runs: they revert, restore, set clocks, lie and rewrite.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{
+    collections::{BTreeMap, btree_map::Entry},
+    time::Duration,
+};
 
 use aggregator::Amendment;
 use evolvenet_sim::World;
@@ -104,8 +107,8 @@ impl People {
     }
 
     fn back_up_or_restore(&mut self, member: usize, world: &mut World, checker: &mut Checker) {
-        if !self.backups.contains_key(&member) {
-            self.backups.insert(member, world.disk(member).clone());
+        if let Entry::Vacant(place) = self.backups.entry(member) {
+            place.insert(world.disk(member).clone());
         } else if member != 0 || is_safe_to_restore(world) {
             world.crash(member, Duration::from_secs(2), self.backups.remove(&member));
             checker.note_restore(member);

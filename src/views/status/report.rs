@@ -215,7 +215,12 @@ impl Report for Status {
             Member::Node(node) => json!({
                 "team": node.team,
                 "rollouts": node.rollouts,
-                "money": node.spent,
+                "money": node.spent.as_ref().map(|spent| json!({
+                    "today": spent.today,
+                    "this_month": spent.this_month,
+                    "total": spent.total,
+                    "is_capped": spent.is_capped,
+                })),
                 "tested": node.tested,
                 "left_out": node.left_out.len(),
                 "evolving": node.evolving,

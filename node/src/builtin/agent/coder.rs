@@ -1,14 +1,14 @@
 //! The `claude`, `codex` and `pi` agents. The harness is deployed into the workspace as `deploy
 //! --host` does it, so the program finds its instructions and skills as an engineer's would.
 
-use std::{path::Path, sync::Arc};
+use std::{fs, path::Path, sync::Arc};
 
 use harness::{
     deploy::{self, Target, Written},
     git, hosts,
     input::Fixable,
 };
-use protocol::{Digest, File, Harness, HarnessPath, Resolved, text_of};
+use protocol::{Digest, Harness, Resolved, text_of};
 
 use super::{Agent, AgentConfig, Answer, Made, Request};
 use crate::builtin::setup::{Setup, SetupError};
@@ -34,18 +34,31 @@ pub(super) fn make(program: Program, config: &AgentConfig, setup: &Setup) -> Mad
     Ok(Arc::new(agent))
 }
 
-/// The checkout's instruction files of which most lines are the base's. A task's commit is often older
-/// than the harness, and a line that an edit has taken out must not come back through it.
-fn older_instructions(base: &Harness, folder: &Path) -> Vec<(HarnessPath, File)> {
-    let older = |(path, file): (&HarnessPath, &File)| {
-        let (place, ours) = (folder.join(path.as_str()), file.text()?);
-        let found = std::fs::read_to_string(&place).ok().filter(|_| !place.is_symlink())?;
-        let lines = found.lines().map(str::trim).filter(|line| !line.is_empty());
-        let (known, other): (Vec<_>, Vec<_>) =
-            lines.partition(|line| ours.lines().any(|own| own.trim() == *line));
-        (known.len() > other.len()).then(|| (path.clone(), File::from_text(found)))
-    };
-    base.files().filter(|(path, _)| hosts::is_instructions(path.name())).filter_map(older).collect()
+/// Where most lines of a checkout's instruction file are the base's, leaves only its other lines. A
+/// task's commit is often older than the harness, and a line that an edit has taken out must not come
+/// back through it. Returns the files that it has changed.
+fn take_out_older_instructions<'a>(
+    base: &'a Harness,
+    folder: &Path,
+) -> std::io::Result<Vec<&'a str>> {
+    let mut rewritten = Vec::new();
+    for (path, file) in base.files().filter(|(path, _)| hosts::is_instructions(path.name())) {
+        let (place, ours) = (folder.join(path.as_str()), file.text().unwrap_or_default());
+        let is_inside = place.canonicalize().is_ok_and(|real| {
+            folder.canonicalize().is_ok_and(|top| real == top.join(path.as_str()))
+        });
+        let Some(found) = is_inside.then(|| fs::read_to_string(&place).ok()).flatten() else {
+            continue;
+        };
+        let lines = found.lines().filter(|line| !line.trim().is_empty());
+        let (known, own): (Vec<_>, Vec<_>) =
+            lines.partition(|line| ours.lines().any(|it| it.trim() == line.trim()));
+        if known.len() > own.len() && found != ours {
+            rewritten.push(path.as_str());
+            fs::write(place, if own.is_empty() { ours.to_owned() } else { own.join("\n") + "\n" })?;
+        }
+    }
+    Ok(rewritten)
 }
 
 impl CoderAgent {
@@ -57,11 +70,9 @@ impl CoderAgent {
     /// does not take them for someone's unfinished work.
     fn deploy(&self, resolved: &Resolved, folder: &Path) -> Result<Harness, Fault> {
         let host = self.coder.program.host();
-        let [files, mut base] =
+        let [files, base] =
             [&resolved.harness, &resolved.base].map(|all| hosts::workspace(all, host).files);
-        for (path, older) in older_instructions(&base, folder) {
-            base.insert(path, older);
-        }
+        let rewritten = take_out_older_instructions(&base, folder)?;
         let failed = |error: &dyn std::error::Error| {
             Fault::Failed(format!("the harness cannot be put into the task's checkout: {error}"))
         };
@@ -70,8 +81,8 @@ impl CoderAgent {
         for (path, file) in &steps {
             deploy::carry_out(&folder.join(path.as_str()), file.as_ref(), false)?;
         }
-        if folder.join(".git").is_dir() && !steps.is_empty() {
-            let paths: Vec<_> = steps.iter().map(|(path, _)| path.as_str()).collect();
+        let paths: Vec<_> = steps.iter().map(|(path, _)| path.as_str()).chain(rewritten).collect();
+        if folder.join(".git").is_dir() && !paths.is_empty() {
             git::commit_paths(folder, &paths, "Update the instructions for agents")
                 .map_err(|error| failed(&error))?;
         }

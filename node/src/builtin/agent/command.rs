@@ -1,6 +1,6 @@
 //! The `command` agent: any program, run through the shell.
 
-use std::{fs, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
 use protocol::{Digest, Hasher, text_of};
 
@@ -12,8 +12,6 @@ use crate::{
     work::{Fault, Folders, Shell},
 };
 
-/// An agent may leave `{"tokens": N, "money": X}` in this artifact.
-const USAGE: &str = "usage.json";
 /// How many retrieved cards an agent is handed, and how much of each.
 const CARDS_GIVEN: usize = 3;
 const MAX_CARD: usize = 4000;
@@ -68,12 +66,7 @@ impl Agent for CommandAgent {
             call.writes("EVOLVENET_WORKSPACE", &workspace);
         }
         let finished = call.run_with(request)?.succeeded("the agent")?;
-        let usage = fs::read(artifacts.join(USAGE))
-            .ok()
-            .and_then(|json| serde_json::from_slice(&json).ok());
-        let usage: serde_json::Value = usage.unwrap_or_default();
-        let (tokens, money) =
-            (usage["tokens"].as_u64().unwrap_or(0), usage["money"].as_f64().unwrap_or(0.0));
+        let (tokens, money) = request.scratch.reported_usage().unwrap_or_default();
         Ok(Answer {
             output: finished.stdout.trim_end().to_owned(),
             trace: finished.stderr,

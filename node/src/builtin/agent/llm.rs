@@ -43,6 +43,12 @@ impl Agent for LlmAgent {
         };
         loop {
             let reply = self.model.ask(&chat)?;
+            if reply.is_all_reasoning() {
+                return Err(Fault::Failed(
+                    "the model was stopped before it answered, by a filter or by reasoning for too long; \
+                     raise `max_tokens` or lower `reasoning_effort` under [model]".into(),
+                ));
+            }
             answer.tokens = answer.tokens.saturating_add(reply.tokens());
             answer.money += self.model.price(reply.usage.unwrap_or_default());
             answer.trace.extend(

@@ -59,24 +59,33 @@ fn instructions(harness: &Harness) -> String {
 }
 
 /// An input that is a list of chat messages is passed on as one. Any other is the user's turn.
-fn add_input(chat: &mut Chat, input: &Value) {
+fn add_input(chat: &mut Chat, input: &Value) -> Result<(), Fault> {
     let messages = input
         .as_array()
         .filter(|all| !all.is_empty() && all.iter().all(|message| message["role"].is_string()));
     let Some(messages) = messages else {
-        return chat.turns.push(("user".into(), text_of(input).into()));
+        chat.turns.push(("user".into(), text_of(input).into()));
+        return Ok(());
     };
     for message in messages {
-        let parts = message["content"]
-            .as_array()
-            .map(|parts| parts.iter().map(|part| text_of(&part["text"])).collect());
-        let text: String = parts.unwrap_or_else(|| text_of(&message["content"]).into());
+        let text_in = |part: &Value| {
+            let kind = part["type"].as_str().unwrap_or("unknown");
+            let problem = format!(
+                "the task has a part of type `{kind}`, and the `llm` agent sends only text"
+            );
+            part.as_str().or(part["text"].as_str()).map(str::to_owned).ok_or(Fault::Failed(problem))
+        };
+        let text: String = match message["content"].as_array() {
+            Some(parts) => parts.iter().map(text_in).collect::<Result<_, _>>()?,
+            None => text_of(&message["content"]).into(),
+        };
         match message["role"].as_str() {
             Some("system") => chat.system += &format!("\n\n{text}"),
             Some("assistant") => chat.turns.push(("assistant".into(), text)),
             _ => chat.turns.push(("user".into(), text)),
         }
     }
+    Ok(())
 }
 
 /// The chat for a task. Cards and examples that would take it past `room` bytes are left out.
@@ -92,7 +101,7 @@ pub fn prompt(
         temperature: parameters.temperature,
         turns: Vec::new(),
     };
-    add_input(&mut chat, input);
+    add_input(&mut chat, input)?;
     chat.system.extend(context.iter().map(|found| format!("\n\n{found}")));
     for (_, card) in cards::retrieve(harness, &text).into_iter().take(parameters.cards) {
         let note = format!("\n\nA note from a similar task:\n{}", card.trim());

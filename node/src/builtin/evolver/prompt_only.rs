@@ -5,7 +5,7 @@ use protocol::{File, Harness, HarnessPath, Kind};
 
 use super::{Brief, Evolver, Proposal};
 use crate::{
-    model::{Chat, Model},
+    model::{Chat, Model, file_in},
     work::Fault,
 };
 
@@ -26,10 +26,9 @@ pub(super) fn rewrite(model: &Model, brief: &Brief, path: &HarnessPath) -> Resul
          task. Reply with the whole new file, and nothing else."
     );
     let reply = model.ask(&Chat::new(task, prompt))?.complete()?;
-    let fenced =
-        reply.strip_prefix("```").and_then(|rest| rest.split_once('\n')?.1.strip_suffix("```"));
+    let text = file_in(&reply, brief.harness.text(path.as_str()).unwrap_or_default());
     let mut after = brief.harness.clone();
-    after.insert(path.clone(), File::from_text(format!("{}\n", fenced.unwrap_or(&reply).trim())));
+    after.insert(path.clone(), File::from_text(text));
     Ok(after)
 }
 

@@ -22,7 +22,7 @@ pub enum Matching {
     /// Scores the share of a list that the answer contains.
     ContainsAll,
     Prefix,
-    /// Either contains the other.
+    /// Either contains the other, without letter case, punctuation and articles.
     Fuzzy,
     Regex,
     Number,
@@ -52,6 +52,25 @@ fn numbers(text: &str) -> impl Iterator<Item = f64> {
         let number: f64 = text[start..].replace(',', "").parse().ok()?;
         Some(if negative { -number } else { number })
     })
+}
+
+/// The one number in an expected value. Spreadsheets write -3 as `(3)` or `3-`, and a failure as `#DIV/0!`.
+fn expected_number(text: &str) -> Option<f64> {
+    let (text, all) = (text.trim(), Vec::from_iter(numbers(text)));
+    let is_error = text.starts_with("Err:") || text.starts_with('#') && text.ends_with(['!', '?']);
+    let inner = text.trim_start_matches(['$', '€', '£', ' ']);
+    let is_negative = inner.starts_with('(') && inner.ends_with(')') || text.ends_with(['-', '−']);
+    match all[..] {
+        [number] if !is_error => Some(if is_negative { -number.abs() } else { number }),
+        _ => None,
+    }
+}
+
+/// As OpenAI evals' FuzzyMatch compares it.
+fn bare_words(text: &str) -> String {
+    let text = text.to_lowercase().replace(|c: char| c.is_ascii_punctuation(), "");
+    Vec::from_iter(text.split_whitespace().filter(|word| !["a", "an", "the"].contains(word)))
+        .join(" ")
 }
 
 /// The content of the first fenced block.
@@ -107,7 +126,7 @@ impl Matcher {
                     let why = self.regex(&text).err()?.to_string().lines().last()?.to_owned();
                     Some(Unjudgeable::NotRegex { expected, why })
                 }
-                Matching::Number if numbers(&text).count() != 1 => {
+                Matching::Number if expected_number(&text).is_none() => {
                     Some(Unjudgeable::NotNumber(expected))
                 }
                 Matching::Json => {
@@ -155,10 +174,10 @@ impl Matcher {
     fn passes(&self, expected: &str, output: &str) -> bool {
         let plain = |text: &str| {
             let text = text.trim().replace("\r\n", "\n");
-            if self.ignore_case || self.kind == Matching::Fuzzy {
-                text.to_lowercase()
-            } else {
-                text
+            match self.kind {
+                Matching::Fuzzy => bare_words(&text),
+                _ if self.ignore_case => text.to_lowercase(),
+                _ => text,
             }
         };
         let (wanted, given) = (plain(expected), plain(output));
@@ -166,14 +185,12 @@ impl Matcher {
             Matching::Exact => given == wanted,
             Matching::Contains | Matching::ContainsAll => given.contains(&wanted),
             Matching::Prefix => given.starts_with(&wanted),
-            Matching::Fuzzy => {
-                !given.is_empty() && (given.contains(&wanted) || wanted.contains(&given))
-            }
+            Matching::Fuzzy if given.is_empty() || wanted.is_empty() => given == wanted,
+            Matching::Fuzzy => given.contains(&wanted) || wanted.contains(&given),
             Matching::Regex => {
                 self.regex(expected).is_ok_and(|regex| regex.is_match(output.trim()))
             }
-            Matching::Number => numbers(expected)
-                .next()
+            Matching::Number => expected_number(expected)
                 .zip(numbers(output).last())
                 .is_some_and(|(a, b)| self.is_close(a, b)),
             Matching::Json | Matching::IsJson => serde_json::from_str::<Value>(output).is_ok(),
@@ -239,7 +256,9 @@ impl Matcher {
 
 impl Judge for Matcher {
     fn fingerprint(&self) -> Digest {
-        Hasher::new("matcher").value(self).finish()
+        // The first release scored some answers of these two kinds wrongly.
+        let is_corrected = matches!(self.kind, Matching::Fuzzy | Matching::Number);
+        Hasher::new(if is_corrected { "matcher 2" } else { "matcher" }).value(self).finish()
     }
 
     fn examine(&self, task: &Task) -> Result<(), Unjudgeable> {
@@ -277,6 +296,10 @@ mod tests {
             (ContainsAll, json!(["tea", "milk"]), "green tea", 0.5),
             (Prefix, json!("yes"), "oh yes", 0.0),
             (Fuzzy, json!("New York"), "", 0.0),
+            (Fuzzy, json!("The U.S. Navy"), "a US navy ship", 1.0),
+            (Fuzzy, json!("Canada"), "a", 0.0),
+            (Number, json!("($3,000)"), "-3000", 1.0),
+            (Number, json!("3000-"), "3000", 0.0),
             (Regex, json!(r"^total: \d+$"), "total: 12\n", 1.0),
             (Number, json!(1234.5), "3 items cost $1,234.50.", 1.0),
             (Number, json!(-5), "it is -5", 1.0),
@@ -297,9 +320,13 @@ mod tests {
 
     #[test]
     fn a_check_that_cannot_work_is_refused() {
-        for (kind, expected) in
-            [(Regex, r"total: (\d+"), (Number, "1,5"), (Json, "{a}"), (Contains, " ")]
-        {
+        for (kind, expected) in [
+            (Regex, r"total: (\d+"),
+            (Number, "1,5"),
+            (Number, "#DIV/0!"),
+            (Json, "{a}"),
+            (Contains, " "),
+        ] {
             assert!(Matcher::new(kind).examine_expected(&json!(expected)).is_err(), "{expected}");
         }
     }

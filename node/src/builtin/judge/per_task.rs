@@ -51,6 +51,8 @@ impl Judge for PerTask {
             let mut judgement = matcher(assertion)
                 .map_err(|flaw| Fault::Failed(flaw.to_string()))?
                 .compare(&assertion.expected, &answer.output);
+            // An assertion passes or fails, where `contains-all` and `json` as judges give a share.
+            judgement.score = judgement.score.floor();
             if assertion.negate {
                 let complaint = format!(
                     "the answer must not pass `{}` with {}",

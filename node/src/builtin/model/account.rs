@@ -10,15 +10,17 @@ use std::{
 
 use serde::{Deserialize, Serialize};
 
+use crate::calendar::Calendar;
+
 /// The file is written over in place, which works on a full disk and cannot be torn by a kill.
-const SIZE: usize = 256;
+const SIZE: usize = 512;
 
 /// Money, in the unit of the prices. Requests that are under way count with the most that they can cost.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Spent {
-    /// The day in UTC that `today` is of, as `2026-12-31`.
-    day: String,
+    /// In UTC.
+    days: Calendar,
     pub today: f64,
     pub this_month: f64,
     pub total: f64,
@@ -51,15 +53,15 @@ impl Spent {
         Ok(spent.on(&humantime::format_rfc3339_seconds(now).to_string()[..10]))
     }
 
-    /// Setting the clock back buys nothing, and does not put off the next period either.
     fn on(mut self, day: &str) -> Self {
-        if day > self.day.as_str() {
+        let [is_new_day, is_new_month] = self.days.turn_to(day);
+        if is_new_day {
             (self.today, self.is_capped) = (0.0, false);
         }
-        if day.get(..7) > self.day.get(..7) {
+        if is_new_month {
             self.this_month = 0.0;
         }
-        Self { day: day.into(), ..self }
+        self
     }
 
     fn add(&mut self, money: f64) {
@@ -114,7 +116,7 @@ impl Account {
         self.change(|spent| {
             let passed = self
                 .room(spent)
-                .find(|(_, left)| money > *left || *left <= 0.0)
+                .find(|(_, left)| money > *left + 1e-9 || *left <= 0.0)
                 .map(|(key, _)| key);
             spent.is_capped = passed.is_some();
             spent.add(if spent.is_capped { 0.0 } else { money });
@@ -125,25 +127,5 @@ impl Account {
     /// Corrects a booking by `money`, which is negative for what was not used.
     pub fn settle(&self, money: f64) -> io::Result<()> {
         if money == 0.0 { Ok(()) } else { self.change(|spent| spent.add(money)) }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_period_starts_afresh_only_when_the_date_moves_on() {
-        let spent = Spent {
-            day: "2026-03-31".into(),
-            today: 1.0,
-            this_month: 5.0,
-            total: 9.0,
-            is_capped: true,
-        };
-        let sums = |spent: Spent| [spent.today, spent.this_month, spent.total];
-        assert_eq!(sums(spent.clone().on("2026-04-01")), [0.0, 0.0, 9.0]);
-        assert_eq!(sums(spent.clone().on("2026-02-10")), [1.0, 5.0, 9.0]);
-        assert_eq!(sums(spent.on("2026-02-10").on("2026-02-11")), [0.0, 5.0, 9.0]);
     }
 }

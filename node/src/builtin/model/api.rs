@@ -6,7 +6,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use ureq::http::HeaderMap;
 
-use super::{Chat, Reply};
+use super::{Chat, Endpoint, Reply, reading::without_reasoning};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -17,13 +17,12 @@ pub enum Api {
 
 impl Api {
     pub(super) fn url(self, base: &str) -> String {
-        let (base, path) = (
-            base.trim_end_matches('/'),
-            if self == Self::Openai { "/chat/completions" } else { "/messages" },
-        );
-        let base = base.trim_end_matches(path);
+        let path = if self == Self::Openai { "/chat/completions" } else { "/messages" };
+        // Azure has the version of its API in the query.
+        let (base, query) = base.split_at(base.find('?').unwrap_or(base.len()));
+        let base = base.trim_end_matches('/').trim_end_matches(path);
         let has_path = base.splitn(4, '/').count() == 4;
-        format!("{base}{}{path}", if has_path { "" } else { "/v1" })
+        format!("{base}{}{path}{query}", if has_path { "" } else { "/v1" })
     }
 
     pub(super) fn headers(self, key: Option<&str>) -> Vec<(&'static str, String)> {
@@ -39,30 +38,25 @@ impl Api {
         }
     }
 
-    pub(super) fn body(
-        self,
-        base: &str,
-        model: &str,
-        chat: &Chat,
-        cap: usize,
-        temperature: Option<f64>,
-    ) -> Value {
+    pub(super) fn body(self, endpoint: &Endpoint, chat: &Chat, cap: usize) -> Value {
         let mut messages: Vec<_> =
             chat.turns.iter().map(|(role, text)| json!({"role": role, "content": text})).collect();
-        let mut body = json!({"model": model});
+        let mut body = json!({"model": endpoint.name, "max_tokens": cap});
         match self {
             _ if chat.system.is_empty() => {}
             Self::Openai => messages.insert(0, json!({"role": "system", "content": chat.system})),
             Self::Anthropic => body["system"] = chat.system.as_str().into(),
         }
-        // OpenAI's reasoning models refuse the old name, and Ollama knows only that one.
-        let is_openai =
-            ["//api.openai.com", ".openai.azure.com"].iter().any(|host| base.contains(host));
-        body[if is_openai { "max_completion_tokens" } else { "max_tokens" }] = cap.into();
         body["messages"] = messages.into();
-        if let Some(temperature) = temperature {
+        if let Some(temperature) = chat.temperature.or(endpoint.temperature) {
             body["temperature"] = temperature.into();
         }
+        match (self, endpoint.reasoning_effort.as_deref()) {
+            (Self::Openai, Some(effort)) => body["reasoning_effort"] = effort.into(),
+            (Self::Anthropic, Some(effort)) => body["output_config"] = json!({"effort": effort}),
+            (_, None) => {}
+        }
+        endpoint.body.iter().for_each(|(key, value)| body[key] = value.clone());
         body
     }
 
@@ -83,6 +77,18 @@ impl Api {
             Self::Openai => {
                 let (choice, message) =
                     (&json["choices"][0], json["choices"].get(0)?.get("message")?);
+                // A gateway whose provider fails after the status line has gone out.
+                if choice["finish_reason"] == "error" || choice["error"].is_object() {
+                    return None;
+                }
+                // Gemini counts its thinking only in the total.
+                let with_thinking = |(input, output): (u64, u64)| {
+                    (
+                        input,
+                        output
+                            .max(usage["total_tokens"].as_u64().unwrap_or(0).saturating_sub(input)),
+                    )
+                };
                 Reply {
                     text: text(&message["content"]) + blocks(&message["content"], "text").as_str(),
                     reasoning: text(&message["reasoning"])
@@ -91,7 +97,10 @@ impl Api {
                         choice["finish_reason"].as_str(),
                         Some("length" | "content_filter")
                     ),
-                    usage: usage["prompt_tokens"].as_u64().zip(usage["completion_tokens"].as_u64()),
+                    usage: usage["prompt_tokens"]
+                        .as_u64()
+                        .zip(usage["completion_tokens"].as_u64())
+                        .map(with_thinking),
                 }
             }
             Self::Anthropic => {
@@ -111,29 +120,12 @@ impl Api {
                 }
             }
         };
-        // Reasoning that the server did not parse: it may lack its opening tag, or never end.
         let whole = std::mem::take(&mut reply.text);
-        let (thought, rest) = whole.rsplit_once("</think>").unwrap_or(("", &whole));
-        let (answer, unfinished) = rest.split_once("<think>").unwrap_or((rest, ""));
-        reply.reasoning +=
-            (thought.trim_start().trim_start_matches("<think>").to_owned() + unfinished).trim();
-        reply.text = answer.trim().to_owned();
+        let (thought, answer) = without_reasoning(&whole);
+        reply.reasoning += thought;
+        reply.text = answer.to_owned();
         Some(reply)
     }
-}
-
-/// llama.cpp may say this with a 500, which is otherwise worth a retry.
-pub(super) fn is_overflow(body: &str) -> bool {
-    let body = body.to_lowercase();
-    [
-        "maximum context length",
-        "exceed_context_size",
-        "context size has been exceeded",
-        "prompt is too long",
-        "context_length_exceeded",
-    ]
-    .iter()
-    .any(|words| body.contains(words))
 }
 
 /// The pause that a server asks for: in milliseconds, in seconds, or as a date.
@@ -184,6 +176,17 @@ mod tests {
             .reply(&json!({"content": content, "stop_reason": "end_turn", "usage": usage}))
             .unwrap();
         assert_eq!((reply.tokens(), reply.complete()), (321, Ok("yes".into())));
+    }
+
+    #[test]
+    fn a_url_keeps_its_query() {
+        let base = "https://x.example/openai/deployments/d";
+        for end in ["?api-version=1", "/chat/completions?api-version=1"] {
+            assert_eq!(
+                Api::Openai.url(&format!("{base}{end}")),
+                format!("{base}/chat/completions?api-version=1")
+            );
+        }
     }
 
     #[test]

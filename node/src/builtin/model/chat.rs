@@ -42,6 +42,11 @@ impl Reply {
         self.usage.map_or(0, |(input, output)| input.saturating_add(output))
     }
 
+    /// Whether it reached its limit before the first word of an answer.
+    pub(crate) fn is_all_reasoning(&self) -> bool {
+        self.cut_off && self.text.is_empty()
+    }
+
     /// The text of a reply that something will be built on.
     pub fn complete(self) -> Result<String, Fault> {
         match (self.cut_off, self.text.is_empty(), self.reasoning.is_empty()) {

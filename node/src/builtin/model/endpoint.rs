@@ -1,7 +1,10 @@
 //! Where a model is, and how it is called.
 
+use std::collections::BTreeMap;
+
 use harness::input::Fixable;
 use serde::Deserialize;
+use serde_json::{Map, Value};
 
 use super::Api;
 
@@ -17,6 +20,13 @@ pub struct Endpoint {
     pub max_tokens: Option<usize>,
     pub context: Option<usize>,
     pub temperature: Option<f64>,
+    pub reasoning_effort: Option<String>,
+    /// More fields for each request. They win over ours.
+    pub body: Map<String, Value>,
+    /// Fields that no request has.
+    pub without: Option<Vec<String>>,
+    /// A value such as `$NAME` is that of the variable.
+    pub headers: BTreeMap<String, String>,
     pub concurrency: Option<usize>,
     pub retries: Option<u32>,
     /// For a million tokens.
@@ -36,6 +46,22 @@ impl Endpoint {
             max_tokens: self.max_tokens.or(other.max_tokens),
             context: self.context.or(other.context),
             temperature: self.temperature.or(other.temperature),
+            reasoning_effort: self.reasoning_effort.clone().or(other.reasoning_effort.clone()),
+            body: other
+                .body
+                .clone()
+                .into_iter()
+                .filter(|_| same_server)
+                .chain(self.body.clone())
+                .collect(),
+            without: self.without.clone().or(other.without.clone()),
+            headers: other
+                .headers
+                .clone()
+                .into_iter()
+                .filter(|_| same_server)
+                .chain(self.headers.clone())
+                .collect(),
             concurrency: self.concurrency.or(other.concurrency),
             retries: self.retries.or(other.retries),
             input_price: self.input_price.or(other.input_price),
@@ -56,6 +82,8 @@ pub enum EndpointError {
     NoKey,
     #[error("a budget in money needs prices")]
     NoPrices,
+    #[error("one of `headers` is not valid, or names a variable that is not set")]
+    Header,
 }
 
 impl Fixable for EndpointError {
@@ -64,6 +92,7 @@ impl Fixable for EndpointError {
             Self::Unnamed => "give `url` and `name` under [model]",
             Self::Url => "write it like http://127.0.0.1:11434/v1",
             Self::NoKey => "export the key, and give the variable's name as `key_env`",
+            Self::Header => "write it like api-key = \"$MY_KEY\", and export that variable",
             Self::NoPrices => "give `input_price` and `output_price`, for a million tokens",
         }
         .into()

@@ -5,11 +5,15 @@ mod api;
 mod chat;
 mod coder;
 mod endpoint;
+mod reading;
+mod refusal;
+mod request;
 mod spending_cap;
 
 use std::{
-    sync::{Arc, Condvar, Mutex, PoisonError},
-    time::{Duration, Instant},
+    collections::BTreeSet,
+    sync::{Arc, Condvar, Mutex, PoisonError, atomic::AtomicUsize},
+    time::Duration,
 };
 
 pub use account::Spent;
@@ -19,19 +23,16 @@ pub use coder::{Coder, Program};
 pub use endpoint::{Endpoint, EndpointError};
 use harness::input::Fixable;
 use protocol::Digest;
-use serde_json::Value;
+pub(crate) use reading::file_in;
+use refusal::Field;
 pub use spending_cap::SpendingCap;
+use ureq::http::{HeaderMap, HeaderName};
 
-use crate::lock;
 use crate::{
-    words::clip,
+    lock,
     work::{Fault, Shell},
 };
 
-const MAX_REPLY_BYTES: u64 = 8 << 20;
-const FIRST_PAUSE: Duration = Duration::from_millis(500);
-/// A server that asks for a longer pause has shut us out, and the run should say so.
-const LONGEST_PAUSE: Duration = Duration::from_secs(300);
 /// Fewer than most text takes, so that an estimate of tokens errs on the high side.
 const BYTES_PER_TOKEN: usize = 3;
 
@@ -41,7 +42,13 @@ pub type Purse = SpendingCap;
 pub struct Model {
     endpoint: Endpoint,
     api: Api,
-    key: Option<String>,
+    headers: HeaderMap,
+    /// The key, and the values of other variables that are sent.
+    secrets: Vec<String>,
+    /// The fields that the server has refused so far.
+    refused: Mutex<BTreeSet<Field>>,
+    /// A cap on the reply that has left room for the model's reasoning, once the usual one has not.
+    raised_cap: AtomicUsize,
     client: ureq::Agent,
     cap: Arc<SpendingCap>,
     shell: Arc<Shell>,
@@ -49,13 +56,6 @@ pub struct Model {
     busy: (Mutex<usize>, Condvar),
     /// Where replies at temperature 0 are kept.
     memory: Option<std::path::PathBuf>,
-}
-
-/// How one request went wrong.
-enum Setback {
-    /// Worth another try, after this pause if the server named one.
-    Passing(String, Option<Duration>),
-    Final(Fault),
 }
 
 impl Model {
@@ -103,6 +103,21 @@ impl Model {
         };
         let key =
             endpoint.key_env.as_deref().or(usual.map(|(_, name)| name)).map(read).transpose()?;
+        let (mut headers, mut secrets) = (HeaderMap::new(), Vec::from_iter(key.clone()));
+        let usual =
+            api.headers(key.as_deref()).into_iter().map(|(name, value)| (name.to_owned(), value));
+        let mut all = Vec::from_iter(usual);
+        for (name, value) in &endpoint.headers {
+            let secret =
+                value.strip_prefix('$').map(read).transpose().map_err(|_| EndpointError::Header)?;
+            secrets.extend(secret.clone());
+            all.push((name.clone(), secret.unwrap_or(value.clone())));
+        }
+        for (name, value) in all {
+            let valid = name.parse::<HeaderName>().ok().zip(value.parse().ok());
+            let (name, value) = valid.ok_or(EndpointError::Header)?;
+            headers.insert(name, value);
+        }
         if cap.counts_money() && (endpoint.input_price.is_none() || endpoint.output_price.is_none())
         {
             return Err(EndpointError::NoPrices);
@@ -118,7 +133,10 @@ impl Model {
         };
         Ok(Self {
             api,
-            key,
+            headers,
+            secrets,
+            refused: Mutex::default(),
+            raised_cap: 0.into(),
             client: config.build().into(),
             endpoint,
             cap,
@@ -155,7 +173,14 @@ impl Model {
 
     pub fn fingerprint(&self) -> Digest {
         let Endpoint { url, name, max_tokens, temperature, .. } = &self.endpoint;
-        protocol::Hasher::new("model").value(&(url, name, max_tokens, temperature)).finish()
+        let usual = protocol::Hasher::new("model").value(&(url, name, max_tokens, temperature));
+        let Endpoint { reasoning_effort, body, without, .. } = &self.endpoint;
+        match reasoning_effort.is_none() && body.is_empty() && without.is_none() {
+            true => usual.finish(),
+            false => usual
+                .bytes(serde_json::json!([reasoning_effort, body, without]).to_string())
+                .finish(),
+        }
     }
 
     fn max_tokens(&self) -> usize {
@@ -163,7 +188,9 @@ impl Model {
     }
 
     fn context(&self) -> usize {
-        self.endpoint.context.unwrap_or(8192)
+        // Ollama cuts a prompt that passes its usual 4,096 tokens, and does not say so.
+        let is_ollama = self.endpoint.url.as_ref().is_some_and(|url| url.contains(":11434"));
+        self.endpoint.context.unwrap_or(if is_ollama { 4096 } else { 8192 })
     }
 
     /// The bytes that a prompt may have, so that it and the reply fit the context.
@@ -207,104 +234,9 @@ impl Model {
         let (count, freed) = &self.busy;
         let is_full = |busy: &mut usize| *busy >= self.endpoint.concurrency.unwrap_or(8).max(1);
         *freed.wait_while(lock(count), is_full).unwrap_or_else(PoisonError::into_inner) += 1;
-        let reply = self.ask_patiently(chat);
+        let reply = self.ask_with_room_to_think(chat);
         *lock(count) -= 1;
         freed.notify_one();
         reply
-    }
-
-    fn ask_patiently(&self, chat: &Chat) -> Result<Reply, Fault> {
-        let price = |usage: (u64, u64)| (usage.0.saturating_add(usage.1), self.price(usage));
-        // No token is shorter than a byte, so this is the most that the request can cost.
-        let most = price((chat.bytes() as u64, self.max_tokens() as u64));
-        let mut tries = 0;
-        loop {
-            self.cap.reserve(most)?;
-            let result = self.request(chat);
-            let paid = result.as_ref().map_or((0, 0.0), |reply| reply.usage.map_or(most, price));
-            self.cap.settle(most, paid);
-            let (problem, pause) = match result {
-                Ok(reply) => return Ok(reply),
-                Err(Setback::Final(fault)) => return Err(fault),
-                Err(Setback::Passing(problem, pause)) => {
-                    (problem, pause.unwrap_or(FIRST_PAUSE * (1 << tries.min(6))))
-                }
-            };
-            tries += 1;
-            if pause > LONGEST_PAUSE {
-                return Err(Fault::Fatal(format!(
-                    "{problem}, and it asks for a pause of {} seconds",
-                    pause.as_secs()
-                )));
-            } else if tries > self.endpoint.retries.unwrap_or(4) {
-                return Err(Fault::Failed(problem));
-            }
-            let until = Instant::now() + pause;
-            while Instant::now() < until {
-                if self.shell.stop().is_due() {
-                    return Err(Fault::Stopped);
-                }
-                std::thread::sleep(Duration::from_millis(20));
-            }
-        }
-    }
-
-    fn request(&self, chat: &Chat) -> Result<Reply, Setback> {
-        let base = self.endpoint.url.as_deref().unwrap_or_default();
-        let mut request =
-            self.client.post(self.api.url(base)).header("content-type", "application/json");
-        for (name, value) in self.api.headers(self.key.as_deref()) {
-            request = request.header(name, value);
-        }
-        let name = self.endpoint.name.as_deref().unwrap_or_default();
-        let body = self.api.body(
-            base,
-            name,
-            chat,
-            self.max_tokens(),
-            chat.temperature.or(self.endpoint.temperature),
-        );
-        let unreachable =
-            |error: ureq::Error| Setback::Passing(format!("{base} does not answer: {error}"), None);
-        let mut response = request.send(body.to_string()).map_err(unreachable)?;
-        let text = response
-            .body_mut()
-            .with_config()
-            .limit(MAX_REPLY_BYTES)
-            .lossy_utf8(true)
-            .read_to_string()
-            .map_err(unreachable)?;
-        // Servers quote a bad key back, and errors are stored.
-        let text = self
-            .key
-            .as_ref()
-            .filter(|_| !response.status().is_success())
-            .map_or(text.clone(), |key| text.replace(key, "[key]"));
-        let json: Value = serde_json::from_str(&text).unwrap_or_default();
-        if let Some(reply) = self.api.reply(&json).filter(|_| response.status().is_success()) {
-            return Ok(reply);
-        }
-        let said = [&json["error"]["message"], &json["error"], &json["message"]]
-            .into_iter()
-            .find_map(Value::as_str)
-            .unwrap_or(&text);
-        let (status, problem) = (
-            response.status().as_u16(),
-            format!("{base} answered {}: {}", response.status(), clip(said.trim(), 400)),
-        );
-        Err(match status {
-            _ if api::is_overflow(&text) => Setback::Final(Fault::Failed(format!(
-                "{problem}; lower `context` under [model] to what the model has"
-            ))),
-            401..=403 => Setback::Final(Fault::Fatal(format!("{problem}; check the model's key"))),
-            429 if text.contains("insufficient_quota") => Setback::Final(Fault::Fatal(problem)),
-            300..=399 | 404 | 405 => Setback::Final(Fault::Fatal(format!(
-                "{problem}; check `url` and `name` under [model]"
-            ))),
-            200..=299 | 408 | 409 | 429 | 500.. => {
-                Setback::Passing(problem, api::pause(response.headers()))
-            }
-            _ => Setback::Final(Fault::Failed(problem)),
-        })
     }
 }

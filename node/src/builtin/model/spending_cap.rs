@@ -116,7 +116,7 @@ struct Booked {
     agent: Arc<dyn Agent>,
     cap: Arc<SpendingCap>,
     /// A rollout's price is known only afterwards, so each is booked as the dearest so far.
-    dearest: Mutex<f64>,
+    dearest: Mutex<Option<f64>>,
 }
 
 impl Agent for Booked {
@@ -129,14 +129,21 @@ impl Agent for Booked {
     }
 
     fn answer(&self, request: &Request) -> Result<Answer, Fault> {
-        let booked = *lock(&self.dearest);
+        let dearest = lock(&self.dearest);
+        let booked = dearest.unwrap_or(0.0);
+        // Under a cap the first runs alone, to show what one costs.
+        let has_caps = self.cap.account.as_ref().is_some_and(Account::has_caps);
+        let alone = (dearest.is_none() && has_caps).then_some(dearest);
         self.cap.book(booked)?;
         let answer = self.agent.answer(request);
-        let reported = answer.as_ref().map_or(0.0, |answer| answer.money);
+        let reported = match &answer {
+            Ok(answer) => answer.money,
+            Err(_) => request.scratch.reported_usage().map_or(booked, |(_, money)| money),
+        };
         let paid = if reported.is_finite() { reported.max(0.0) } else { 0.0 };
         self.cap.rebook(booked, paid);
-        let mut dearest = lock(&self.dearest);
-        *dearest = dearest.max(paid);
+        let mut dearest = alone.unwrap_or_else(|| lock(&self.dearest));
+        *dearest = Some(dearest.unwrap_or(0.0).max(paid));
         answer
     }
 }

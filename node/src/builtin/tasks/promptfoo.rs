@@ -1,14 +1,91 @@
 //! promptfoo's tests: `vars` are the input, and `assert` or `__expected` the way to judge.
 
-use std::path::Path;
+use std::{path::Path, sync::LazyLock};
 
 use harness::input::Source;
-use protocol::{Assertion, Task, text_of};
-use serde_json::{Map, Value};
+use protocol::{Assertion, Syntax, Task, text_of};
+use regex::Regex;
+use serde_json::{Map, Value, json};
 
 use super::row_error::{MAX_COMBINATIONS, RowError};
 
 const MAX_VAR_FILE: u64 = 1 << 20;
+
+/// What changes how a test, its options, an assertion or a table's row is scored, and is not done here.
+const UNSUPPORTED: [&str; 15] = [
+    "transform",
+    "postprocess",
+    "transformVars",
+    "contextTransform",
+    "threshold",
+    "assertScoringFunction",
+    "providerOutput",
+    "prefix",
+    "suffix",
+    "storeOutputAs",
+    "disableVarExpansion",
+    "disableDefaultAsserts",
+    "scenarios",
+    "extensions",
+    "nunjucksFilters",
+];
+
+fn refuse_unsupported(keys: Option<&Map<String, Value>>) -> Result<(), RowError> {
+    let mut keys = keys.into_iter().flat_map(Map::keys);
+    let found = keys.find(|key| UNSUPPORTED.contains(&key.trim_start_matches("__")));
+    found.map_or(Ok(()), |key| Err(RowError::Unsupported(key.clone())))
+}
+
+/// Whether a template has this variable in one of its tags.
+fn mentions(template: &str, name: &str) -> bool {
+    let tags = template.split("{{").skip(1).chain(template.split("{%").skip(1));
+    let mut words = tags
+        .filter_map(|tag| tag.split('}').next())
+        .flat_map(|tag| tag.split(|c: char| !c.is_alphanumeric() && c != '_'));
+    words.any(|word| word == name)
+}
+
+/// What a configuration says of all its tests.
+#[derive(Default)]
+pub(super) struct Shared {
+    default_test: Value,
+    /// The text of all its prompts. `None` if it has none, or some that are not plain files.
+    prompts: Option<String>,
+}
+
+impl Shared {
+    /// `around` has the keys beside the list of tests.
+    pub fn of(around: &Map<String, Value>, source: &Source) -> Result<Self, RowError> {
+        refuse_unsupported(Some(around).filter(|around| around.contains_key("prompts")))?;
+        let default_test = match around.get("defaultTest") {
+            Some(file @ Value::String(name)) => {
+                let test = Syntax::Yaml.read(&text_of(&read_var(file, source)?)).ok();
+                test.filter(Value::is_object).ok_or_else(|| RowError::DefaultTest(name.clone()))?
+            }
+            inline => inline.cloned().unwrap_or_default(),
+        };
+        let text = |prompt: &Value| {
+            let prompt = [&prompt["raw"], &prompt["id"], prompt]
+                .into_iter()
+                .find(|part| part.is_string())?;
+            Some(text_of(&read_var(prompt, source).ok()?).into_owned())
+                .filter(|text| text.contains("{{"))
+        };
+        let listed = around
+            .get("prompts")
+            .map(|all| all.as_array().map_or(std::slice::from_ref(all), Vec::as_slice));
+        Ok(Self { default_test, prompts: listed.and_then(|all| all.iter().map(text).collect()) })
+    }
+
+    pub fn has_assertions(&self) -> bool {
+        self.default_test["assert"].is_array()
+    }
+
+    /// Whether a prompt or a shared assertion uses this variable.
+    pub fn uses(&self, name: &str) -> bool {
+        self.prompts.iter().chain([&self.default_test.to_string()]).any(|text| mentions(text, name))
+    }
+}
 
 pub(super) fn is_test(record: &Map<String, Value>) -> bool {
     record.contains_key("vars")
@@ -51,33 +128,21 @@ fn assertion(kind: &str, value: Value, weight: f64) -> Result<Assertion, RowErro
 
 /// An `__expected` cell: `[not-]type[(threshold)]:value`, or a plain value.
 fn cell_assertion(cell: &str) -> Result<Assertion, RowError> {
-    const UNSUPPORTED: [&str; 14] = [
-        "javascript",
-        "fn",
-        "eval",
-        "python",
-        "llm-rubric",
-        "grade",
-        "similar",
-        "factuality",
-        "levenshtein",
-        "file",
-        "contains-json",
-        "latency",
-        "cost",
-        "model-graded-closedqa",
-    ];
+    static OTHER_TYPE: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(concat!(
+            r"^(?:not-)?(?:javascript|fn|eval|python|ruby|grade|similar|factuality|levenshtein|file|latency|cost|webhook",
+            r"|classifier|moderation|perplexity|bleu|gleu|meteor|pi|guardrails|finish-reason|word-count|select-best",
+            r"|(?:is|contains|llm|model|context|answer|rouge|g|perplexity|conversation|trace)-[a-z-]+)$",
+        ))
+        .expect("valid regex")
+    });
     let (head, value) = cell.split_once(':').unwrap_or((cell, ""));
     let kind = head.split('(').next().unwrap_or(head);
     let value = if value.trim().is_empty() { Value::Null } else { value.trim().into() };
-    let has_prefix = !value.is_null() || kind.ends_with("-json");
+    let has_prefix = !value.is_null() || kind.contains("is-") || kind.contains("contains-");
     match assertion(kind, value, 1.0) {
         Ok(known) if has_prefix => Ok(known),
-        Err(unsupported)
-            if has_prefix && UNSUPPORTED.contains(&kind.trim_start_matches("not-")) =>
-        {
-            Err(unsupported)
-        }
+        Err(unsupported) if has_prefix && OTHER_TYPE.is_match(kind) => Err(unsupported),
         _ => assertion("equals", cell.into(), 1.0),
     }
 }
@@ -94,16 +159,22 @@ fn read_var(value: &Value, source: &Source) -> Result<Value, RowError> {
         .map_err(|mistake| RowError::File(name.into(), mistake))
 }
 
-/// The tasks that one test stands for. `shared` is the file's `defaultTest`.
+/// The tasks that one test stands for.
 pub(super) fn tasks(
     test: &Map<String, Value>,
-    shared: &Value,
+    shared: &Shared,
     is_table: bool,
     source: &Source,
 ) -> Result<Vec<Task>, RowError> {
     let mut task = Task::default();
     let mut vars = Map::new();
-    for part in [shared.as_object(), Some(test)].into_iter().flatten() {
+    for part in [shared.default_test.as_object(), Some(test)].into_iter().flatten() {
+        // A table's other columns are variables, whatever they are called.
+        let is_key = |(key, _): &(String, Value)| {
+            !is_table || key.starts_with("__") || !std::ptr::eq(part, test)
+        };
+        refuse_unsupported(Some(&part.clone().into_iter().filter(is_key).collect()))?;
+        refuse_unsupported(part.get("options").and_then(Value::as_object))?;
         match part.get("vars") {
             Some(Value::Object(own)) => vars.extend(own.clone()),
             Some(other) if !is_table => {
@@ -118,6 +189,7 @@ pub(super) fn tasks(
                 read_var(&check["value"], source)?,
                 weight,
             )?);
+            refuse_unsupported(check.as_object())?;
         }
         let metadata = part.get("metadata").and_then(Value::as_object).into_iter().flatten();
         task.tags.extend(metadata.map(|(key, value)| (key.clone(), text_of(value).into())));
@@ -153,20 +225,37 @@ pub(super) fn tasks(
             .collect();
     }
     let family = (inputs.len() > 1).then(|| Value::Object(vars).to_string());
-    Ok(inputs.into_iter().map(|input| filled(&task, input, family.clone())).collect())
+    Ok(inputs.into_iter().map(|input| filled(&task, input, family.clone(), shared)).collect())
 }
 
-/// One variable is the input itself. Assertions may quote variables as `{{name}}`.
-fn filled(task: &Task, vars: Map<String, Value>, family: Option<String>) -> Task {
-    let mut task = Task { family, ..task.clone() };
+/// Assertions may quote variables as `{{name}}`. One that no prompt uses is then the answer, and is
+/// kept from the agent. One variable is the input itself.
+fn filled(
+    task: &Task,
+    mut vars: Map<String, Value>,
+    family: Option<String>,
+    shared: &Shared,
+) -> Task {
+    let (mut task, quoted) = (Task { family, ..task.clone() }, json!(task.assertions).to_string());
     for assertion in &mut task.assertions {
-        if let Value::String(text) = &mut assertion.expected {
+        let texts = match &mut assertion.expected {
+            Value::Array(items) => items.as_mut_slice(),
+            one => std::slice::from_mut(one),
+        };
+        for text in texts {
+            let Value::String(text) = text else { continue };
             for (name, value) in &vars {
                 *text = text
                     .replace(&format!("{{{{{name}}}}}"), &text_of(value))
                     .replace(&format!("{{{{ {name} }}}}"), &text_of(value));
             }
         }
+    }
+    if let Some(prompts) = &shared.prompts {
+        let others = json!(vars).to_string();
+        vars.retain(|name, _| {
+            !mentions(&quoted, name) || mentions(prompts, name) || mentions(&others, name)
+        });
     }
     let positive =
         task.assertions.iter().find(|assertion| !assertion.negate && !assertion.expected.is_null());

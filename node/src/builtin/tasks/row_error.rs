@@ -5,6 +5,8 @@ use harness::input::{Fixable, Mistake};
 pub(super) const MAX_TASKS: usize = 1_000_000;
 pub(super) const MAX_TASK_BYTES: usize = 4 << 20;
 pub(super) const MAX_TAGS: usize = 64;
+/// One for each letter.
+pub(super) const MAX_CHOICES: usize = 26;
 /// List-valued vars multiply a test. Past this, it is more likely a mistake than a wish.
 pub(super) const MAX_COMBINATIONS: usize = 10_000;
 
@@ -44,6 +46,12 @@ pub(super) enum RowError {
     NoVars,
     #[error("its lists make more than {MAX_COMBINATIONS} tasks")]
     Combinations,
+    #[error("a task may have {MAX_CHOICES} choices")]
+    Choices,
+    #[error("promptfoo's `{0}` is not supported, and the scores would be wrong without it")]
+    Unsupported(String),
+    #[error("{0} does not hold one test")]
+    DefaultTest(String),
 }
 
 impl Fixable for RowError {
@@ -59,7 +67,9 @@ impl Fixable for RowError {
             Self::NoRepository(_) => "give a URL, or a path relative to this file",
             Self::Split(_) => "use train, val or test",
             Self::Tags(_) => "write them like topic=billing",
-            Self::TooManyTags => "remove some",
+            Self::Unsupported(_) => "remove it, and do its work in the agent or in a command judge",
+            Self::DefaultTest(_) => "write a mapping with `assert` or `vars` there",
+            Self::TooManyTags | Self::Choices => "remove some",
             Self::TooLarge => "keep large data in a file that the task names",
             Self::TooMany => "use a sample",
             Self::Assertion(_) => "remove it, and check that in a command judge",

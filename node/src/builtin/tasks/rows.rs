@@ -12,7 +12,7 @@ use serde_json::{Map, Value};
 
 use super::{
     Split, formats, promptfoo,
-    row_error::{MAX_TAGS, MAX_TASK_BYTES, MAX_TASKS, RowError},
+    row_error::{MAX_CHOICES, MAX_TAGS, MAX_TASK_BYTES, MAX_TASKS, RowError},
 };
 
 pub const MAX_FILE: u64 = 256 << 20;
@@ -127,10 +127,14 @@ impl Fields {
                 EXPECTED.iter().find_map(|name| field(record, name)).cloned().unwrap_or_default()
             }
         };
-        if let Some(choices) = field(record, "choices").and_then(Value::as_array) {
+        if let Some(choices) = field(record, "choices") {
+            let choices = list_in(choices);
+            if choices.len() > MAX_CHOICES {
+                return Err(RowError::Choices);
+            }
             let lettered = ('A'..='Z')
-                .zip(choices)
-                .map(|(letter, choice)| format!("\n{letter}) {}", text_of(choice)));
+                .zip(choices.clone())
+                .map(|(letter, choice)| format!("\n{letter}) {}", text_of(&choice)));
             task.input = match &task.input {
                 Value::String(question) => {
                     format!("{question}\n{}", String::from_iter(lettered)).into()
@@ -212,6 +216,15 @@ impl Fields {
     }
 }
 
+/// A list, also as a table's cell holds one: as JSON, or parted by commas, or else by spaces.
+fn list_in(value: &Value) -> Vec<Value> {
+    let text = text_of(value);
+    serde_json::from_str(&text).unwrap_or_else(|_| match text.contains(',') {
+        true => text.split(',').map(|item| item.trim().into()).collect(),
+        false => text.split_whitespace().map(Value::from).collect(),
+    })
+}
+
 /// The absent field that an unknown key is one slip of the finger away from.
 fn slip_for(key: &str, record: &Record) -> Option<&'static str> {
     let near = |name: &&str| {
@@ -242,24 +255,33 @@ pub fn load(source: &Source, fields: &Fields) -> Result<Loaded, Mistake> {
     Ok(loaded)
 }
 
-/// `inherited` is the `defaultTest` of the file that referred to this one.
+/// `inherited` is what the promptfoo file that referred to this one says of all its tests.
 fn read_into(
     loaded: &mut Loaded,
     source: &Source,
     fields: &Fields,
-    inherited: Option<&Value>,
+    inherited: Option<&promptfoo::Shared>,
 ) -> Result<(), Mistake> {
     let input = fields.input.as_deref().unwrap_or("input");
     let is_column = |cell: &str| {
         is_named(cell, input)
             || cell.starts_with("__expected")
+            || inherited.is_some_and(|shared| shared.uses(cell))
             || is_named(cell, fields.expected.as_deref().unwrap_or("expected"))
     };
     let formats::Records { rows, around, is_table } = formats::parse(source, &is_column)?;
-    let shared = inherited.or(around.get("defaultTest")).unwrap_or(&Value::Null);
+    let own = promptfoo::Shared::of(&around, source)
+        .map_err(|error| Mistake::of(&source.file, &error))?;
+    let shared = inherited.unwrap_or(&own);
     let (count, before) = (rows.len(), loaded.rows.len());
     let is_promptfoo = fields.input.is_none()
-        && rows.iter().any(|(_, row)| row.as_object().is_some_and(promptfoo::is_test));
+        && (is_table && inherited.is_some_and(promptfoo::Shared::has_assertions)
+            || rows.iter().any(|(_, row)| row.as_object().is_some_and(promptfoo::is_test)));
+    if is_promptfoo && around.contains_key("prompts") {
+        loaded.notes.push(
+            "`prompts` are not sent: the agent gets the variables that they use, and the harness is its prompt".into(),
+        );
+    }
     let mut unused = BTreeSet::new();
     for (line, value) in rows {
         let mistake = |error: RowError| Mistake::of(&source.file, &error).at(line);

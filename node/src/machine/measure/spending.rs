@@ -4,6 +4,7 @@ use protocol::Time;
 use serde::{Deserialize, Serialize};
 
 use super::Measurer;
+use crate::calendar::Calendar;
 
 /// The meter at the start of the current round, day and month, each with that period's name.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -12,6 +13,8 @@ pub(super) struct Spending {
     round: (u64, u64),
     day: (String, u64),
     month: (String, u64),
+    /// A store of format 1 has none.
+    days: Option<Calendar>,
 }
 
 impl Spending {
@@ -44,13 +47,14 @@ impl Measurer {
         let date = humantime::format_rfc3339_seconds(moment).to_string();
         let spending = &mut self.state.spending;
         let mut limit = limit;
-        for (period, name, cap) in [
-            (&mut spending.day, &date[..10], budget.per_day),
-            (&mut spending.month, &date[..7], budget.per_month),
+        let days = spending.days.get_or_insert_with(|| Calendar::starting_on(&spending.day.0));
+        let [is_new_day, is_new_month] = days.turn_to(&date[..10]);
+        for (period, name, is_new, cap) in [
+            (&mut spending.day, &date[..10], is_new_day, budget.per_day),
+            (&mut spending.month, &date[..7], is_new_month, budget.per_month),
         ] {
-            // Setting the clock back buys nothing, and does not put off the next period either.
             if name != period.0 {
-                let start = if name > period.0.as_str() { self.results.meter } else { period.1 };
+                let start = if is_new { self.results.meter } else { period.1 };
                 (*period, self.changed) = ((name.to_owned(), start), true);
             }
             limit = cap.map_or(limit, |cap| limit.min(period.1.saturating_add(cap)));

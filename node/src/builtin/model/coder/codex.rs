@@ -34,13 +34,9 @@ const ACCESS: [&str; 14] = [
     "analytics",
     "feedback",
 ];
-/// How a call's output says that it needed a person's approval, or that Codex's sandbox is broken.
-const REFUSALS: [&str; 4] = [
-    "approval policy is Never",
-    "approval policy is never",
-    "rejected by user approval settings",
-    "\"output\":\"bwrap: ",
-];
+/// How a call's output says that it needed a person's approval.
+const REFUSALS: [&str; 3] =
+    ["approval policy is Never", "approval policy is never", "rejected by user approval settings"];
 /// With no network it would wait for ever.
 const TRIES_TO_CONNECT: u32 = 3;
 
@@ -170,9 +166,12 @@ impl Driver for Codex {
         };
         let streamed = std::mem::take(&mut session.steps);
         let lines = BufReader::new(file).lines().map_while(Result::ok);
+        let mut commands = Vec::new();
         for line in lines.filter_map(|line| serde_json::from_str::<Value>(&line).ok()) {
             if line["type"] == "response_item" {
-                take_item(&line["payload"], session);
+                take_item(&line["payload"], &mut commands, session);
+            } else if line["payload"]["item"]["type"] == "CommandExecution" {
+                commands.push(line["payload"]["item"].clone());
             }
         }
         if !session.steps.iter().any(|step| !matches!(step, Step::Said { .. })) {
@@ -181,15 +180,41 @@ impl Driver for Codex {
     }
 }
 
-fn take_item(item: &Value, session: &mut Session) {
+fn has_failed(command: &Value) -> bool {
+    command["exit_code"].as_i64().is_some_and(|code| code != 0)
+}
+
+/// Whether a command failed because Codex's sandbox kept it from writing, or is broken.
+fn was_confined(command: &Value) -> bool {
+    let output = text_in(&command["aggregated_output"]);
+    has_failed(command)
+        && (output.starts_with("bwrap: ") || output.contains("Read-only file system"))
+}
+
+/// A call is a script, and `commands` are the shell commands that it has run.
+fn take_item(item: &Value, commands: &mut Vec<Value>, session: &mut Session) {
     let (id, kind) = (&item["call_id"], item["type"].as_str().unwrap_or_default());
     if kind.ends_with("_call") {
         let input = item.get("input").or(item.get("arguments")).unwrap_or(&item["action"]);
         session.call(id, item["name"].as_str().unwrap_or(kind), input);
     } else if kind.ends_with("_call_output") {
-        let text = text_in(&item["output"]);
-        session.result(id, &text, text.starts_with("Script failed"));
-        if REFUSALS.iter().any(|refusal| text.contains(refusal)) {
+        let (text, mut commands) = (text_in(&item["output"]), std::mem::take(commands));
+        // One that the sandbox has blocked gets no event, and shows only if the script prints its result.
+        let printed = text.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok());
+        if commands.is_empty() {
+            let as_event = |result: Value| json!({"exit_code": result["exit_code"], "aggregated_output": result["output"]});
+            commands.extend(printed.filter(|result| result["exit_code"].is_i64()).map(as_event));
+        }
+        let is_broken = text.starts_with("Script failed");
+        let outputs =
+            Vec::from_iter(commands.iter().map(|command| text_in(&command["aggregated_output"])));
+        let result = if is_broken || outputs.is_empty() { text.clone() } else { outputs.concat() };
+        session.result(id, &result, is_broken || commands.iter().any(has_failed));
+        // A file that a command prints may have such words too.
+        let is_refused = |words: &&str| {
+            text.contains(words) && !outputs.iter().any(|output| output.contains(words))
+        };
+        if REFUSALS.iter().any(is_refused) || commands.iter().any(was_confined) {
             session.deny(id);
         }
     } else if item["role"] == "assistant" {

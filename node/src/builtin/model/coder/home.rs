@@ -2,6 +2,7 @@
 
 use std::{
     env, fs, io,
+    os::unix::fs::PermissionsExt,
     path::{Path, PathBuf},
 };
 
@@ -44,7 +45,10 @@ pub(super) struct Home {
 
 impl Home {
     pub fn new() -> io::Result<Self> {
-        let folder = tempfile::Builder::new().prefix("evolvenet-home-").tempdir()?;
+        let folder = tempfile::Builder::new()
+            .prefix("evolvenet-home-")
+            .permissions(fs::Permissions::from_mode(0o700))
+            .tempdir()?;
         Ok(Self { folder, login: None })
     }
 

@@ -197,12 +197,13 @@ impl Coder {
         let (loaded, lost): (Vec<_>, Vec<_>) =
             offered.into_iter().partition(|skill| listed.clone().any(|name| skill.is_called(name)));
         let texts = host.instructions().iter().filter_map(|name| files.text(name));
-        let last_lines: Vec<_> = texts.filter_map(|text| text.trim().lines().next_back()).collect();
+        let texts = texts.map(|text| text.trim_start_matches('\u{feff}').trim());
+        let texts: Vec<_> = texts.filter(|text| !text.is_empty()).collect();
         // A host may cut long instructions off without a word.
-        let is_whole = |shown: &String| last_lines.iter().any(|line| shown.contains(line));
+        let is_whole = |shown: &String| texts.iter().any(|text| shown.contains(text));
         let shown = &session.instructions_shown;
         let are_whole = shown.is_empty() || shown.iter().any(is_whole);
-        let instructions = session.instructions.filter(|_| !last_lines.is_empty());
+        let instructions = session.instructions.filter(|_| !texts.is_empty());
         let first = Step::Loaded {
             instructions: instructions.map(|are_loaded| are_loaded && are_whole),
             skills: session

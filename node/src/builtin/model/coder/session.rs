@@ -22,7 +22,7 @@ static SKILL_FILE: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"([\w.-]+)/SKILL\.md").expect("valid regex"));
 static NO_ACCESS: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(concat!(
-        r"(?i)(?:^|status|error|http)\W*40[1-3]\b|unauthori[sz]ed|\b(?:log|logged|sign) ?in\b",
+        r"(?i)(?:^|status|error|http)\W*40[12]\b|unauthori[sz]ed|\b(?:log|logged|sign) ?in\b",
         r"|refresh token|no api key",
         r"|missing environment variable|quota exceeded|insufficient_quota|credit balance",
     ))
@@ -132,7 +132,8 @@ impl Session {
 
     pub fn result(&mut self, id: &Value, text: &str, has_failed: bool) {
         // A command may name a skill's file only to list or test it.
-        let shows_skill = text.contains("description:");
+        let shows_skill =
+            text.lines().any(|line| !line.trim().is_empty() && !line.contains("SKILL.md"));
         let (text, at) = (self.brief(text), self.open.get(&id.to_string()));
         let Some(Step::Call { tool, input, result, failed }) =
             at.and_then(|at| self.steps.get_mut(*at))

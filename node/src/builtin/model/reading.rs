@@ -1,0 +1,116 @@
+//! Taking what a model meant from a reply, whatever reasoning, quoting or chatter is around it.
+
+use std::sync::LazyLock;
+
+use protocol::FrontMatter;
+use regex::Regex;
+
+const OPEN: &str = "<think>";
+const CLOSE: &str = "</think>";
+/// More lines than this before or after a fence are the file itself, with an example in it.
+const MAX_CHATTER: usize = 8;
+
+/// How a model announces a file.
+static PREAMBLE: LazyLock<Regex> = LazyLock::new(|| {
+    let pattern = r"(?i)^(?:sure|certainly|of course|okay)\b|\b(?:here(?: is|['’]s| are)|below is|i(?: have|['’]ve))\b.*\b(?:file|version|instructions|prompt|skill|rewrite|rewritten|md)\b|^\W*(?:the )?(?:updated|revised|improved|rewritten|new)\b.*:\W*$";
+    Regex::new(pattern).expect("valid regex")
+});
+static FENCE: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"(?i)^(`{3,}|~{3,})\s*(?:markdown|md|text|txt|plaintext)?\s*$")
+        .expect("valid regex")
+});
+
+/// The reasoning that a server has left in a reply, and the answer. Reasoning comes first, may lack
+/// its opening tag, and may never end. A tag in the middle of a sentence is only being mentioned.
+pub(super) fn without_reasoning(reply: &str) -> (&str, &str) {
+    let is_mentioned = |at: usize| {
+        reply[..at].ends_with([' ', '`', '"', '\''])
+            && !reply[at + CLOSE.len()..].starts_with("\n\n")
+    };
+    let mut ends = reply.match_indices(CLOSE).map(|(at, _)| at);
+    let (thought, answer) = match reply.trim_start().strip_prefix(OPEN) {
+        Some(rest) => match ends.clone().find(|at| !is_mentioned(*at)).or(ends.next()) {
+            Some(end) => (&reply[reply.len() - rest.len()..end], &reply[end + CLOSE.len()..]),
+            None => (rest, ""),
+        },
+        None => match ends.next().filter(|at| !is_mentioned(*at) && !reply[..*at].contains(OPEN)) {
+            Some(end) => (&reply[..end], &reply[end + CLOSE.len()..]),
+            None => ("", reply),
+        },
+    };
+    (thought.trim(), answer.trim())
+}
+
+/// The new text of a file that was `old`, without the fence and the words that a model puts around it.
+/// Front matter that the model has left out stays, since a skill is none without it.
+pub(crate) fn file_in(reply: &str, old: &str) -> String {
+    let lines: Vec<_> = reply.trim().lines().collect();
+    let is_old =
+        |line: &&str| !line.trim().is_empty() && old.lines().any(|own| own.trim() == line.trim());
+    let is_chatter = |lines: &[&str]| {
+        !lines.iter().any(is_old)
+            && lines.iter().filter(|line| !line.trim().is_empty()).count() <= MAX_CHATTER
+    };
+    let fenced = || {
+        let open =
+            lines.iter().position(|line| line.starts_with("```") || line.starts_with("~~~"))?;
+        let fence = FENCE.captures(lines[open])?.get(1)?.as_str();
+        let close =
+            lines.iter().rposition(|line| line.trim_end() == fence).filter(|at| *at > open)?;
+        let (before, after) = (&lines[..open], &lines[close + 1..]);
+        let is_announced = before.is_empty() || before.iter().any(|line| PREAMBLE.is_match(line));
+        (is_announced && is_chatter(before) && is_chatter(after)).then(|| &lines[open + 1..close])
+    };
+    let has_preamble = lines.len() > 1
+        && lines[0].ends_with(':')
+        && PREAMBLE.is_match(lines[0])
+        && !is_old(&lines[0]);
+    let text = fenced().unwrap_or(&lines[usize::from(has_preamble)..]).join("\n");
+    let lost = FrontMatter::of(old)
+        .and_then(|matter| matter.body)
+        .filter(|_| FrontMatter::of(text.trim()).is_none());
+    format!("{}{}\n", lost.map_or("", |body| &old[..old.len() - body.len()]), text.trim())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn reasoning_is_taken_off_and_a_mention_of_its_tags_is_not() {
+        for reply in [
+            "<think>hm</think>yes",
+            "hm</think>\nyes",
+            "hm </think>\n\nyes",
+            " <think>\nhm\n</think>\n\nyes",
+        ] {
+            assert_eq!(without_reasoning(reply), ("hm", "yes"), "{reply}");
+        }
+        for reply in [
+            "Work between <think> and </think> first.",
+            "Never print `</think>`.",
+            "Use <think>a</think> tags",
+            "Open with <think>",
+        ] {
+            assert_eq!(without_reasoning(reply), ("", reply));
+            assert_eq!(without_reasoning(&format!("<think>hm</think>{reply}")), ("hm", reply));
+        }
+        assert_eq!(without_reasoning("<think>it says </think> there</think>yes").1, "yes");
+    }
+
+    #[test]
+    fn a_file_is_found_in_chatter_and_keeps_its_own_fences() {
+        let new = "# Rules\nAnswer like:\n```\nyes\n```\nBe brief.\n";
+        for reply in [
+            new.to_owned(),
+            format!("```markdown\n{new}```"),
+            format!("Here is the improved file:\n\n````md\n{new}````\n\nTell me if you want more."),
+            format!("Sure! Updated version:\n\n{new}"),
+        ] {
+            assert_eq!(file_in(&reply, "# Rules\n"), new, "{reply}");
+        }
+        let unannounced = "Answer like this:\n```\nyes\n```\n";
+        assert_eq!(file_in(unannounced, "Old."), unannounced);
+        assert_eq!(file_in("New.", "---\nname: a\n---\nOld.\n"), "---\nname: a\n---\nNew.\n");
+    }
+}
