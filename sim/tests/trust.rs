@@ -355,10 +355,9 @@ fn a_harmful_offer_with_glowing_evidence_reaches_no_other_team() {
 fn a_member_that_claims_to_need_days_does_not_get_them() {
     let mut network = three_teams();
     network.settings.follows_plans = true;
-    network
-        .participants
-        .iter_mut()
-        .for_each(|team| team.settings.timeout = Duration::from_millis(100));
+    for team in &mut network.participants {
+        (team.settings.timeout, team.settings.budget.rollouts) = (Duration::from_millis(100), 500);
+    }
     (network.participants[0].settings.timeout, network.participants[0].rollout_time) = (LONG, LONG);
     run_until(&mut calm(network), |world| {
         world.aggregator().is_some_and(|hub| hub.replica().last_round() >= 1)

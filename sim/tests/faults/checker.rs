@@ -111,7 +111,13 @@ impl Checker {
     }
 
     pub fn observe(&mut self, world: &World, Observation { member, sent }: Observation) {
-        sent.iter().for_each(|frame| self.frame(world, member, frame));
+        // A large record travels in chunks, so it is read where its author keeps it.
+        let own = world
+            .disk(member)
+            .under(if member == 0 { "record/" } else { "outbox/" })
+            .filter(|(_, record)| record.len() > 16_000);
+        let large = own.map(|(_, record)| protocol::frame_of(record.clone()));
+        large.chain(sent).for_each(|frame| self.frame(world, member, &frame));
         let keys = world.disk(member).0.keys().filter(|key| !key.starts_with("journal/"));
         assert!(keys.count() < 300, "a store grows without bound");
         if let Some(node) = world.node(member).filter(|node| node.follows_network()) {
