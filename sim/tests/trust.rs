@@ -8,7 +8,8 @@ use aggregator::Schedule;
 use evolvenet_sim::World;
 use node::evolver::{Brief, Proposal};
 use protocol::{
-    Adaptation, Evidence, Identity, Kind, Message, Offer, Offered, Verified, Version, frame_of,
+    Adaptation, Event, Evidence, Identity, Kind, Machine, Message, Offer, Offered, Verified,
+    Version, Via, frame_of,
 };
 use rig::*;
 
@@ -131,12 +132,18 @@ fn a_flooding_member_is_limited_and_the_others_go_on() {
 fn a_member_that_claims_to_hold_a_newer_version_delays_one_release_at_most() {
     let mut world = calm(three_teams());
     settle(&mut world, 1);
-    let id = world.aggregator().unwrap().version().id();
+    // In place of its node, which would also tell the truth now and then.
+    world.crash(1, LONG, None);
+    run_for(&mut world, 2);
+    let (from, id) =
+        (world.network.participants[0].identity.id(), world.aggregator().unwrap().version().id());
+    world.operate(|hub, now, out| *out = hub.handle(now, Event::Connected(from)));
     let hello =
         Message::Hello(protocol::Hello { version: Some((u64::MAX, id)), ..Default::default() });
     let lie = frame_of(signed(&world, &world.network.participants[0].identity, hello));
     for _ in 0..600 {
-        world.inject(1, 0, lie.clone());
+        let event = Event::Received { from, via: Via::Direct, frame: lie.clone() };
+        world.operate(|hub, now, out| *out = hub.handle(now, event));
         run_for(&mut world, 1);
     }
     assert!(["cat", "cod", "cow"].iter().all(|topic| uses(&world, 2, topic, topic)));

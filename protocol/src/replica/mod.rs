@@ -159,7 +159,10 @@ impl Replica {
                 || theirs.version.map(|(number, _)| number) > own.version.map(|(number, _)| number)
                 || theirs.call > own.call
                     && self.call().zip(team).is_none_or(|(call, team)| call.asks(team))
-                || theirs.summaries.last() > own.summaries.last()
+                || theirs.summaries.difference(&own.summaries).any(|round| {
+                    own.summaries.len() < Self::SUMMARIES_KEPT
+                        || Some(round) > own.summaries.first()
+                })
         };
         self.neighbours()
             .filter(move |(_, hello)| hello.is_some_and(&is_ahead))

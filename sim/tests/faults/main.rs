@@ -89,8 +89,8 @@ fn has_converged(world: &World, teams: usize, habits: Habits, reverted: Option<&
             && (habits.lies || node.overlay().left_out.is_empty())
     };
     let is_right = |member: usize, topic: &&str| {
-        // A liar can take from a team what that team's tasks do not need.
-        let is_owed = !habits.lies || TEAMS[member - 1].1.contains(topic);
+        // What a team's tasks do not need, a liar can take from it, and so can chance in hundreds of trials.
+        let is_owed = !habits.lies && habits.rewrites == 0 || TEAMS[member - 1].1.contains(topic);
         let is_used = rig::uses(world, member, topic, topic);
         if Some(*topic) == reverted { !is_used } else { is_used || !is_owed }
     };
@@ -106,7 +106,7 @@ fn describe(world: &World) -> String {
         let topics: Vec<_> = node
             .entries()
             .iter()
-            .map(|entry| (entry.adaptation.edits()[0].added(), &entry.scope))
+            .map(|entry| (format!("{:.10}", entry.adaptation.edits()[0].added()), &entry.scope))
             .collect();
         let locals: Vec<_> = overlay.locals().map(|local| &local.sharing).collect();
         let round = node.membership().unwrap().settled;
@@ -117,7 +117,17 @@ fn describe(world: &World) -> String {
 
 fn run(seed: u64) -> Digest {
     let (habits, teams) = (habits(seed), size(seed));
-    let honest = TEAMS[..teams].iter().map(|(team, topics)| rig::learner(team, topics));
+    let honest = TEAMS[..teams].iter().map(|(team, topics)| {
+        // A harm that breaks fewer than three tasks is not looked for behind a gain.
+        let each = if habits.lies { 3 } else { 2 };
+        rig::member(
+            team,
+            topics,
+            each,
+            rig::Scripted(rig::knows_topic, true),
+            rig::Proposing(rig::learn_topic),
+        )
+    });
     let liar = habits.lies.then(|| rig::learner("z", &["zebu"]));
     let mut world = World::new(rig::network(honest.chain(liar).collect()), FAULTS, seed).unwrap();
     let (mut checker, mut people) = (Checker::default(), People::new(habits, seed));
