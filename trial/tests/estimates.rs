@@ -133,6 +133,10 @@ fn a_team_that_reports_a_hundred_times_the_pairs_does_not_overrule_the_rest() {
         assert_eq!(decisions, [Decision::Use, Decision::Drop]);
     }
     assert_eq!(fit.decide(0, Some(5), Standing::Presumed), Decision::Drop, "it decides for itself");
+    assert!(
+        fit.belief(0, Some(5)).spread > fit.belief(0, Some(0)).spread / 2.0,
+        "it weighs as two"
+    );
 }
 
 #[test]
@@ -150,6 +154,9 @@ fn a_score_that_its_pairs_could_not_give_moves_no_other_team() {
         [1, 2, 3].map(|seed| Team::alone(sums(3, &run(seed, 3, 100, one_good_and_one_bad)), false));
     let mut forged = honest[0].clone();
     forged.sums.scores.fill(-1e5);
+    let alone =
+        Fit::new(&[Factor::of(Kind::Rule); 3], std::slice::from_ref(&forged), &BTreeMap::new());
+    assert_eq!(alone.belief(0, None).mean, 0.0);
     let teams = [honest.as_slice(), &[forged]].concat();
     let fit = Fit::new(&[Factor::of(Kind::Rule); 3], &teams, &BTreeMap::new());
     assert!((0.1..0.4).contains(&fit.belief(0, Some(0)).mean));
