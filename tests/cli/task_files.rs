@@ -89,7 +89,7 @@ fn a_mistake_names_file_line_and_fix() {
 
 #[test]
 fn choices_in_a_cell_reach_the_agent() {
-    for cell in ["\"leek, plum\"", "leek plum", r#""[""leek"", ""plum""]""#] {
+    for cell in ["\"leek, plum\"", "leek plum", "leek | plum", r#""[""leek"", ""plum""]""#] {
         let project = with_file("t.csv", format!("input,target,choices\nFruit?,B,{cell}\n"), "");
         project.write("agent.sh", "cat > calls.log").json("eval");
         assert_eq!(inputs(&project), [json!("Fruit?\n\nA) leek\nB) plum")]);
@@ -121,4 +121,13 @@ fn what_promptfoo_would_score_otherwise_is_refused_by_name() {
     ] {
         with_file(name, content, "").fails("eval", 2, &[word, "fix: "]);
     }
+}
+
+#[test]
+fn a_table_with_its_own_answers_is_not_taken_for_promptfoos_variables() {
+    let config =
+        "defaultTest: {assert: [{type: not-contains, value: sorry}]}\ntests: file://t.csv\n";
+    let project = with_file("t.yaml", config, "");
+    assert_eq!(project.write("t.csv", "input,expected\nbee 1,yes\n").json("eval")["score"], 0.0);
+    assert_eq!(inputs(&project), [json!("bee 1")]);
 }

@@ -175,6 +175,8 @@ impl Matcher {
         let plain = |text: &str| {
             let text = text.trim().replace("\r\n", "\n");
             match self.kind {
+                // An expected `A` is no article.
+                Matching::Fuzzy if bare_words(expected).is_empty() => text.to_lowercase(),
                 Matching::Fuzzy => bare_words(&text),
                 _ if self.ignore_case => text.to_lowercase(),
                 _ => text,
@@ -185,7 +187,11 @@ impl Matcher {
             Matching::Exact => given == wanted,
             Matching::Contains | Matching::ContainsAll => given.contains(&wanted),
             Matching::Prefix => given.starts_with(&wanted),
-            Matching::Fuzzy if given.is_empty() || wanted.is_empty() => given == wanted,
+            Matching::Fuzzy if given.is_empty() => false,
+            Matching::Fuzzy if bare_words(expected).is_empty() => {
+                given.split(|c: char| !c.is_alphanumeric()).next() == Some(&wanted)
+                    || given == wanted
+            }
             Matching::Fuzzy => given.contains(&wanted) || wanted.contains(&given),
             Matching::Regex => {
                 self.regex(expected).is_ok_and(|regex| regex.is_match(output.trim()))
@@ -298,6 +304,9 @@ mod tests {
             (Fuzzy, json!("New York"), "", 0.0),
             (Fuzzy, json!("The U.S. Navy"), "a US navy ship", 1.0),
             (Fuzzy, json!("Canada"), "a", 0.0),
+            (Fuzzy, json!("A"), "", 0.0),
+            (Fuzzy, json!("A"), "A) plum", 1.0),
+            (Fuzzy, json!("A"), "B) kale", 0.0),
             (Number, json!("($3,000)"), "-3000", 1.0),
             (Number, json!("3000-"), "3000", 0.0),
             (Regex, json!(r"^total: \d+$"), "total: 12\n", 1.0),

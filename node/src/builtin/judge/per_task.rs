@@ -13,8 +13,11 @@ use crate::{
 /// Judges a task by its own assertions where it has any, and otherwise by the project's judge.
 pub struct PerTask(pub Arc<dyn Judge>);
 
+/// Before the name of a judge that gives a share, this makes an assertion pass or fail as a whole.
+const WHOLE: &str = "whole-";
+
 fn matcher(assertion: &protocol::Assertion) -> Result<Matcher, Unjudgeable> {
-    let kind = serde_json::from_value(assertion.judge.as_str().into());
+    let kind = serde_json::from_value(assertion.judge.trim_start_matches(WHOLE).into());
     let kind = kind.map_err(|_| Unjudgeable::Assertion(assertion.judge.clone()))?;
     Ok(Matcher { ignore_case: assertion.ignore_case, ..Matcher::new(kind) })
 }
@@ -51,12 +54,14 @@ impl Judge for PerTask {
             let mut judgement = matcher(assertion)
                 .map_err(|flaw| Fault::Failed(flaw.to_string()))?
                 .compare(&assertion.expected, &answer.output);
-            // An assertion passes or fails, where `contains-all` and `json` as judges give a share.
-            judgement.score = judgement.score.floor();
+            if assertion.judge.starts_with(WHOLE) {
+                judgement.score = judgement.score.floor();
+            }
             if assertion.negate {
                 let complaint = format!(
                     "the answer must not pass `{}` with {}",
-                    assertion.judge, assertion.expected
+                    assertion.judge.trim_start_matches(WHOLE),
+                    assertion.expected
                 );
                 judgement = if judgement.score < 1.0 {
                     Judgement::right()

@@ -84,6 +84,8 @@ pub enum EndpointError {
     NoPrices,
     #[error("one of `headers` is not valid, or names a variable that is not set")]
     Header,
+    #[error("`body` and `without` cannot change the cap on a reply, which budgets go by")]
+    CapInBody,
 }
 
 impl Fixable for EndpointError {
@@ -93,6 +95,7 @@ impl Fixable for EndpointError {
             Self::Url => "write it like http://127.0.0.1:11434/v1",
             Self::NoKey => "export the key, and give the variable's name as `key_env`",
             Self::Header => "write it like api-key = \"$MY_KEY\", and export that variable",
+            Self::CapInBody => "set `max_tokens` under [model] instead",
             Self::NoPrices => "give `input_price` and `output_price`, for a million tokens",
         }
         .into()

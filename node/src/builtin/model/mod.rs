@@ -118,6 +118,10 @@ impl Model {
             let (name, value) = valid.ok_or(EndpointError::Header)?;
             headers.insert(name, value);
         }
+        let mut set = endpoint.body.keys().chain(endpoint.without.iter().flatten());
+        if set.any(|key| ["max_tokens", "max_completion_tokens"].contains(&key.as_str())) {
+            return Err(EndpointError::CapInBody);
+        }
         if cap.counts_money() && (endpoint.input_price.is_none() || endpoint.output_price.is_none())
         {
             return Err(EndpointError::NoPrices);
@@ -190,7 +194,13 @@ impl Model {
     fn context(&self) -> usize {
         // Ollama cuts a prompt that passes its usual 4,096 tokens, and does not say so.
         let is_ollama = self.endpoint.url.as_ref().is_some_and(|url| url.contains(":11434"));
-        self.endpoint.context.unwrap_or(if is_ollama { 4096 } else { 8192 })
+        self.endpoint.context.unwrap_or(
+            if is_ollama && self.endpoint.max_tokens.is_none_or(|cap| cap <= 2048) {
+                4096
+            } else {
+                8192
+            },
+        )
     }
 
     /// The bytes that a prompt may have, so that it and the reply fit the context.

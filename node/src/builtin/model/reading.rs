@@ -15,10 +15,8 @@ static PREAMBLE: LazyLock<Regex> = LazyLock::new(|| {
     let pattern = r"(?i)^(?:sure|certainly|of course|okay)\b|\b(?:here(?: is|['’]s| are)|below is|i(?: have|['’]ve))\b.*\b(?:file|version|instructions|prompt|skill|rewrite|rewritten|md)\b|^\W*(?:the )?(?:updated|revised|improved|rewritten|new)\b.*:\W*$";
     Regex::new(pattern).expect("valid regex")
 });
-static FENCE: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r"(?i)^(`{3,}|~{3,})\s*(?:markdown|md|text|txt|plaintext)?\s*$")
-        .expect("valid regex")
-});
+static FENCE: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r"(?i)^(`{3,}|~{3,})\s*[\w-]*\s*$").expect("valid regex"));
 
 /// The reasoning that a server has left in a reply, and the answer. Reasoning comes first, may lack
 /// its opening tag, and may never end. A tag in the middle of a sentence is only being mentioned.
@@ -48,7 +46,7 @@ pub(crate) fn file_in(reply: &str, old: &str) -> String {
     let is_old =
         |line: &&str| !line.trim().is_empty() && old.lines().any(|own| own.trim() == line.trim());
     let is_chatter = |lines: &[&str]| {
-        !lines.iter().any(is_old)
+        !lines.iter().any(|line| is_old(line) || line.starts_with('#'))
             && lines.iter().filter(|line| !line.trim().is_empty()).count() <= MAX_CHATTER
     };
     let fenced = || {
@@ -58,7 +56,7 @@ pub(crate) fn file_in(reply: &str, old: &str) -> String {
         let close =
             lines.iter().rposition(|line| line.trim_end() == fence).filter(|at| *at > open)?;
         let (before, after) = (&lines[..open], &lines[close + 1..]);
-        let is_announced = before.is_empty() || before.iter().any(|line| PREAMBLE.is_match(line));
+        let is_announced = before.first().is_none_or(|first| PREAMBLE.is_match(first));
         (is_announced && is_chatter(before) && is_chatter(after)).then(|| &lines[open + 1..close])
     };
     let has_preamble = lines.len() > 1
@@ -104,12 +102,13 @@ mod tests {
         for reply in [
             new.to_owned(),
             format!("```markdown\n{new}```"),
+            format!("```xml\n{new}```"),
             format!("Here is the improved file:\n\n````md\n{new}````\n\nTell me if you want more."),
             format!("Sure! Updated version:\n\n{new}"),
         ] {
             assert_eq!(file_in(&reply, "# Rules\n"), new, "{reply}");
         }
-        let unannounced = "Answer like this:\n```\nyes\n```\n";
+        let unannounced = "Be polite.\nHere is the format of the file:\n```\nyes\n```\n";
         assert_eq!(file_in(unannounced, "Old."), unannounced);
         assert_eq!(file_in("New.", "---\nname: a\n---\nOld.\n"), "---\nname: a\n---\nNew.\n");
     }

@@ -31,7 +31,13 @@ impl Model {
     /// A reply that is cut off before its first word has gone on reasoning, and is asked for again.
     pub(super) fn ask_with_room_to_think(&self, chat: &Chat) -> Result<Reply, Fault> {
         let mut cap = self.max_tokens().max(self.raised_cap.load(Relaxed));
-        let mut reply = self.ask_patiently(chat, cap)?;
+        let mut reply = match self.ask_patiently(chat, cap) {
+            // Some servers count the cap against the context, where a long prompt leaves no room for it.
+            Err(Fault::Failed(_)) if cap > self.max_tokens() => {
+                return self.ask_patiently(chat, self.max_tokens());
+            }
+            reply => reply?,
+        };
         while reply.is_all_reasoning() && self.endpoint.max_tokens.is_none() && cap < MOST_THINKING
         {
             cap = MOST_THINKING.min(cap * 4);

@@ -9,6 +9,9 @@ use serde_json::{Map, Value, json};
 
 use super::row_error::{MAX_COMBINATIONS, RowError};
 
+/// The names of a task's expected answer.
+pub(super) const EXPECTED: [&str; 3] = ["expected", "ideal", "target"];
+
 const MAX_VAR_FILE: u64 = 1 << 20;
 
 /// What changes how a test, its options, an assertion or a table's row is scored, and is not done here.
@@ -77,8 +80,12 @@ impl Shared {
         Ok(Self { default_test, prompts: listed.and_then(|all| all.iter().map(text).collect()) })
     }
 
-    pub fn has_assertions(&self) -> bool {
-        self.default_test["assert"].is_array()
+    /// Whether a table's row is variables for the shared assertions, and no task with its own answer.
+    pub fn has_variables_in(&self, row: &Value) -> bool {
+        let mut columns = row.as_object().into_iter().flat_map(Map::keys);
+        let is_answer =
+            |name: &String| EXPECTED.contains(&name.to_lowercase().as_str()) && !self.uses(name);
+        self.default_test["assert"].is_array() && !columns.any(is_answer)
     }
 
     /// Whether a prompt or a shared assertion uses this variable.
@@ -96,10 +103,10 @@ pub(super) fn is_test(record: &Map<String, Value>) -> bool {
 fn assertion(kind: &str, value: Value, weight: f64) -> Result<Assertion, RowError> {
     let (negate, name) = kind.strip_prefix("not-").map_or((false, kind), |name| (true, name));
     let judge = match name {
-        "equals" if value.is_object() || value.is_array() => "json",
+        "equals" if value.is_object() || value.is_array() => "whole-json",
         "equals" => "exact",
         "contains" | "icontains" | "contains-any" | "icontains-any" => "contains",
-        "contains-all" | "icontains-all" => "contains-all",
+        "contains-all" | "icontains-all" => "whole-contains-all",
         "starts-with" => "prefix",
         "regex" => "regex",
         "is-json" if value.is_null() => "is-json",

@@ -46,7 +46,7 @@ pub(super) enum RowError {
     NoVars,
     #[error("its lists make more than {MAX_COMBINATIONS} tasks")]
     Combinations,
-    #[error("a task may have {MAX_CHOICES} choices")]
+    #[error("`choices` is not a list of 2 to {MAX_CHOICES} items")]
     Choices,
     #[error("promptfoo's `{0}` is not supported, and the scores would be wrong without it")]
     Unsupported(String),
@@ -69,7 +69,8 @@ impl Fixable for RowError {
             Self::Tags(_) => "write them like topic=billing",
             Self::Unsupported(_) => "remove it, and do its work in the agent or in a command judge",
             Self::DefaultTest(_) => "write a mapping with `assert` or `vars` there",
-            Self::TooManyTags | Self::Choices => "remove some",
+            Self::Choices => r#"write it like ["red", "green"], or rename the field"#,
+            Self::TooManyTags => "remove some",
             Self::TooLarge => "keep large data in a file that the task names",
             Self::TooMany => "use a sample",
             Self::Assertion(_) => "remove it, and check that in a command judge",

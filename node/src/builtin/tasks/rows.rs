@@ -11,13 +11,13 @@ use serde::Deserialize;
 use serde_json::{Map, Value};
 
 use super::{
-    Split, formats, promptfoo,
+    Split, formats,
+    promptfoo::{self, EXPECTED},
     row_error::{MAX_CHOICES, MAX_TAGS, MAX_TASK_BYTES, MAX_TASKS, RowError},
 };
 
 pub const MAX_FILE: u64 = 256 << 20;
 
-const EXPECTED: [&str; 3] = ["expected", "ideal", "target"];
 const KNOWN: [&str; 14] = [
     "id",
     "input",
@@ -128,10 +128,9 @@ impl Fields {
             }
         };
         if let Some(choices) = field(record, "choices") {
-            let choices = list_in(choices);
-            if choices.len() > MAX_CHOICES {
-                return Err(RowError::Choices);
-            }
+            let choices = list_in(choices)
+                .filter(|all| (2..=MAX_CHOICES).contains(&all.len()))
+                .ok_or(RowError::Choices)?;
             let lettered = ('A'..='Z')
                 .zip(choices.clone())
                 .map(|(letter, choice)| format!("\n{letter}) {}", text_of(&choice)));
@@ -216,13 +215,23 @@ impl Fields {
     }
 }
 
-/// A list, also as a table's cell holds one: as JSON, or parted by commas, or else by spaces.
-fn list_in(value: &Value) -> Vec<Value> {
-    let text = text_of(value);
-    serde_json::from_str(&text).unwrap_or_else(|_| match text.contains(',') {
-        true => text.split(',').map(|item| item.trim().into()).collect(),
-        false => text.split_whitespace().map(Value::from).collect(),
-    })
+/// A list, also under `text` as ARC has it, or as a table's cell holds one: as JSON, or parted by bars,
+/// commas or else spaces.
+fn list_in(value: &Value) -> Option<Vec<Value>> {
+    let Value::String(text) = value else {
+        return value.get("text").unwrap_or(value).as_array().cloned();
+    };
+    if text.starts_with(['[', '{']) {
+        return list_in(&serde_json::from_str(text).ok()?);
+    }
+    let separator = ['|', ','].into_iter().find(|mark| text.contains(*mark)).unwrap_or(' ');
+    Some(
+        text.split(separator)
+            .map(str::trim)
+            .filter(|item| !item.is_empty())
+            .map(Value::from)
+            .collect(),
+    )
 }
 
 /// The absent field that an unknown key is one slip of the finger away from.
@@ -275,7 +284,9 @@ fn read_into(
     let shared = inherited.unwrap_or(&own);
     let (count, before) = (rows.len(), loaded.rows.len());
     let is_promptfoo = fields.input.is_none()
-        && (is_table && inherited.is_some_and(promptfoo::Shared::has_assertions)
+        && (is_table
+            && inherited
+                .is_some_and(|shared| rows.iter().any(|(_, row)| shared.has_variables_in(row)))
             || rows.iter().any(|(_, row)| row.as_object().is_some_and(promptfoo::is_test)));
     if is_promptfoo && around.contains_key("prompts") {
         loaded.notes.push(
