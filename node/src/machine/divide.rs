@@ -71,8 +71,14 @@ pub(super) fn divide(
         let mentioned = created
             .iter()
             .filter(|(path, _)| edits.iter().any(|edit| edit.added().contains(path.as_str())));
-        let builds_on =
+        let mut builds_on: BTreeSet<_> =
             earlier.map(|entry| entry.id()).chain(mentioned.map(|(_, id)| *id)).collect();
+        // An entry that a later one has undone can be learnt again only under another id.
+        let id = Adaptation::new(kind, edits.clone(), builds_on.clone()).id();
+        let later =
+            by_path.get(&path).into_iter().flatten().skip_while(|entry| entry.id() != id).skip(1);
+        builds_on
+            .extend(later.filter(|entry| undoes(entry, &draft, &scope)).map(|entry| entry.id()));
         let mut adaptation = Adaptation::new(kind, edits, builds_on).because(if why_is_private {
             PRIVATE_REASON
         } else {
@@ -96,6 +102,17 @@ pub(super) fn divide(
         pending.leave_out_lines_of(installed.entries());
     }
     pending
+}
+
+/// Whether `entry` takes out a line that `new` adds, for some of the tasks in `scope`.
+fn undoes(entry: &Entry, new: &Adaptation, scope: &Scope) -> bool {
+    let takes_out = |edit: &Edit| match edit {
+        Edit::Remove { old, .. } | Edit::Replace { old, .. } => new.edits().iter().any(|own| {
+            own.added().lines().any(|line| !line.trim().is_empty() && old.contains(line))
+        }),
+        _ => false,
+    };
+    entry.scope.overlaps(scope) && entry.adaptation.edits().iter().any(takes_out)
 }
 
 /// Whether `new` makes sense only after `old`, which edits the same file.

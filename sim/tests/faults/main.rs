@@ -117,17 +117,7 @@ fn describe(world: &World) -> String {
 
 fn run(seed: u64) -> Digest {
     let (habits, teams) = (habits(seed), size(seed));
-    let honest = TEAMS[..teams].iter().map(|(team, topics)| {
-        // A harm that breaks fewer than three tasks is not looked for behind a gain.
-        let each = if habits.lies { 3 } else { 2 };
-        rig::member(
-            team,
-            topics,
-            each,
-            rig::Scripted(rig::knows_topic, true),
-            rig::Proposing(rig::learn_topic),
-        )
-    });
+    let honest = TEAMS[..teams].iter().map(|(team, topics)| rig::learner(team, topics));
     let liar = habits.lies.then(|| rig::learner("z", &["zebu"]));
     let mut world = World::new(rig::network(honest.chain(liar).collect()), FAULTS, seed).unwrap();
     let (mut checker, mut people) = (Checker::default(), People::new(habits, seed));
@@ -187,6 +177,18 @@ fn the_promises_hold_under_faults() {
 #[test]
 fn offers_made_during_a_long_partition_all_get_outcomes() {
     run(90);
+}
+
+/// Here a liar's edit takes out a line before the team that needs it has had it.
+#[test]
+fn a_line_that_another_team_has_taken_out_can_be_learnt_again() {
+    run(643);
+}
+
+/// Here the aggregator is restored, and hears the summaries that it has lost out of order.
+#[test]
+fn a_restored_aggregator_counts_no_offer_twice() {
+    run(811);
 }
 
 #[test]

@@ -6,7 +6,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use ureq::http::HeaderMap;
 
-use super::{Chat, Endpoint, Reply, reading::without_reasoning};
+use super::{Chat, Reply, reading::without_reasoning};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -38,25 +38,21 @@ impl Api {
         }
     }
 
-    pub(super) fn body(self, endpoint: &Endpoint, chat: &Chat, cap: usize) -> Value {
+    pub(super) fn body(self, model: &str, chat: &Chat, cap: usize, effort: Option<&str>) -> Value {
         let mut messages: Vec<_> =
             chat.turns.iter().map(|(role, text)| json!({"role": role, "content": text})).collect();
-        let mut body = json!({"model": endpoint.name, "max_tokens": cap});
+        let mut body = json!({"model": model, "max_tokens": cap});
         match self {
             _ if chat.system.is_empty() => {}
             Self::Openai => messages.insert(0, json!({"role": "system", "content": chat.system})),
             Self::Anthropic => body["system"] = chat.system.as_str().into(),
         }
         body["messages"] = messages.into();
-        if let Some(temperature) = chat.temperature.or(endpoint.temperature) {
-            body["temperature"] = temperature.into();
-        }
-        match (self, endpoint.reasoning_effort.as_deref()) {
+        match (self, effort) {
             (Self::Openai, Some(effort)) => body["reasoning_effort"] = effort.into(),
             (Self::Anthropic, Some(effort)) => body["output_config"] = json!({"effort": effort}),
             (_, None) => {}
         }
-        endpoint.body.iter().for_each(|(key, value)| body[key] = value.clone());
         body
     }
 

@@ -102,7 +102,13 @@ impl Model {
     }
 
     fn body(&self, chat: &Chat, cap: usize) -> Value {
-        let mut body = self.api.body(&self.endpoint, chat, cap);
+        let (name, effort) =
+            (self.endpoint.name.as_deref(), self.endpoint.reasoning_effort.as_deref());
+        let mut body = self.api.body(name.unwrap_or_default(), chat, cap, effort);
+        if let Some(temperature) = chat.temperature.or(self.endpoint.temperature) {
+            body["temperature"] = temperature.into();
+        }
+        self.endpoint.body.iter().for_each(|(key, value)| body[key] = value.clone());
         lock(&self.refused).iter().for_each(|field| field.mend(&mut body));
         if let (Some(fields), Some(without)) = (body.as_object_mut(), &self.endpoint.without) {
             fields.retain(|key, _| !without.contains(key));
