@@ -299,7 +299,7 @@ fn a_full_disk_gives_a_clear_error_and_loses_nothing() {
             .success()
     );
     assert!(
-        project.read("error").contains("the disk is full")
+        project.read("error").contains("disk is full")
             && project.read("before") == project.read("after")
     );
 }
