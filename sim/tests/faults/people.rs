@@ -99,11 +99,9 @@ impl People {
         };
         world.operate(|hub, _, out| hub.order(Amendment::Revert(entry.id()), out).unwrap());
         // The order may have been lost in a crash, and its operator would have seen that.
-        self.reverted = world.aggregator().map(|_| line(entry)).or_else(|| {
-            String::from_utf8_lossy(&world.disk(0).0["books"])
-                .contains(&entry.id().to_string())
-                .then(|| line(entry))
-        });
+        let stored: serde_json::Value = serde_json::from_slice(&world.disk(0).0["books"]).unwrap();
+        let is_queued = stored["amendments"].to_string().contains(&entry.id().to_string());
+        self.reverted = is_queued.then(|| line(entry));
     }
 
     fn back_up_or_restore(&mut self, member: usize, world: &mut World, checker: &mut Checker) {
