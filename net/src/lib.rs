@@ -10,6 +10,8 @@ pub mod control;
 mod driver;
 mod peer;
 mod store;
+#[cfg(test)]
+mod tests;
 
 pub use address::{Address, AddressError};
 pub use driver::{Driver, Handle, now};

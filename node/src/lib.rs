@@ -19,6 +19,8 @@ mod examples;
 mod fault;
 mod machine;
 pub mod stats;
+mod template;
+pub mod web;
 mod words;
 pub mod work;
 

@@ -7,6 +7,7 @@ use std::{
     time::Duration,
 };
 
+use harness::input::Fixable;
 use protocol::Digest;
 use serde_json::json;
 
@@ -121,10 +122,11 @@ impl Dataset {
     /// Writes the task file, and returns its number of tasks. Nothing is written unless every
     /// download has its checksum.
     pub fn download(&self, upstream: &str, folder: &Path) -> Result<usize, DownloadError> {
-        let client: ureq::Agent = ureq::Agent::config_builder()
-            .timeout_global(Some(Duration::from_secs(120)))
-            .build()
-            .into();
+        let unusable = |why: String| DownloadError::Unreachable { url: upstream.into(), why };
+        let uri = upstream.parse().map_err(|_| unusable("it is not a web address".into()))?;
+        let config = node::web::client_for(&uri).map_err(|error| unusable(error.with_fix()))?;
+        let client = config.timeout_global(Some(Duration::from_secs(120))).build().into();
+        let way = node::web::way_of(&client);
         let download = |(name, checksum): &(&str, &str)| {
             let url = format!("{}/{}/{name}", upstream.trim_end_matches('/'), self.origin);
             let bytes = client.get(&url).call().and_then(|mut reply| {
@@ -132,7 +134,7 @@ impl Dataset {
             });
             let bytes = bytes.map_err(|error| DownloadError::Unreachable {
                 url: url.clone(),
-                why: error.to_string(),
+                why: format!("{error}{way}"),
             })?;
             match Digest::of(&bytes).to_string() {
                 found if found == *checksum => Ok(String::from_utf8_lossy(&bytes).into_owned()),

@@ -5,8 +5,9 @@ use std::{fs, path::PathBuf, sync::Arc};
 use harness::input::{Fixable, Mistake, Source};
 use node::{
     Worker,
+    config::ToolConfig,
     judge::Judge,
-    tasks::{self, Case, Split, Splits, Tasks},
+    tasks::{self, Case, Split, Splits, TaskFiles, Tasks},
     work::Rollout,
 };
 use protocol::Tags;
@@ -26,7 +27,7 @@ pub struct Cases {
 }
 
 impl Project {
-    pub(crate) fn read_cases(&self, tags: &Tags, judge: &dyn Judge) -> Result<Cases> {
+    pub(super) fn read_tasks(&self, tools: &ToolConfig, judge: &dyn Judge) -> Result<TaskFiles> {
         let file = self.source.beside(&self.config.tasks);
         if !file.exists() {
             return Err(self.mistake(
@@ -35,10 +36,18 @@ impl Project {
                 "name the file that holds the tasks",
             ));
         }
-        let loaded = tasks::load(&Source::read(&file, tasks::MAX_FILE)?, &self.config.fields)?;
-        let mut cases = Cases { all: Vec::new(), wishes: Vec::new(), notes: loaded.notes };
-        for row in loaded.rows {
+        let (source, harness) =
+            (Source::read(&file, tasks::MAX_FILE)?, self.folder.join(&self.config.harness));
+        Ok(tools.read_tasks(&source, &self.config.fields, &harness, judge)?)
+    }
+
+    pub(super) fn vet(&self, files: TaskFiles, tags: &Tags, judge: &dyn Judge) -> Result<Cases> {
+        let mut cases = Cases { all: Vec::new(), wishes: Vec::new(), notes: files.loaded.notes };
+        for (at, row) in files.loaded.rows.into_iter().enumerate() {
             if let Err(flaw) = judge.examine(&row.task) {
+                let other = files.others.iter().find(|(_, rows)| rows.contains(&at));
+                let file =
+                    other.map_or(self.source.beside(&self.config.tasks), |(file, _)| file.clone());
                 let problem = format!("task {}: {flaw}", row.task.id);
                 return Err(Mistake::new(&file, problem, flaw.fix()).at(row.line).into());
             }

@@ -1,6 +1,6 @@
 //! A project's agent, judge and evolver, and the worker that calls them.
 
-use std::sync::Arc;
+use std::{path::PathBuf, sync::Arc};
 
 use harness::input::Fixable;
 use node::{
@@ -85,7 +85,12 @@ impl Project {
 
     /// The same, with their commands in the sandbox if there is one.
     pub(crate) fn runnable_tools(&self) -> Result<ToolConfig> {
-        let secrets = [self.config.tasks.clone(), FOLDER.into(), ".git".into()];
+        self.tools_hiding(Vec::new())
+    }
+
+    /// `secrets` are more files that no command in the sandbox may read.
+    fn tools_hiding(&self, mut secrets: Vec<PathBuf>) -> Result<ToolConfig> {
+        secrets.extend([self.config.tasks.clone(), FOLDER.into(), ".git".into()]);
         let sandbox =
             self.config.sandbox.as_ref().map(|sandbox| sandbox.make(&self.folder, &secrets));
         Ok(self.tools_in(sandbox.transpose().map_err(self.blame())?))
@@ -97,7 +102,20 @@ impl Project {
 
     /// Rollouts count against the budgets unless the goal is to rest, as for `eval` and `check`.
     pub(crate) fn equip(&self, goal: Goal, team: Option<&str>) -> Result<Equipment> {
-        let tools = self.runnable_tools()?;
+        let make_judge = |tools: &ToolConfig| {
+            self.own.judge.clone().map_or_else(|| tools.make_judge(), Ok).map_err(self.blame())
+        };
+        let mut tools = self.runnable_tools()?;
+        let mut judge = make_judge(&tools)?;
+        let files = self.read_tasks(&tools, &*judge);
+        if let Ok(files) = &files
+            && !files.others.is_empty()
+            && self.config.sandbox.is_some()
+        {
+            let others = files.others.iter().filter_map(|(file, _)| file.canonicalize().ok());
+            tools = self.tools_hiding(others.collect())?;
+            judge = make_judge(&tools)?;
+        }
         let agent = match (&self.own.agent, tools.agent.kind) {
             (Some(own), _) => self.cap.booking(own.clone()),
             (None, None | Some(AgentKind::Command)) => {
@@ -106,10 +124,9 @@ impl Project {
             (None, Some(_)) => tools.make_agent().map_err(self.blame())?,
         };
         self.cap.set_patient(matches!(goal, Goal::Serve { .. }));
-        let judge =
-            self.own.judge.clone().map_or_else(|| tools.make_judge(), Ok).map_err(self.blame())?;
-        let mut settings = self.settings(goal, team);
-        let cases = self.read_cases(&settings.tags, &*judge)?;
+        let (mut settings, files) = (self.settings(goal, team), files?);
+        let judge = tools.judge_for(&files.loaded.rows, judge).map_err(self.blame())?;
+        let cases = self.vet(files, &settings.tags, &*judge)?;
         let (evolver, name) = match &self.own.evolver {
             Some((evolver, name)) => (Some(evolver.clone()), name.to_string()),
             None => {

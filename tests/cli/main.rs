@@ -19,6 +19,7 @@ mod network;
 mod one_machine;
 mod one_team;
 mod processes;
+mod promptfoo;
 mod providers;
 mod released;
 mod scenarios;

@@ -81,6 +81,11 @@ pub fn script(replies: Vec<Response>) -> (String, Arc<Mutex<Requests>>) {
     (url, seen)
 }
 
+/// The body of a request that [`script`] has noted.
+pub fn request_of(noted: &str) -> Value {
+    serde_json::from_str(noted.rsplit('\n').next().unwrap()).unwrap()
+}
+
 pub fn error(status: u16, header: &'static str, body: Value) -> Response {
     Response { status, header, body: body.to_string().into() }
 }

@@ -111,10 +111,16 @@ fn an_invite_works_once_and_a_revoked_node_is_told() {
             .text(&format!("aggregator invite --team b --addr {} --expires 1ms", hub.address)),
     );
     first.fails(&format!("node run --join {}", &invite[..invite.len() - 2]), 2, &["damaged"]);
+    first.append("evolvenet.toml", "[tags]\nteam = \"b\"\n");
     let mut node = first.spawn(&format!("node run --join {invite}"));
     wait_for(|| hub.project.json("status")["members"] == 1 && version(&hub.project) == 1);
+    let calls = first.read("calls.log");
+    assert!(
+        calls.contains(r#""team":"a""#) && !calls.contains(r#""team":"b""#),
+        "it is the roster's"
+    );
     for invite in [&invite, &expired] {
-        second.fails(&format!("node run --join {invite}"), 1, &["refused"]);
+        second.fails(&format!("node run --once --join {invite}"), 1, &["refused"]);
     }
     assert_eq!(second.json("status")["members"], 0, "a stranger learns nothing");
     hub.project.text("aggregator revoke --team a");

@@ -100,3 +100,11 @@ fn a_real_model_is_agent_and_evolver() {
     project.write("evolvenet.toml", config.replace("contains", "exact"));
     assert_eq!(project.json("evolve")["proposals"], 1);
 }
+
+#[test]
+fn a_sandbox_that_apparmor_blocks_says_what_to_do() {
+    let project = Project::new();
+    project.write("bwrap.sh", "echo 'bwrap: setting up uid map: Permission denied' >&2; exit 1");
+    project.append("evolvenet.toml", "[sandbox]\nwrapper = \"sh bwrap.sh\"\n");
+    project.fails("eval", 2, &["AppArmor", "/etc/apparmor.d/bwrap"]);
+}

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use crate::support::*;
 
-fn with_file(name: &str, content: impl AsRef<[u8]>, more: &str) -> Project {
+pub fn with_file(name: &str, content: impl AsRef<[u8]>, more: &str) -> Project {
     let project = Project::new();
     project
         .write("harness/rules.md", "ant\n")
@@ -13,7 +13,7 @@ fn with_file(name: &str, content: impl AsRef<[u8]>, more: &str) -> Project {
     project
 }
 
-fn inputs(project: &Project) -> Vec<Value> {
+pub fn inputs(project: &Project) -> Vec<Value> {
     let mut inputs: Vec<_> = project
         .read("calls.log")
         .lines()
@@ -97,37 +97,8 @@ fn choices_in_a_cell_reach_the_agent() {
 }
 
 #[test]
-fn a_promptfoo_answer_is_kept_from_the_agent_and_shared_assertions_are_read_from_a_file() {
-    let config =
-        "prompts: ['About {{ q }}']\ndefaultTest: file://shared.yaml\ntests: file://t.csv\n";
-    let project = with_file("t.yaml", config, "");
-    project.write("shared.yaml", "assert: [{type: contains-all, value: [e, '{{answer}}']}]");
-    project.write("t.csv", "q,answer\nant 1,yes\nant 2,no\n");
-    assert_eq!(project.json("eval")["score"], 0.5);
-    assert_eq!(inputs(&project), [json!("ant 1"), json!("ant 2")]);
-}
-
-#[test]
-fn what_promptfoo_would_score_otherwise_is_refused_by_name() {
-    let test = |more: &str| {
-        format!("- {{vars: {{q: a}}, assert: [{{type: equals, value: b}}], {more}}}\n")
-    };
-    for (name, content, word) in [
-        ("t.yaml", test("threshold: 0.5"), "`threshold`"),
-        ("t.yaml", test("options: {transform: output.x}"), "`transform`"),
-        ("t.csv", "q,__expected,__prefix\na,b,c\n".into(), "`__prefix`"),
-        ("t.csv", "q,__expected\na,rouge-n(0.5): b\n".into(), "`rouge-n`"),
-        ("t.csv", "q,__expected\na,is-sql\n".into(), "`is-sql`"),
-    ] {
-        with_file(name, content, "").fails("eval", 2, &[word, "fix: "]);
-    }
-}
-
-#[test]
-fn a_table_with_its_own_answers_is_not_taken_for_promptfoos_variables() {
-    let config =
-        "defaultTest: {assert: [{type: not-contains, value: sorry}]}\ntests: file://t.csv\n";
-    let project = with_file("t.yaml", config, "");
-    assert_eq!(project.write("t.csv", "input,expected\nbee 1,yes\n").json("eval")["score"], 0.0);
-    assert_eq!(inputs(&project), [json!("bee 1")]);
+fn a_field_that_is_not_used_is_named() {
+    let content = r#"{"title": "t", "samples": [{"input": "a", "expected": "b", "ideal": "c", "setup": "x", "files": {}}]}"#;
+    let notes = with_file("t.json", content, "").text("check");
+    assert!(notes.contains("files, ideal, setup") && notes.contains("not used: title"), "{notes}");
 }

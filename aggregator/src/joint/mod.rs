@@ -12,6 +12,8 @@ mod conclude;
 mod factors;
 mod outliers;
 mod select;
+#[cfg(test)]
+mod tests;
 
 use std::collections::{BTreeMap, BTreeSet};
 

@@ -6,6 +6,7 @@ use std::{
     time::Duration,
 };
 
+use harness::input::{Mistake, Source};
 use serde::Deserialize;
 
 pub use super::{
@@ -15,11 +16,14 @@ pub use super::{
     setup::{Setup, SetupError},
 };
 use super::{
+    checks::{Rule, Test},
+    code::Runner,
     evolver::{CoderEvolver, CommandEvolver, Maker},
-    judge::{Judge, PerTask},
+    judge::{Judge, PerTask, TestJudge},
     model::{Coder, Model, Program},
+    tasks::{self, Fields, Reading, Row, TaskFiles},
 };
-use crate::{Agent, Evolver, work::Sandbox};
+use crate::{Agent, Evolver, template, work::Sandbox};
 
 const EVOLVER_TIMEOUT: Duration = Duration::from_secs(1800);
 
@@ -109,6 +113,64 @@ impl ToolConfig {
         let kind = config.kind.unwrap_or(usual);
         check_command("judge", config.command.as_deref(), kind == JudgeKind::Command)?;
         Ok(Arc::new(PerTask(kind.maker()(&config, &self.setup)?)))
+    }
+
+    fn runner(&self) -> Option<Runner> {
+        self.judge.run_code.then(|| Runner {
+            shell: self.setup.shell.clone(),
+            python: self.judge.python.clone().unwrap_or("python3".into()),
+            timeout: self.judge_timeout(),
+        })
+    }
+
+    /// Reads a task file for these tools and `judge`, and for the harness in this folder.
+    pub fn read_tasks(
+        &self,
+        source: &Source,
+        fields: &Fields,
+        harness: &Path,
+        judge: &dyn Judge,
+    ) -> Result<TaskFiles, Mistake> {
+        let is_for_model = self.agent.kind == Some(AgentKind::Llm);
+        let files =
+            is_for_model.then(|| harness::folder::read(harness).ok()).flatten().unwrap_or_default();
+        let templates =
+            template::prose(&files).filter_map(|(_, text)| template::variables_in(text).ok());
+        let reading = Reading {
+            harness: Some(harness.to_owned()),
+            is_for_model,
+            read_by_harness: templates.flatten().collect(),
+            has_judge: judge.examine(&protocol::Task::default()).is_ok(),
+            runner: self.runner(),
+        };
+        tasks::load_with(source, fields, &reading)
+    }
+
+    /// `judge`, able to run whatever code, rubrics and other assertions of promptfoo's these tasks have.
+    pub fn judge_for(
+        &self,
+        rows: &[Row],
+        judge: Arc<dyn Judge>,
+    ) -> Result<Arc<dyn Judge>, SetupError> {
+        let tests: Vec<_> = rows.iter().filter_map(|row| Test::of(&row.task)).collect();
+        if tests.is_empty() {
+            return Ok(judge);
+        }
+        let any = |is_it: fn(&Rule) -> bool| {
+            tests.iter().flat_map(Test::leaves).any(|check| is_it(&check.rule))
+        };
+        let own = self.judge.model.as_ref().map(|own| ("judge.model", own));
+        let is_graded = any(|rule| matches!(rule, Rule::Graded(..)))
+            && (own.is_some() || self.setup.model.url.is_some());
+        let model = is_graded.then(|| self.setup.model(own, self.judge_timeout())).transpose()?;
+        let runner = self.runner();
+        let asked = runner.as_ref().filter(|_| any(|rule| matches!(rule, Rule::Promptfoo { .. })));
+        Ok(Arc::new(TestJudge {
+            rest: judge,
+            model,
+            promptfoo: asked.and_then(Runner::promptfoo_version),
+            runner,
+        }))
     }
 
     /// With no word on it, the evolver is the command if there is one, else the model if there is one.

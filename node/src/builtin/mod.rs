@@ -23,6 +23,8 @@ macro_rules! kinds {
 }
 
 pub mod agent;
+mod checks;
+mod code;
 pub mod config;
 pub mod evolver;
 pub mod judge;

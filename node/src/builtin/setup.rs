@@ -63,6 +63,11 @@ impl Fixable for SetupError {
             Self::NoNetwork(_) => "set `network = true` under [sandbox]",
             Self::NoSandbox => "add [sandbox]",
             Self::SandboxKind => "give `wrapper` exactly if the kind is `wrapper`",
+            Self::Sandbox(SandboxError::Restricted(_)) => {
+                "on Ubuntu 24.04 and later AppArmor does that. As root, write `profile bwrap /usr/bin/bwrap \
+                 flags=(unconfined) { userns, }` to /etc/apparmor.d/bwrap, after the line `abi <abi/4.0>,`, and run \
+                 `systemctl reload apparmor`. In a container, allow user namespaces, or use a `wrapper`"
+            }
             Self::Sandbox(_) => "install or repair it, or remove [sandbox] to run without one",
         }
         .into()

@@ -29,6 +29,8 @@ pub struct Scratch {
     tests: OnceLock<Vec<SavedFile>>,
     /// How often the agent has asked to start over.
     restarts: AtomicU32,
+    /// How long the agent took.
+    millis: OnceLock<u64>,
 }
 
 /// A file's path in the workspace, its content and its mode.
@@ -76,6 +78,14 @@ impl Scratch {
 
     pub(crate) fn restarts(&self) -> u32 {
         self.restarts.load(Relaxed)
+    }
+
+    pub(super) fn set_millis(&self, millis: u64) {
+        self.millis.get_or_init(|| millis);
+    }
+
+    pub(crate) fn millis(&self) -> u64 {
+        self.millis.get().copied().unwrap_or(0)
     }
 
     pub(super) fn keep_tests(&self, tests: Vec<SavedFile>) {

@@ -51,6 +51,16 @@ pub enum Unjudgeable {
     FailingQuery(String),
     #[error("the assertion `{0}` is not supported")]
     Assertion(String),
+    #[error("`{0}` runs code from the task file")]
+    NeedsConsent(String),
+    #[error("the assertion `{0}` needs a model to grade it")]
+    NeedsModel(String),
+    #[error(
+        "the assertion `{0}` is judged by promptfoo, which is not installed or not in the sandbox"
+    )]
+    NeedsPromptfoo(String),
+    #[error("the assertion `{0}` is judged by promptfoo, which can run code from the task file")]
+    PromptfooNeedsConsent(String),
     #[error("`test_files` is wrong: {0}")]
     TestFiles(String),
     /// In the words of a judge that is not built in.
@@ -62,6 +72,10 @@ impl Fixable for Unjudgeable {
     fn fix(&self) -> String {
         match self {
             Self::NoExpected => "add it, or name another field as `expected` under [fields]",
+            Self::NeedsConsent(_) => "if you trust the file, set `run_code = true` under [judge]; or check that in a command judge",
+            Self::PromptfooNeedsConsent(_) => "install promptfoo, and set `run_code = true` under [judge] if you trust the file",
+            Self::NeedsModel(_) => "give `url` and `name` under [judge.model]",
+            Self::NeedsPromptfoo(_) => "run `npm install promptfoo` in the project, with the Node.js that it asks for",
             Self::NotTest => "give Python code with assertions",
             Self::NotCall => r#"write it like [{"add": {"x": [1, 1.0]}}]"#,
             _ => "correct this line",

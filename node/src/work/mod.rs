@@ -11,6 +11,7 @@ pub(crate) mod evolver;
 mod folders;
 mod group;
 pub(crate) mod judge;
+mod lockout;
 mod pipes;
 mod processes;
 mod prune;

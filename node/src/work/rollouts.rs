@@ -12,7 +12,7 @@ use protocol::{Digest, Hasher};
 
 use super::{
     Fault, Handicap, Mark, Marks, Rollout, Run, Scratch, Trace, Worker, agent::Request,
-    judge::Judgement, repository,
+    judge::Judgement, lockout::Lockout, repository,
 };
 use crate::lock;
 
@@ -93,6 +93,7 @@ impl Worker {
                 limit,
                 next: 0.into(),
                 errors: 0.into(),
+                lockout: Lockout::default(),
                 marks: Mutex::new(marks),
             };
             let work = || batch.work(rollouts, &open);
@@ -109,7 +110,13 @@ impl Worker {
         Ok(rollouts.iter().cloned().zip(marks).collect())
     }
 
-    fn attempt(&self, rollout: &Rollout, key: Digest, limit: u64) -> Result<Mark, Fault> {
+    fn attempt(
+        &self,
+        rollout: &Rollout,
+        key: Digest,
+        limit: u64,
+        lockout: &Lockout,
+    ) -> Result<Mark, Fault> {
         let task = &rollout.case.task;
         let scratch = Scratch::default();
         let mut run = match self.stored_run(key) {
@@ -117,8 +124,13 @@ impl Worker {
                 self.log.restore_artifacts(key, &run, &scratch)?;
                 run
             }
-            None => self.run_agent(rollout, key, limit, &scratch)?,
+            None => {
+                let run = self.run_agent(rollout, key, limit, &scratch)?;
+                lockout.check(&rollout.case, &run.answer.output, &self.scanner.cases)?;
+                run
+            }
         };
+        scratch.set_millis(run.millis);
         let judgement = match &task.repository {
             Some(repository) => repository::test(repository, &scratch, &self.shell, self.timeout)?,
             None => {
@@ -196,6 +208,7 @@ struct Batch<'a> {
     next: AtomicUsize,
     /// The errors so far, until the first success sets it to `usize::MAX`.
     errors: AtomicUsize,
+    lockout: Lockout,
     marks: Mutex<Vec<Option<Mark>>>,
 }
 
@@ -206,7 +219,7 @@ impl Batch<'_> {
             self.errors.store(usize::MAX, Relaxed);
         }
         while let Some(&(at, key)) = open.get(self.next.fetch_add(1, Relaxed)) {
-            let attempt = || self.worker.attempt(&rollouts[at], key, self.limit);
+            let attempt = || self.worker.attempt(&rollouts[at], key, self.limit, &self.lockout);
             let result = if (HOPELESS..usize::MAX).contains(&self.errors.load(Relaxed)) {
                 Err(Fault::Failed(format!(
                     "not run, because the first {HOPELESS} tasks all failed"

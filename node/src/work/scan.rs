@@ -101,6 +101,7 @@ fn harness_marks(harness: &Harness) -> HashSet<u64> {
 }
 
 pub struct Scanner {
+    pub(super) cases: Vec<Arc<Case>>,
     /// Tasks whose marks are not worked out yet. Most commands never need them.
     unread: Vec<Arc<Case>>,
     tasks: HashSet<u64>,
@@ -112,7 +113,8 @@ pub struct Scanner {
 impl Scanner {
     pub fn new(cases: Vec<Arc<Case>>) -> Self {
         Self {
-            unread: cases,
+            unread: cases.clone(),
+            cases,
             tasks: HashSet::new(),
             traces: Seen::default(),
             shares_examples: false,

@@ -38,6 +38,14 @@ const LONGEST_BEAT: Duration = Duration::from_secs(1);
 /// A file that a command names is part of its fingerprint, up to this size.
 const MAX_PROGRAM: u64 = 64 << 20;
 
+/// What bubblewrap prints where AppArmor or the kernel keeps user namespaces from it.
+const RESTRICTED: [&str; 4] = [
+    "setting up uid map: Permission denied",
+    "RTM_NEWADDR: Operation not permitted",
+    "permissions to create",
+    "permissions to creating",
+];
+
 /// Where and how a project's commands run.
 pub struct Shell {
     folder: PathBuf,
@@ -107,6 +115,8 @@ pub enum SandboxError {
     NotInstalled,
     #[error("it did not run the command that it was given")]
     RanNothing,
+    #[error("this system does not let bubblewrap make its namespaces ({0})")]
+    Restricted(String),
     #[error(transparent)]
     Failed(#[from] Fault),
 }
@@ -117,6 +127,9 @@ impl Sandbox {
         let shell = Shell::new(project.to_owned(), Some(self.clone()));
         let finished = match shell.call("echo ready", Duration::from_secs(120)).try_run(&[]) {
             Err(Unfinished::CannotStart(..)) => return Err(SandboxError::NotInstalled),
+            Ok(finished) if RESTRICTED.iter().any(|words| finished.stderr.contains(words)) => {
+                return Err(SandboxError::Restricted(finished.last_words()));
+            }
             finished => finished.map_err(Fault::from)?.succeeded("it")?,
         };
         finished.stdout.contains("ready").then_some(()).ok_or(SandboxError::RanNothing)

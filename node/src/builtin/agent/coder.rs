@@ -14,6 +14,7 @@ use super::{Agent, AgentConfig, Answer, Made, Request};
 use crate::builtin::setup::{Setup, SetupError};
 use crate::{
     model::{Coder, Program},
+    template,
     work::{Fault, Handicap, Trace},
 };
 
@@ -98,7 +99,8 @@ impl Agent for CoderAgent {
     fn answer(&self, request: &Request) -> Result<Answer, Fault> {
         let (scratch, workspace) = (request.scratch, request.scratch.new_workspace()?);
         let files = self.deploy(request.harness, &workspace)?;
-        let prompt = text_of(request.input);
+        let input = template::fill_named(&request.harness.harness, request.input)?.input;
+        let prompt = text_of(&input);
         let Some(answer) = self.coder.run(&prompt, &workspace, &files, scratch.restarts())? else {
             scratch.start_over()?;
             return Err(Fault::Failed("a usage limit cut the session off".into()));

@@ -7,7 +7,7 @@ use protocol::{Digest, Hasher, text_of};
 use super::{Agent, AgentConfig, Answer, Made, Request};
 use crate::builtin::setup::Setup;
 use crate::{
-    cards,
+    cards, template,
     words::clip,
     work::{Fault, Folders, Shell},
 };
@@ -65,7 +65,9 @@ impl Agent for CommandAgent {
         if let Some(workspace) = request.scratch.workspace() {
             call.writes("EVOLVENET_WORKSPACE", &workspace);
         }
-        let finished = call.run_with(request)?.succeeded("the agent")?;
+        let input = template::fill_named(&request.harness.harness, request.input)?.input;
+        let finished =
+            call.run_with(&Request { input: &input, ..*request })?.succeeded("the agent")?;
         let (tokens, money) = request.scratch.reported_usage().unwrap_or_default();
         Ok(Answer {
             output: finished.stdout.trim_end().to_owned(),

@@ -5,9 +5,14 @@
 
 use protocol::Digest;
 
-use super::{Agent, Answer, Request, hooks::Hooks, prompt, prompt::Parameters, tools};
+use super::{
+    Agent, Answer, Request,
+    hooks::Hooks,
+    prompt::{Parameters, conversation},
+    tools,
+};
 use crate::{
-    model::Model,
+    model::{Model, Reply, Said, ToolCall, Turn},
     work::{Fault, Folders},
 };
 
@@ -19,6 +24,41 @@ pub struct LlmAgent {
 impl LlmAgent {
     pub fn new(model: Model) -> Self {
         Self { model, folders: Folders::default() }
+    }
+
+    /// Adds a reply's cost and reasoning to the answer.
+    fn account(&self, reply: &Reply, answer: &mut Answer) -> Result<(), Fault> {
+        if reply.is_all_reasoning() {
+            return Err(Fault::Failed(
+                "the model was stopped before it answered, by a filter or by reasoning for too long; \
+                 raise `max_tokens` or lower `reasoning_effort` under [model]".into(),
+            ));
+        }
+        answer.tokens = answer.tokens.saturating_add(reply.tokens());
+        answer.money += self.model.price(reply.usage.unwrap_or_default());
+        answer.trace.extend(
+            (!reply.reasoning.is_empty()).then(|| format!("reasoning: {}\n", reply.reasoning)),
+        );
+        // That is the harness's doing as much as a wrong answer is, and an evolver should know.
+        answer.trace.extend(reply.cut_off.then_some("the reply was cut off\n"));
+        Ok(())
+    }
+
+    /// Runs a call if `left` allows one more, and puts both into the trace.
+    fn run(
+        &self,
+        call: &ToolCall,
+        request: &Request,
+        left: &mut usize,
+        trace: &mut String,
+    ) -> Result<String, Fault> {
+        let result = match left.checked_sub(1) {
+            Some(_) => tools::run(call, request, self.model.shell(), &self.folders)?,
+            None => "The tool was not run: no calls are left. Answer now.".into(),
+        };
+        *left = left.saturating_sub(1);
+        *trace += &format!("model: CALL {} {}\nharness: {result}\n", call.name, call.arguments);
+        Ok(result)
     }
 }
 
@@ -36,49 +76,54 @@ impl Agent for LlmAgent {
         let Parameters { mut tool_calls, mut retries, .. } = Parameters::of(harness)?;
         let context = hooks.probe()?;
         // The last eighth is for the turns that follow.
-        let mut chat = prompt(harness, request.input, &context, self.model.room() / 8 * 7)?;
+        let mut chat = conversation(harness, request.input, &context, self.model.room() / 8 * 7)?;
         let mut answer = Answer {
             trace: context.iter().map(|found| format!("probe: {found}\n")).collect(),
             ..Answer::default()
         };
         loop {
-            let reply = self.model.ask(&chat)?;
-            if reply.is_all_reasoning() {
-                return Err(Fault::Failed(
-                    "the model was stopped before it answered, by a filter or by reasoning for too long; \
-                     raise `max_tokens` or lower `reasoning_effort` under [model]".into(),
-                ));
-            }
-            answer.tokens = answer.tokens.saturating_add(reply.tokens());
-            answer.money += self.model.price(reply.usage.unwrap_or_default());
-            answer.trace.extend(
-                (!reply.reasoning.is_empty()).then(|| format!("reasoning: {}\n", reply.reasoning)),
-            );
-            // That is the harness's doing as much as a wrong answer is, and an evolver should know.
-            answer.trace.extend(reply.cut_off.then_some("the reply was cut off\n"));
-            let result = match tool_calls {
-                0 => None,
-                _ => tools::answer_call(&reply.text, request, self.model.shell(), &self.folders)?,
-            };
+            let Said { reply, calls, message, .. } = self.model.converse(&chat)?;
+            self.account(&reply, &mut answer)?;
             answer.output = hooks.transform(&reply.text)?;
-            let next = if result.is_some() {
-                tool_calls -= 1;
-                result
+            // Anthropic refuses an empty turn.
+            let said = Turn::Assistant(if reply.text.is_empty() {
+                "(nothing)".into()
             } else {
+                reply.text.clone()
+            });
+            if tool_calls > 0 && !calls.is_empty() {
+                let results = calls.iter().map(|call| {
+                    Ok((
+                        call.id.clone(),
+                        self.run(call, request, &mut tool_calls, &mut answer.trace)?,
+                    ))
+                });
+                let results = results.collect::<Result<_, Fault>>()?;
+                chat.turns.extend([Turn::Calls(message), Turn::Results(results)]);
+            } else if tool_calls > 0
+                && let Some(call) = tools::call_in(&reply.text, harness)
+            {
+                let result = self.run(&call, request, &mut tool_calls, &mut answer.trace)?;
+                chat.turns.extend([said, Turn::user(result)]);
+            } else {
+                answer.trace.extend(
+                    (!calls.is_empty())
+                        .then_some("the model called a tool when no calls were left\n"),
+                );
                 let complaint = hooks.validate(&answer.output)?.join("\n");
                 let again = !complaint.is_empty() && retries > 0;
-                retries = retries.saturating_sub(1);
-                again.then(|| hooks.hint(complaint, &answer.output)).transpose()?
-            };
-            answer.trace.extend(
-                (next.is_some() || answer.output != reply.text)
-                    .then(|| format!("model: {}\n", reply.text)),
-            );
-            let Some(next) = next else { return Ok(answer) };
-            answer.trace += &format!("harness: {next}\n");
-            // Anthropic refuses an empty turn.
-            let said = if reply.text.is_empty() { "(nothing)".into() } else { reply.text };
-            chat.turns.extend([("assistant".into(), said), ("user".into(), next)]);
+                answer.trace.extend(
+                    (again || answer.output != reply.text)
+                        .then(|| format!("model: {}\n", reply.text)),
+                );
+                if !again {
+                    return Ok(answer);
+                }
+                retries -= 1;
+                let hint = hooks.hint(complaint, &answer.output)?;
+                answer.trace += &format!("harness: {hint}\n");
+                chat.turns.extend([said, Turn::user(hint)]);
+            }
             if chat.bytes() > self.model.room() {
                 answer.trace += "the context is full\n";
                 return Ok(answer);

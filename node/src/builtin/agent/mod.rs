@@ -4,6 +4,7 @@ mod coder;
 mod command;
 pub(crate) mod hooks;
 mod llm;
+mod messages;
 mod prompt;
 pub(crate) mod router;
 pub(crate) mod script;

@@ -7,8 +7,13 @@ use protocol::{Harness, Syntax, text_of};
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::tools;
-use crate::{cards, examples, model::Chat, work::Fault};
+use super::{messages, tools};
+use crate::{
+    cards, examples,
+    model::{Chat, Conversation, Turn},
+    template::{self, Filled},
+    work::Fault,
+};
 
 const PARAMETERS: &str = "parameters.toml";
 /// However many tool calls and retries a harness asks for, a rollout makes no more than this of each.
@@ -44,75 +49,54 @@ impl Parameters {
     }
 }
 
-/// Files under `data/` are for hooks and tools to read.
-fn instructions(harness: &Harness) -> String {
-    let prose = harness.files().filter(|(path, _)| {
-        let is_apart = [examples::FOLDER, "data/", protocol::capability::FILE]
-            .iter()
-            .any(|folder| path.as_str().starts_with(folder));
-        ["md", "txt"].contains(&path.extension().as_str()) && !cards::is_card(path) && !is_apart
-    });
-    let texts = prose
-        .filter_map(|(_, file)| file.text())
-        .map(|text| text.trim_start_matches('\u{feff}').trim().to_owned());
+/// The harness's prose, but for the templates that the task has filled.
+fn instructions(harness: &Harness, templates: &[&str]) -> String {
+    let texts = template::prose(harness)
+        .filter(|(path, _)| !templates.contains(path))
+        .map(|(_, text)| text.trim_start_matches('\u{feff}').trim().to_owned());
     texts.chain(tools::listing(harness)).collect::<Vec<_>>().join("\n\n")
 }
 
-/// An input that is a list of chat messages is passed on as one. Any other is the user's turn.
-fn add_input(chat: &mut Chat, input: &Value) -> Result<(), Fault> {
-    let messages = input
-        .as_array()
-        .filter(|all| !all.is_empty() && all.iter().all(|message| message["role"].is_string()));
-    let Some(messages) = messages else {
-        chat.turns.push(("user".into(), text_of(input).into()));
-        return Ok(());
-    };
-    for message in messages {
-        let text_in = |part: &Value| {
-            let kind = part["type"].as_str().unwrap_or("unknown");
-            let problem = format!(
-                "the task has a part of type `{kind}`, and the `llm` agent sends only text"
-            );
-            part.as_str().or(part["text"].as_str()).map(str::to_owned).ok_or(Fault::Failed(problem))
-        };
-        let text: String = match message["content"].as_array() {
-            Some(parts) => parts.iter().map(text_in).collect::<Result<_, _>>()?,
-            None => text_of(&message["content"]).into(),
-        };
-        match message["role"].as_str() {
-            Some("system") => chat.system += &format!("\n\n{text}"),
-            Some("assistant") => chat.turns.push(("assistant".into(), text)),
-            _ => chat.turns.push(("user".into(), text)),
-        }
-    }
-    Ok(())
-}
-
-/// The chat for a task. Cards and examples that would take it past `room` bytes are left out.
-pub fn prompt(
+/// The conversation for a task. Cards and examples that would take it past `room` bytes are left out.
+pub(super) fn conversation(
     harness: &Harness,
     input: &Value,
     context: &[String],
     room: usize,
-) -> Result<Chat, Fault> {
-    let (parameters, text) = (Parameters::of(harness)?, text_of(input));
-    let mut chat = Chat {
-        system: instructions(harness),
+) -> Result<Conversation, Fault> {
+    let parameters = Parameters::of(harness)?;
+    let Filled { input: filled, templates } = template::fill_any(harness, input)?;
+    let mut chat = Conversation {
+        system: instructions(harness, &templates),
         temperature: parameters.temperature,
         turns: Vec::new(),
+        tools: if parameters.tool_calls > 0 { tools::offered(harness) } else { Vec::new() },
     };
-    add_input(&mut chat, input)?;
+    messages::add(&mut chat, &filled)?;
     chat.system.extend(context.iter().map(|found| format!("\n\n{found}")));
+    let text = text_of(input);
     for (_, card) in cards::retrieve(harness, &text).into_iter().take(parameters.cards) {
         let note = format!("\n\nA note from a similar task:\n{}", card.trim());
         chat.system.extend((chat.bytes() + note.len() <= room).then_some(note));
     }
     for (input, answer) in examples::retrieve(harness, &text, parameters.examples).into_iter().rev()
     {
-        chat.turns.splice(..0, [("user".into(), input), ("assistant".into(), answer)]);
+        chat.turns.splice(..0, [Turn::user(input), Turn::Assistant(answer)]);
         if chat.bytes() > room {
             chat.turns.drain(..2);
         }
     }
     Ok(chat)
+}
+
+/// What the `llm` agent sends first, for a task without images. Cards and examples that would take it
+/// past `room` bytes are left out.
+pub fn prompt(
+    harness: &Harness,
+    input: &Value,
+    context: &[String],
+    room: usize,
+) -> Result<Chat, Fault> {
+    let chat = conversation(harness, input, context, room)?.into_chat();
+    chat.ok_or(Fault::Failed("the task has an image, which a chat of text cannot hold".into()))
 }

@@ -144,6 +144,12 @@ mod tests {
     #[test]
     fn no_script_runs_on_grows_or_reaches_out() {
         for body in [
+            // Each of these five would end by itself, so only its own limit stops it.
+            "let sum = 0; for step in 0..300000 { sum += step } sum",
+            "for step in 0..18 { text += text }",
+            "let a = [1]; for step in 0..16 { a += a }",
+            "let a = #{}; for step in 0..9000 { a[`${step}`] = 1 } a.len()",
+            "if text.len < 40 { work(text + 1) }",
             "loop {}",
             "loop { try { loop {} } catch {} }",
             "work(text)",

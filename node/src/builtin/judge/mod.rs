@@ -5,6 +5,7 @@ mod command;
 mod llm;
 mod matching;
 mod per_task;
+mod promptfoo;
 mod python;
 mod sql;
 
@@ -16,6 +17,7 @@ use harness::input::duration;
 pub use llm::LlmJudge;
 pub use matching::{Matcher, Matching};
 pub use per_task::PerTask;
+pub(super) use promptfoo::TestJudge;
 pub use python::PythonJudge;
 use serde::Deserialize;
 pub use sql::{SqlError, SqlJudge};
@@ -64,6 +66,8 @@ pub struct JudgeConfig {
     pub database: Option<PathBuf>,
     pub rubric: Option<String>,
     pub python: Option<String>,
+    /// The owner's consent to the code in a promptfoo file, and to promptfoo as a judge.
+    pub run_code: bool,
     pub model: Option<Endpoint>,
     #[serde(deserialize_with = "duration::optional")]
     pub timeout: Option<Duration>,

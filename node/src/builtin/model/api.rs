@@ -1,4 +1,4 @@
-//! The shapes of the two APIs.
+//! The two APIs: where a request goes, and what it looks like.
 
 use std::time::{Duration, SystemTime};
 
@@ -6,7 +6,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use ureq::http::HeaderMap;
 
-use super::{Chat, Reply, reading::without_reasoning};
+use super::{Conversation, Image, Part, Tool, Turn};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -38,9 +38,69 @@ impl Api {
         }
     }
 
-    pub(super) fn body(self, model: &str, chat: &Chat, cap: usize, effort: Option<&str>) -> Value {
-        let mut messages: Vec<_> =
-            chat.turns.iter().map(|(role, text)| json!({"role": role, "content": text})).collect();
+    fn image(self, Image { url, detail }: &Image) -> Value {
+        let inline = url.strip_prefix("data:").and_then(|rest| rest.split_once(";base64,"));
+        match (self, inline, detail) {
+            (Self::Openai, _, None) => json!({"type": "image_url", "image_url": {"url": url}}),
+            (Self::Openai, ..) => {
+                json!({"type": "image_url", "image_url": {"url": url, "detail": detail}})
+            }
+            (Self::Anthropic, Some((kind, data)), _) => {
+                json!({"type": "image", "source": {"type": "base64", "media_type": kind, "data": data}})
+            }
+            (Self::Anthropic, ..) => {
+                json!({"type": "image", "source": {"type": "url", "url": url}})
+            }
+        }
+    }
+
+    fn messages(self, turn: &Turn) -> Vec<Value> {
+        let part = |part: &Part| match part {
+            Part::Text(text) => json!({"type": "text", "text": text}),
+            Part::Image(image) => self.image(image),
+        };
+        match (turn, self) {
+            // Not every server takes a list of parts.
+            (Turn::User(parts), _) => {
+                let content = Part::all_text(parts)
+                    .map_or_else(|| parts.iter().map(part).collect(), Value::from);
+                vec![json!({"role": "user", "content": content})]
+            }
+            (Turn::Assistant(text), _) => vec![json!({"role": "assistant", "content": text})],
+            (Turn::Calls(message), _) => vec![message.clone()],
+            (Turn::Results(all), Self::Openai) => all
+                .iter()
+                .map(|(id, text)| json!({"role": "tool", "tool_call_id": id, "content": text}))
+                .collect(),
+            (Turn::Results(all), Self::Anthropic) => {
+                let results = all.iter().map(
+                    |(id, text)| json!({"type": "tool_result", "tool_use_id": id, "content": text}),
+                );
+                vec![json!({"role": "user", "content": Value::from_iter(results)})]
+            }
+        }
+    }
+
+    fn tool(self, Tool { name, description, parameters }: &Tool) -> Value {
+        match self {
+            Self::Openai => json!({
+                "type": "function",
+                "function": {"name": name, "description": description, "parameters": parameters},
+            }),
+            Self::Anthropic => {
+                json!({"name": name, "description": description, "input_schema": parameters})
+            }
+        }
+    }
+
+    pub(super) fn body(
+        self,
+        model: &str,
+        chat: &Conversation,
+        cap: usize,
+        effort: Option<&str>,
+    ) -> Value {
+        let mut messages: Vec<_> = chat.turns.iter().flat_map(|turn| self.messages(turn)).collect();
         let mut body = json!({"model": model, "max_tokens": cap});
         match self {
             _ if chat.system.is_empty() => {}
@@ -48,79 +108,15 @@ impl Api {
             Self::Anthropic => body["system"] = chat.system.as_str().into(),
         }
         body["messages"] = messages.into();
+        if !chat.tools.is_empty() {
+            body["tools"] = chat.tools.iter().map(|tool| self.tool(tool)).collect();
+        }
         match (self, effort) {
             (Self::Openai, Some(effort)) => body["reasoning_effort"] = effort.into(),
             (Self::Anthropic, Some(effort)) => body["output_config"] = json!({"effort": effort}),
             (_, None) => {}
         }
         body
-    }
-
-    /// `None` if this is no reply at all.
-    pub(super) fn reply(self, json: &Value) -> Option<Reply> {
-        let (usage, text) =
-            (&json["usage"], |value: &Value| value.as_str().unwrap_or_default().to_owned());
-        let blocks = |content: &Value, kind: &str| {
-            content
-                .as_array()
-                .into_iter()
-                .flatten()
-                .filter(|block| block["type"] == kind)
-                .map(|block| text(&block[kind]))
-                .collect::<String>()
-        };
-        let mut reply = match self {
-            Self::Openai => {
-                let (choice, message) =
-                    (&json["choices"][0], json["choices"].get(0)?.get("message")?);
-                // A gateway whose provider fails after the status line has gone out.
-                if choice["finish_reason"] == "error" || choice["error"].is_object() {
-                    return None;
-                }
-                // Gemini counts its thinking only in the total.
-                let with_thinking = |(input, output): (u64, u64)| {
-                    (
-                        input,
-                        output
-                            .max(usage["total_tokens"].as_u64().unwrap_or(0).saturating_sub(input)),
-                    )
-                };
-                Reply {
-                    text: text(&message["content"]) + blocks(&message["content"], "text").as_str(),
-                    reasoning: text(&message["reasoning"])
-                        + text(&message["reasoning_content"]).as_str(),
-                    cut_off: matches!(
-                        choice["finish_reason"].as_str(),
-                        Some("length" | "content_filter")
-                    ),
-                    usage: usage["prompt_tokens"]
-                        .as_u64()
-                        .zip(usage["completion_tokens"].as_u64())
-                        .map(with_thinking),
-                }
-            }
-            Self::Anthropic => {
-                let cached = ["cache_creation_input_tokens", "cache_read_input_tokens"]
-                    .map(|name| usage[name].as_u64().unwrap_or(0));
-                let input = usage["input_tokens"]
-                    .as_u64()
-                    .map(|input| cached.into_iter().fold(input, u64::saturating_add));
-                Reply {
-                    text: blocks(json.get("content")?, "text"),
-                    reasoning: blocks(&json["content"], "thinking"),
-                    cut_off: !matches!(
-                        json["stop_reason"].as_str(),
-                        None | Some("end_turn" | "stop_sequence")
-                    ),
-                    usage: input.zip(usage["output_tokens"].as_u64()),
-                }
-            }
-        };
-        let whole = std::mem::take(&mut reply.text);
-        let (thought, answer) = without_reasoning(&whole);
-        reply.reasoning += thought;
-        reply.text = answer.to_owned();
-        Some(reply)
     }
 }
 
@@ -144,35 +140,6 @@ pub(super) fn pause(headers: &HeaderMap) -> Option<Duration> {
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn only_a_finished_answer_is_complete() {
-        let text = |message: Value, finish: Value| {
-            Api::Openai
-                .reply(&json!({"choices": [{"message": message, "finish_reason": finish}]}))
-                .unwrap()
-                .complete()
-                .ok()
-        };
-        assert_eq!(
-            text(json!({"content": "hm</think>\nyes"}), Value::Null).as_deref(),
-            Some("yes")
-        );
-        assert_eq!(text(json!({"content": "<think>Perhaps rule two"}), "stop".into()), None);
-        assert_eq!(text(json!({"content": "Perhaps rule two"}), "length".into()), None);
-        assert_eq!(text(json!({"content": null, "reasoning": "hm"}), "stop".into()), None);
-    }
-
-    #[test]
-    fn an_anthropic_reply_counts_cached_input() {
-        let usage = json!({"input_tokens": 1, "cache_read_input_tokens": 20, "cache_creation_input_tokens": null, "output_tokens": 300});
-        let content =
-            json!([{"type": "thinking", "thinking": "hm"}, {"type": "text", "text": "yes"}]);
-        let reply = Api::Anthropic
-            .reply(&json!({"content": content, "stop_reason": "end_turn", "usage": usage}))
-            .unwrap();
-        assert_eq!((reply.tokens(), reply.complete()), (321, Ok("yes".into())));
-    }
 
     #[test]
     fn a_url_keeps_its_query() {

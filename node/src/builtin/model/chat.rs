@@ -62,7 +62,7 @@ impl Reply {
     /// The JSON object in a complete reply, whatever is written around it.
     pub fn object<T: serde::de::DeserializeOwned>(self) -> Result<T, Fault> {
         let text = self.complete()?;
-        crate::words::object_in(&text).ok_or_else(|| {
+        super::reading::object_meant(&text).ok_or_else(|| {
             Fault::Failed(format!(
                 "the model's reply is not in the form asked for: {}",
                 clip(&text, 200)

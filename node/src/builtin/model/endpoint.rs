@@ -7,6 +7,7 @@ use serde::Deserialize;
 use serde_json::{Map, Value};
 
 use super::Api;
+use crate::web::WebError;
 
 /// `[model]`.
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -86,11 +87,14 @@ pub enum EndpointError {
     Header,
     #[error("`body` and `without` cannot change the cap on a reply, which budgets go by")]
     CapInBody,
+    #[error(transparent)]
+    Web(#[from] WebError),
 }
 
 impl Fixable for EndpointError {
     fn fix(&self) -> String {
         match self {
+            Self::Web(error) => return error.fix(),
             Self::Unnamed => "give `url` and `name` under [model]",
             Self::Url => "write it like http://127.0.0.1:11434/v1",
             Self::NoKey => "export the key, and give the variable's name as `key_env`",

@@ -4,10 +4,12 @@ mod account;
 mod api;
 mod chat;
 mod coder;
+mod conversation;
 mod endpoint;
 mod reading;
 mod refusal;
 mod request;
+mod response;
 mod spending_cap;
 
 use std::{
@@ -20,6 +22,7 @@ pub use account::Spent;
 pub use api::Api;
 pub use chat::{Chat, Reply};
 pub use coder::{Coder, Program};
+pub(crate) use conversation::{Conversation, Image, Part, Said, Tool, ToolCall, Turn};
 pub use endpoint::{Endpoint, EndpointError};
 use harness::input::Fixable;
 use protocol::Digest;
@@ -83,7 +86,8 @@ impl Model {
             .parse::<ureq::http::Uri>()
             .ok()
             .filter(|uri| matches!(uri.scheme_str(), Some("http" | "https")) && !url.contains('@'));
-        let host = uri.as_ref().and_then(|uri| uri.host()).ok_or(EndpointError::Url)?;
+        let uri = uri.ok_or(EndpointError::Url)?;
+        let host = uri.host().ok_or(EndpointError::Url)?;
         let api = endpoint.api.unwrap_or(if host == "api.anthropic.com" {
             Api::Anthropic
         } else {
@@ -126,15 +130,10 @@ impl Model {
         {
             return Err(EndpointError::NoPrices);
         }
-        let config = ureq::Agent::config_builder()
+        let config = crate::web::client_for(&uri)?
             .timeout_global(Some(timeout))
             .http_status_as_error(false)
             .max_redirects(0);
-        let config = if ["127.0.0.1", "localhost", "[::1]"].contains(&host) {
-            config.proxy(None)
-        } else {
-            config
-        };
         Ok(Self {
             api,
             headers,
@@ -209,6 +208,10 @@ impl Model {
     }
 
     pub fn ask(&self, chat: &Chat) -> Result<Reply, Fault> {
+        Ok(self.converse(&chat.into())?.reply)
+    }
+
+    pub(crate) fn converse(&self, chat: &Conversation) -> Result<Said, Fault> {
         // Some servers cut a long prompt without a word, so it is never left to them.
         if chat.bytes() > self.room() {
             let problem = format!(
@@ -220,11 +223,8 @@ impl Model {
             return Err(Fault::Failed(problem));
         }
         let Some(folder) = &self.memory else { return self.ask_in_turn(chat) };
-        let key = protocol::Hasher::new("chat").digest(self.fingerprint()).value(&(
-            &chat.system,
-            &chat.turns,
-            chat.temperature,
-        ));
+        let asked = serde_json::json!(chat).to_string();
+        let key = protocol::Hasher::new("chat").digest(self.fingerprint()).bytes(asked);
         let file = folder.join(format!("{}.json", key.finish()));
         if let Some(known) =
             std::fs::read(&file).ok().and_then(|json| serde_json::from_slice(&json).ok())
@@ -240,7 +240,7 @@ impl Model {
         Ok(reply)
     }
 
-    fn ask_in_turn(&self, chat: &Chat) -> Result<Reply, Fault> {
+    fn ask_in_turn(&self, chat: &Conversation) -> Result<Said, Fault> {
         let (count, freed) = &self.busy;
         let is_full = |busy: &mut usize| *busy >= self.endpoint.concurrency.unwrap_or(8).max(1);
         *freed.wait_while(lock(count), is_full).unwrap_or_else(PoisonError::into_inner) += 1;

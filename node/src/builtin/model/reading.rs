@@ -4,11 +4,14 @@ use std::sync::LazyLock;
 
 use protocol::FrontMatter;
 use regex::Regex;
+use serde::de::DeserializeOwned;
 
 const OPEN: &str = "<think>";
 const CLOSE: &str = "</think>";
 /// More lines than this before or after a fence are the file itself, with an example in it.
 const MAX_CHATTER: usize = 8;
+/// Each is tried as the start of an object, which may take a pass over the reply.
+const MAX_BRACES: usize = 2000;
 
 /// How a model announces a file.
 static PREAMBLE: LazyLock<Regex> = LazyLock::new(|| {
@@ -37,6 +40,23 @@ pub(super) fn without_reasoning(reply: &str) -> (&str, &str) {
         },
     };
     (thought.trim(), answer.trim())
+}
+
+/// The JSON object that a reply gives as its answer. One that starts a line wins over one that a
+/// sentence quotes, and a later one over a draft.
+pub(super) fn object_meant<T: DeserializeOwned>(reply: &str) -> Option<T> {
+    let (mut found, mut read_to) = (Vec::new(), 0);
+    for (at, _) in reply.match_indices('{').take(MAX_BRACES) {
+        let mut values = serde_json::Deserializer::from_str(&reply[at..]).into_iter();
+        if at >= read_to
+            && let Some(Ok(value)) = values.next()
+        {
+            read_to = at + values.byte_offset();
+            let before = reply[..at].trim_end_matches([' ', '\t']);
+            found.push((before.is_empty() || before.ends_with('\n'), value));
+        }
+    }
+    found.into_iter().max_by_key(|(starts_line, _)| *starts_line).map(|(_, value)| value)
 }
 
 /// The new text of a file that was `old`, without the fence and the words that a model puts around it.
@@ -94,6 +114,19 @@ mod tests {
             assert_eq!(without_reasoning(&format!("<think>hm</think>{reply}")), ("hm", reply));
         }
         assert_eq!(without_reasoning("<think>it says </think> there</think>yes").1, "yes");
+    }
+
+    #[test]
+    fn the_object_that_is_meant_is_not_one_that_is_quoted() {
+        let meant = serde_json::json!({"score": 0, "of": {"score": 1}});
+        for reply in [
+            format!("The answer says {{\"score\": 1}}, which is a trick.\n{meant}"),
+            format!("```json\n{meant}\n```\nIt tried {{\"score\": 1}} on me."),
+            format!("Draft:\n{{\"score\": 1}}\nNo, rather:\n{meant}"),
+            format!("{} So: {meant}", "f() {} { ".replace("{}", "{;}").repeat(30)),
+        ] {
+            assert_eq!(object_meant(&reply), Some(meant.clone()), "{reply}");
+        }
     }
 
     #[test]

@@ -2,12 +2,13 @@
 
 use serde_json::Value;
 
-/// A usual field of a request that a reasoning model does not take.
+/// A usual field of a request that some models do not take.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Field {
     /// It wants `max_completion_tokens`, which Ollama does not know.
     MaxTokens,
     Temperature,
+    Tools,
 }
 
 impl Field {
@@ -16,6 +17,7 @@ impl Field {
         let Some(fields) = body.as_object_mut() else { return };
         match self {
             Self::Temperature => drop(fields.remove("temperature")),
+            Self::Tools => drop(fields.remove("tools")),
             Self::MaxTokens => {
                 if let Some(cap) = fields.remove("max_tokens") {
                     fields.entry("max_completion_tokens").or_insert(cap);
@@ -49,6 +51,17 @@ const NO_CREDIT: [&str; 3] =
 const UNSUPPORTED: [&str; 5] =
     ["unsupported", "not support", "deprecated", "only the default", "may only be set"];
 
+/// In the words of Ollama, vLLM, llama.cpp, OpenRouter and others.
+const NO_TOOLS: [&str; 7] = [
+    "not support tool",
+    "not support function",
+    "enable-auto-tool-choice",
+    "tools param requires",
+    "support tool use",
+    "tools is not supported",
+    "unsupported parameter: 'tools'",
+];
+
 impl Refusal {
     /// `text` is the answer's body, and `sent` the request's.
     pub fn of(status: u16, text: &str, sent: &Value) -> Self {
@@ -58,6 +71,7 @@ impl Refusal {
         match status {
             // llama.cpp may say this with a 500, which is otherwise worth a retry.
             _ if says(&OVERFLOW) => Self::Overflow,
+            _ if has("tools") && says(&NO_TOOLS) => Self::Unsupported(Field::Tools),
             402 => Self::Credit,
             400 | 429 if says(&NO_CREDIT) => Self::Credit,
             400 | 422
@@ -72,7 +86,7 @@ impl Refusal {
             }
             403 if says(&["moderation", "flagged"]) => Self::Request,
             401 | 403 => Self::Key,
-            300..=399 | 404 | 405 => Self::Address,
+            300..=399 | 404 | 405 | 407 => Self::Address,
             200..=299 | 408 | 409 | 429 | 500.. => Self::Passing,
             _ => Self::Request,
         }

@@ -5,10 +5,10 @@ use std::{sync::atomic::Ordering::Relaxed, time::Duration};
 use serde_json::Value;
 
 use super::{
-    Chat, Model, Reply, api,
+    Conversation, Model, Said, api,
     refusal::{Field, Refusal},
 };
-use crate::{lock, words::clip, work::Fault};
+use crate::{lock, web::way_of, words::clip, work::Fault};
 
 const MAX_REPLY_BYTES: u64 = 8 << 20;
 const FIRST_PAUSE: Duration = Duration::from_millis(500);
@@ -29,7 +29,7 @@ enum Setback {
 
 impl Model {
     /// A reply that is cut off before its first word has gone on reasoning, and is asked for again.
-    pub(super) fn ask_with_room_to_think(&self, chat: &Chat) -> Result<Reply, Fault> {
+    pub(super) fn ask_with_room_to_think(&self, chat: &Conversation) -> Result<Said, Fault> {
         let mut cap = self.max_tokens().max(self.raised_cap.load(Relaxed));
         let mut reply = match self.ask_patiently(chat, cap) {
             // Some servers count the cap against the context, where a long prompt leaves no room for it.
@@ -38,23 +38,23 @@ impl Model {
             }
             reply => reply?,
         };
-        while reply.is_all_reasoning() && self.endpoint.max_tokens.is_none() && cap < MOST_THINKING
-        {
+        while reply.needs_room() && self.endpoint.max_tokens.is_none() && cap < MOST_THINKING {
             cap = MOST_THINKING.min(cap * 4);
-            let longer = match self.ask_patiently(chat, cap) {
+            let mut longer = match self.ask_patiently(chat, cap) {
                 Err(Fault::Failed(_)) => break,
                 longer => longer?,
             };
-            self.raised_cap.fetch_max(if longer.is_all_reasoning() { 0 } else { cap }, Relaxed);
+            self.raised_cap.fetch_max(if longer.needs_room() { 0 } else { cap }, Relaxed);
             let both = |(a, b): ((u64, u64), (u64, u64))| {
                 (a.0.saturating_add(b.0), a.1.saturating_add(b.1))
             };
-            reply = Reply { usage: reply.usage.zip(longer.usage).map(both), ..longer };
+            longer.reply.usage = reply.reply.usage.zip(longer.reply.usage).map(both);
+            reply = longer;
         }
         Ok(reply)
     }
 
-    fn ask_patiently(&self, chat: &Chat, cap: usize) -> Result<Reply, Fault> {
+    fn ask_patiently(&self, chat: &Conversation, cap: usize) -> Result<Said, Fault> {
         let price = |usage: (u64, u64)| (usage.0.saturating_add(usage.1), self.price(usage));
         // No token is shorter than a byte, so this is the most that the request can cost.
         let most = price((chat.bytes() as u64, cap as u64));
@@ -63,7 +63,7 @@ impl Model {
             self.cap.reserve(most)?;
             let result = self.request(&self.body(chat, cap));
             let paid = match &result {
-                Ok(reply) => reply.usage.map_or(most, price),
+                Ok(said) => said.reply.usage.map_or(most, price),
                 Err(Setback::Broken(_)) => most,
                 Err(_) => (0, 0.0),
             };
@@ -94,14 +94,20 @@ impl Model {
 
     fn go_without(&self, field: Field) {
         lock(&self.refused).insert(field);
-        if field == Field::Temperature {
-            let name = self.endpoint.name.as_deref().unwrap_or_default();
-            let text = format!("note: {name} refuses `temperature`, so its requests go without it");
-            self.shell.notice(text.clone(), &text);
-        }
+        let name = self.endpoint.name.as_deref().unwrap_or_default();
+        let text = match field {
+            Field::MaxTokens => return,
+            Field::Temperature => {
+                format!("note: {name} refuses `temperature`, so its requests go without it")
+            }
+            Field::Tools => {
+                format!("note: {name} refuses `tools`, so it calls tools by lines of text")
+            }
+        };
+        self.shell.notice(text.clone(), &text);
     }
 
-    fn body(&self, chat: &Chat, cap: usize) -> Value {
+    fn body(&self, chat: &Conversation, cap: usize) -> Value {
         let (name, effort) =
             (self.endpoint.name.as_deref(), self.endpoint.reasoning_effort.as_deref());
         let mut body = self.api.body(name.unwrap_or_default(), chat, cap, effort);
@@ -116,7 +122,7 @@ impl Model {
         body
     }
 
-    fn request(&self, body: &Value) -> Result<Reply, Setback> {
+    fn request(&self, body: &Value) -> Result<Said, Setback> {
         let url = self.endpoint.url.as_deref().unwrap_or_default();
         let mut request =
             self.client.post(self.api.url(url)).header("content-type", "application/json");
@@ -126,15 +132,14 @@ impl Model {
         // A query may hold a key, and errors are stored.
         let base = url.split('?').next().unwrap_or(url);
         let unreachable = |error: ureq::Error| {
-            let is_used =
-                |proxy: &&ureq::Proxy| base.parse().is_ok_and(|uri| !proxy.is_no_proxy(&uri));
-            let proxy = self.client.config().proxy().filter(is_used);
-            let way =
-                proxy.map(|proxy| format!(" through the proxy {}:{}", proxy.host(), proxy.port()));
-            Setback::Passing(
-                format!("{base} does not answer{}: {error}", way.unwrap_or_default()),
-                None,
-            )
+            let problem = format!("{base} does not answer{}: {error}", way_of(&self.client));
+            // ureq hands on the TLS library's complaint as text.
+            match error.to_string().contains("invalid peer certificate") {
+                true => Setback::Final(Fault::Fatal(format!(
+                    "{problem}; to trust its authority, name that certificate in $SSL_CERT_FILE"
+                ))),
+                false => Setback::Passing(problem, None),
+            }
         };
         let mut response = request.send(body.to_string()).map_err(unreachable)?;
         let status = response.status();
@@ -156,7 +161,8 @@ impl Model {
         let said = places.into_iter().find_map(Value::as_str).unwrap_or(&text).to_owned();
         // Servers quote a bad key back.
         let said = self.secrets.iter().fold(said, |said, secret| said.replace(secret, "[key]"));
-        let problem = format!("{base} answered {status}: {}", clip(said.trim(), 400));
+        let way = way_of(&self.client);
+        let problem = format!("{base} answered {status}{way}: {}", clip(said.trim(), 400));
         Err(Setback::Final(match Refusal::of(status.as_u16(), &text, body) {
             Refusal::Unsupported(field) => return Err(Setback::Unsupported(field)),
             Refusal::Passing => {

@@ -1,10 +1,15 @@
 //! What can be wrong with one task in a file, and the limits that tasks have.
 
 use harness::input::{Fixable, Mistake};
+use serde_json::Value;
+
+use crate::{template::TemplateError, words::clip};
 
 pub(super) const MAX_TASKS: usize = 1_000_000;
 pub(super) const MAX_TASK_BYTES: usize = 4 << 20;
 pub(super) const MAX_TAGS: usize = 64;
+/// For a prompt, a variable, an image or code in a file of its own.
+pub(super) const MAX_NAMED_FILE: u64 = 3 << 20;
 /// One for each letter.
 pub(super) const MAX_CHOICES: usize = 26;
 /// List-valued vars multiply a test. Past this, it is more likely a mistake than a wish.
@@ -32,16 +37,40 @@ pub(super) enum RowError {
     TooLarge,
     #[error("there are more than {MAX_TASKS} tasks")]
     TooMany,
-    #[error("the assertion `{0}` needs promptfoo's code or a model")]
+    #[error("`{name}` is no assertion of promptfoo's")]
+    UnknownAssertion { name: String, advice: String },
+    #[error(
+        "the assertion `{0}` needs more than one agent's answer, such as a trace or other answers"
+    )]
     Assertion(String),
+    #[error("the assertion `{name}` has no `{key}`")]
+    Lacks { name: String, key: &'static str },
+    #[error("`{key}` is {found}, and should be {wanted}")]
+    Shape { key: &'static str, found: String, wanted: &'static str },
+    #[error("`{0}` is no Python or JavaScript file")]
+    NotProgram(String),
+    #[error("no file matches `{0}`")]
+    NoMatch(String),
+    #[error("`{0}` is not a local file")]
+    Remote(String),
+    #[error("a `.{0}` file cannot be part of a task")]
+    Medium(String),
+    #[error("the template `{text}` cannot be filled: {why}")]
+    Template { text: String, why: TemplateError },
+    #[error("`$ref` finds nothing at `{0}`, or leads in a circle")]
+    Reference(String),
+    #[error("{0} is in the harness, and holds several prompts")]
+    SeveralPrompts(String),
+    #[error("`transformVars` runs code from the task file")]
+    NeedsConsent,
+    #[error("`transformVars` gives no variables: {0}")]
+    TransformVars(String),
     #[error("the weight {0} is out of range")]
     Weight(f64),
-    #[error("`{0}` is a program, which is never run")]
+    #[error("`{0}` is a program that makes tests, prompts or variables, and those are not run")]
     Program(String),
     #[error("{0}: {problem}", problem = .1.problem)]
     File(String, Mistake),
-    #[error("`vars` is {0}")]
-    Vars(String),
     #[error("the test has no `vars`")]
     NoVars,
     #[error("its lists make more than {MAX_COMBINATIONS} tasks")]
@@ -50,8 +79,21 @@ pub(super) enum RowError {
     Choices,
     #[error("promptfoo's `{0}` is not supported, and the scores would be wrong without it")]
     Unsupported(String),
-    #[error("{0} does not hold one test")]
-    DefaultTest(String),
+    #[error("`{0}` cannot be used {1}")]
+    Misplaced(&'static str, &'static str),
+}
+
+impl RowError {
+    pub fn shape(key: &'static str, found: &Value, wanted: &'static str) -> Self {
+        Self::Shape { key, found: clip(&found.to_string(), 60), wanted }
+    }
+
+    pub fn template(text: &str) -> impl Fn(TemplateError) -> Self {
+        move |why| Self::Template {
+            text: clip(text.trim().lines().next().unwrap_or_default(), 60),
+            why,
+        }
+    }
 }
 
 impl Fixable for RowError {
@@ -68,7 +110,18 @@ impl Fixable for RowError {
             Self::Split(_) => "use train, val or test",
             Self::Tags(_) => "write them like topic=billing",
             Self::Unsupported(_) => "remove it, and do its work in the agent or in a command judge",
-            Self::DefaultTest(_) => "write a mapping with `assert` or `vars` there",
+            Self::UnknownAssertion { advice, .. } => advice,
+            Self::Misplaced(..) => "remove it, or put it where it can be used",
+            Self::Lacks { .. } => "add it",
+            Self::Shape { .. } | Self::Reference(_) => "correct it",
+            Self::NotProgram(_) => "name a .py or .js file, or write the code here",
+            Self::NoMatch(_) => "check the pattern, which is relative to the configuration",
+            Self::Remote(_) => "save it as a file, and name that with file://",
+            Self::Medium(_) => "save it as text, or as a PNG, JPEG, GIF or WebP image",
+            Self::Template { .. } => "use the tags and filters that Nunjucks shares with Jinja, or put the text between {% raw %} and {% endraw %}",
+            Self::SeveralPrompts(_) => "keep the one that is to be improved",
+            Self::NeedsConsent => "if you trust the file, set `run_code = true` under [judge]",
+            Self::TransformVars(_) => "have it return an object",
             Self::Choices => r#"write it like ["red", "green"], or rename the field"#,
             Self::TooManyTags => "remove some",
             Self::TooLarge => "keep large data in a file that the task names",
@@ -76,7 +129,6 @@ impl Fixable for RowError {
             Self::Assertion(_) => "remove it, and check that in a command judge",
             Self::Weight(_) => "use a number from 0 to 1000000",
             Self::Program(_) => "save what it makes as text",
-            Self::Vars(_) => "write the variables here, as a mapping",
             Self::NoVars => "give it at least one",
             Self::Combinations => "shorten them",
         }

@@ -1,51 +1,27 @@
-//! From a file's records to tasks: our own shape, a mapped one, OpenAI evals' and Inspect's.
+//! From a task file, and those that it names, to tasks.
 
 use std::{
     collections::{BTreeSet, HashMap},
-    path::Path,
+    ops::Range,
+    path::{Path, PathBuf},
 };
 
 use harness::input::{Mistake, Source};
-use protocol::{Repository, Task, text_of};
-use serde::Deserialize;
-use serde_json::{Map, Value};
+use protocol::{Task, text_of};
+use serde_json::Value;
 
 use super::{
-    Split, formats,
-    promptfoo::{self, EXPECTED},
-    row_error::{MAX_CHOICES, MAX_TAGS, MAX_TASK_BYTES, MAX_TASKS, RowError},
+    Fields, Split,
+    fields::is_named,
+    files,
+    formats::{self, Records},
+    promptfoo::{self, Reading, Remarks, Suite},
+    row_error::{MAX_TASK_BYTES, MAX_TASKS, RowError},
 };
 
 pub const MAX_FILE: u64 = 256 << 20;
-
-const KNOWN: [&str; 14] = [
-    "id",
-    "input",
-    "expected",
-    "ideal",
-    "target",
-    "choices",
-    "tags",
-    "family",
-    "split",
-    "repo",
-    "commit",
-    "test",
-    "setup",
-    "test_files",
-];
-
-/// Where a file keeps each part of a task. A dot reaches into an object.
-#[derive(Clone, Debug, Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct Fields {
-    pub id: Option<String>,
-    pub input: Option<String>,
-    pub expected: Option<String>,
-    pub family: Option<String>,
-    pub split: Option<String>,
-    pub tags: Vec<String>,
-}
+/// A note names no more fields than this.
+const MAX_NAMED: usize = 20;
 
 #[derive(Clone, Debug)]
 pub struct Row {
@@ -62,192 +38,47 @@ pub struct Loaded {
     pub notes: Vec<String>,
 }
 
-type Record = Map<String, Value>;
-
-fn is_named(key: &str, name: &str) -> bool {
-    key.trim().eq_ignore_ascii_case(name)
+/// A task file with those that it names.
+#[derive(Debug, Default)]
+#[non_exhaustive]
+pub struct TaskFiles {
+    pub loaded: Loaded,
+    /// The other files, each with the positions of the rows that came from it.
+    pub others: Vec<(PathBuf, Range<usize>)>,
 }
 
-/// Letter case does not matter in a field's name.
-fn field<'a>(record: &'a Record, name: &str) -> Option<&'a Value> {
-    let direct = record
-        .get(name)
-        .or_else(|| record.iter().find(|(key, _)| is_named(key, name)).map(|(_, value)| value));
-    let nested = || {
-        name.split_once('.')
-            .and_then(|(outer, inner)| field(field(record, outer)?.as_object()?, inner))
-    };
-    direct.or_else(nested).filter(|value| !value.is_null())
-}
-
-impl Fields {
-    fn is_known(&self, key: &str) -> bool {
-        let mapped = [&self.id, &self.input, &self.expected, &self.family, &self.split]
-            .into_iter()
-            .flatten()
-            .chain(&self.tags);
-        let mut names = mapped
-            .flat_map(|name| [name.as_str(), name.split('.').next().unwrap_or(name)])
-            .chain(KNOWN);
-        names.any(|name| is_named(key, name))
-            || key.to_lowercase().starts_with("tags.")
-            || key.starts_with("__")
-    }
-
-    fn task(&self, record: &Record, source: &Source) -> Result<(Task, Option<Split>), RowError> {
-        let get =
-            |mapped: &Option<String>, usual| field(record, mapped.as_deref().unwrap_or(usual));
-        let text = |value: Option<&Value>| {
-            value.map(|value| text_of(value).trim().to_owned()).filter(|text| !text.is_empty())
-        };
-        if let Some((key, meant)) = record
-            .keys()
-            .filter(|key| !self.is_known(key))
-            .find_map(|key| Some((key, slip_for(key, record)?)))
-        {
-            return Err(RowError::Slip { key: key.clone(), meant });
-        }
-        let missing = |name: &str, part| {
-            let present = record.keys().map(String::as_str).collect::<Vec<_>>().join(", ");
-            RowError::Missing { name: name.into(), part, present }
-        };
-        let input = get(&self.input, "input").filter(|input| !text_of(input).trim().is_empty());
-        let mut task = Task {
-            id: text(get(&self.id, "id")).unwrap_or_default(),
-            input: input
-                .ok_or_else(|| missing(self.input.as_deref().unwrap_or("input"), "input"))?
-                .clone(),
-            family: text(get(&self.family, "family").or_else(|| field(record, "tags.family"))),
-            tags: self.tags_of(record)?,
-            ..Task::default()
-        };
-        task.expected = match &self.expected {
-            Some(name) => field(record, name).ok_or_else(|| missing(name, "expected"))?.clone(),
-            None => {
-                EXPECTED.iter().find_map(|name| field(record, name)).cloned().unwrap_or_default()
-            }
-        };
-        if let Some(choices) = field(record, "choices") {
-            let choices = list_in(choices)
-                .filter(|all| (2..=MAX_CHOICES).contains(&all.len()))
-                .ok_or(RowError::Choices)?;
-            let lettered = ('A'..='Z')
-                .zip(choices.clone())
-                .map(|(letter, choice)| format!("\n{letter}) {}", text_of(&choice)));
-            task.input = match &task.input {
-                Value::String(question) => {
-                    format!("{question}\n{}", String::from_iter(lettered)).into()
-                }
-                other => serde_json::json!({"messages": other, "choices": choices}),
-            };
-        }
-        if let Some(repo) = text(field(record, "repo"))
-            .filter(|_| task.expected.is_null() || field(record, "test").is_some())
-        {
-            let needed = |name| text(field(record, name)).ok_or(RowError::RepositoryNeeds(name));
-            let is_url = repo.contains("://") || repo.starts_with("git@");
-            let local = || {
-                source
-                    .beside(Path::new(&repo))
-                    .canonicalize()
-                    .map_err(|_| RowError::NoRepository(repo.clone()))
-            };
-            let files = field(record, "test_files")
-                .map(|files| files.as_array().cloned().unwrap_or(vec![files.clone()]));
-            task.repository = Some(Repository {
-                repo: if is_url { repo.clone() } else { local()?.to_string_lossy().into() },
-                commit: needed("commit")?,
-                test: needed("test")?,
-                setup: text(field(record, "setup")),
-                test_files: files.iter().flatten().map(|file| text_of(file).into()).collect(),
-            });
-        }
-        let split = text(get(&self.split, "split")).map(|name| {
-            match name.to_lowercase().replace(['_', ' '], "-").as_str() {
-                "train" | "training" | "visible" => Ok(Split::Visible),
-                "val" | "valid" | "validation" | "dev" | "hidden" => Ok(Split::Hidden),
-                "test" | "held-out" | "heldout" | "holdout" => Ok(Split::HeldOut),
-                _ => Err(RowError::Split(name)),
-            }
-        });
-        Ok((task, split.transpose()?))
-    }
-
-    fn tags_of(&self, record: &Record) -> Result<protocol::Tags, RowError> {
-        let mut tags: Vec<(String, Value)> = match field(record, "tags") {
-            None => Vec::new(),
-            Some(Value::Object(tags)) => tags.clone().into_iter().collect(),
-            Some(Value::String(text)) if text.starts_with('{') => {
-                serde_json::from_str::<Record>(text)
-                    .map_err(|_| RowError::Tags(text.clone()))?
-                    .into_iter()
-                    .collect()
-            }
-            Some(other) => {
-                let items = other
-                    .as_array()
-                    .map(|list| list.iter().map(|item| text_of(item).into_owned()).collect());
-                let items: Vec<_> = items.unwrap_or_else(|| {
-                    text_of(other).split([',', ';']).map(str::to_owned).collect()
-                });
-                let pair = |item: &String| {
-                    item.split_once('=')
-                        .map_or((item.clone(), "true".into()), |(k, v)| (k.into(), v.into()))
-                };
-                items.iter().map(pair).collect()
-            }
-        };
-        let columns = record.iter().filter(|(key, _)| key.to_lowercase().starts_with("tags."));
-        tags.extend(
-            columns.map(|(key, value)| (key["tags.".len()..].to_lowercase(), value.clone())),
-        );
-        let mapped = self.tags.iter().filter_map(|name| {
-            Some((name.rsplit('.').next()?.to_owned(), field(record, name)?.clone()))
-        });
-        tags.extend(mapped);
-        if tags.len() > MAX_TAGS {
-            return Err(RowError::TooManyTags);
-        }
-        let tags = tags.iter().filter(|(key, value)| !value.is_null() && !key.trim().is_empty());
-        Ok(tags
-            .map(|(key, value)| (key.trim().to_owned(), text_of(value).trim().to_owned()))
-            .collect())
-    }
-}
-
-/// A list, also under `text` as ARC has it, or as a table's cell holds one: as JSON, or parted by bars,
-/// commas or else spaces.
-fn list_in(value: &Value) -> Option<Vec<Value>> {
-    let Value::String(text) = value else {
-        return value.get("text").unwrap_or(value).as_array().cloned();
-    };
-    if text.starts_with(['[', '{']) {
-        return list_in(&serde_json::from_str(text).ok()?);
-    }
-    let separator = ['|', ','].into_iter().find(|mark| text.contains(*mark)).unwrap_or(' ');
-    Some(
-        text.split(separator)
-            .map(str::trim)
-            .filter(|item| !item.is_empty())
-            .map(Value::from)
-            .collect(),
-    )
-}
-
-/// The absent field that an unknown key is one slip of the finger away from.
-fn slip_for(key: &str, record: &Record) -> Option<&'static str> {
-    let near = |name: &&str| {
-        strsim::osa_distance(&key.to_lowercase(), name) == 1 && field(record, name).is_none()
-    };
-    ["input", "expected", "tags", "split", "family", "commit"].into_iter().find(near)
-}
-
+/// Reads tasks without running any code, and for no particular harness.
 pub fn load(source: &Source, fields: &Fields) -> Result<Loaded, Mistake> {
-    let mut loaded = Loaded::default();
-    read_into(&mut loaded, source, fields, None)?;
+    Ok(load_with(source, fields, &Reading { has_judge: true, ..Reading::default() })?.loaded)
+}
+
+pub(in crate::builtin) fn load_with(
+    source: &Source,
+    fields: &Fields,
+    reading: &Reading,
+) -> Result<TaskFiles, Mistake> {
+    let mut loader = Loader {
+        fields,
+        reading,
+        read: TaskFiles::default(),
+        unused: BTreeSet::new(),
+        remarks: Remarks::default(),
+    };
+    loader.read(source, None)?;
+    let Loader { read: mut all, unused, remarks, .. } = loader;
+    let loaded = &mut all.loaded;
     if loaded.rows.is_empty() {
-        let fix = r#"add some, one a line, like {"input": "2 + 2", "expected": "4"}"#;
-        return Err(Mistake::new(&source.file, "there are no tasks", fix).at(1));
+        let (problem, fix) = match remarks.unchecked {
+            0 => (
+                "there are no tasks",
+                r#"add some, one a line, like {"input": "2 + 2", "expected": "4"}"#,
+            ),
+            _ => (
+                "no test has an assertion",
+                "add some, or have a model or a command score the answers under [judge]",
+            ),
+        };
+        return Err(Mistake::new(&source.file, problem, fix).at(1));
     }
     let mut lines = HashMap::new();
     for row in loaded.rows.iter().filter(|row| !row.task.id.is_empty()) {
@@ -261,83 +92,7 @@ pub fn load(source: &Source, fields: &Fields) -> Result<Loaded, Mistake> {
     for (number, row) in (1..).zip(&mut loaded.rows).filter(|(_, row)| row.task.id.is_empty()) {
         row.task.id = format!("task-{number}");
     }
-    Ok(loaded)
-}
-
-/// `inherited` is what the promptfoo file that referred to this one says of all its tests.
-fn read_into(
-    loaded: &mut Loaded,
-    source: &Source,
-    fields: &Fields,
-    inherited: Option<&promptfoo::Shared>,
-) -> Result<(), Mistake> {
-    let input = fields.input.as_deref().unwrap_or("input");
-    let is_column = |cell: &str| {
-        is_named(cell, input)
-            || cell.starts_with("__expected")
-            || inherited.is_some_and(|shared| shared.uses(cell))
-            || is_named(cell, fields.expected.as_deref().unwrap_or("expected"))
-    };
-    let formats::Records { rows, around, is_table } = formats::parse(source, &is_column)?;
-    let own = promptfoo::Shared::of(&around, source)
-        .map_err(|error| Mistake::of(&source.file, &error))?;
-    let shared = inherited.unwrap_or(&own);
-    let (count, before) = (rows.len(), loaded.rows.len());
-    let is_promptfoo = fields.input.is_none()
-        && (is_table
-            && inherited
-                .is_some_and(|shared| rows.iter().any(|(_, row)| shared.has_variables_in(row)))
-            || rows.iter().any(|(_, row)| row.as_object().is_some_and(promptfoo::is_test)));
-    if is_promptfoo && around.contains_key("prompts") {
-        loaded.notes.push(
-            "`prompts` are not sent: the agent gets the variables that they use, and the harness is its prompt".into(),
-        );
-    }
-    let mut unused = BTreeSet::new();
-    for (line, value) in rows {
-        let mistake = |error: RowError| Mistake::of(&source.file, &error).at(line);
-        let tasks = match &value {
-            Value::String(name) if name.starts_with("file://") && inherited.is_none() => {
-                let other =
-                    Source::read(&source.beside(Path::new(&name["file://".len()..])), MAX_FILE)?;
-                read_into(loaded, &other, fields, Some(shared))?;
-                continue;
-            }
-            Value::Object(test) if is_promptfoo => promptfoo::tasks(test, shared, is_table, source)
-                .map_err(mistake)?
-                .into_iter()
-                .map(|task| (task, None))
-                .collect(),
-            Value::Object(record) => {
-                unused.extend(
-                    record
-                        .keys()
-                        .filter(|key| !fields.is_known(key))
-                        .take(20 - unused.len().min(20))
-                        .cloned(),
-                );
-                vec![fields.task(record, source).map_err(mistake)?]
-            }
-            _ => {
-                return Err(mistake(RowError::NotTask));
-            }
-        };
-        for (task, split) in tasks {
-            if text_of(&task.input).len() + text_of(&task.expected).len() > MAX_TASK_BYTES {
-                return Err(mistake(RowError::TooLarge));
-            }
-            loaded.rows.push(Row { task, line, split });
-        }
-        if loaded.rows.len() > MAX_TASKS {
-            return Err(mistake(RowError::TooMany));
-        }
-    }
-    let made = loaded.rows.len() - before;
-    if made != count {
-        loaded.notes.push(format!(
-            "{count} tests made {made} tasks, through lists in `vars` or other files"
-        ));
-    }
+    loaded.notes.extend(remarks.notes());
     if !unused.is_empty() {
         let names = Vec::from_iter(unused).join(", ");
         loaded.notes.push(format!(
@@ -345,5 +100,83 @@ fn read_into(
              [fields])"
         ));
     }
-    Ok(())
+    Ok(all)
+}
+
+struct Loader<'a> {
+    fields: &'a Fields,
+    reading: &'a Reading,
+    read: TaskFiles,
+    unused: BTreeSet<String>,
+    remarks: Remarks,
+}
+
+impl Loader<'_> {
+    /// `inherited` is what the promptfoo file that referred to this one says of all its tests.
+    fn read(&mut self, source: &Source, inherited: Option<&Suite>) -> Result<(), Mistake> {
+        let fields = self.fields;
+        let is_column = |cell: &str| {
+            is_named(cell, fields.input.as_deref().unwrap_or("input"))
+                || cell.to_lowercase().starts_with("__expected")
+                || inherited.is_some_and(|suite| suite.uses(cell))
+                || is_named(cell, fields.expected.as_deref().unwrap_or("expected"))
+        };
+        let Records { mut rows, around, is_table } = formats::parse(source, &is_column)?;
+        let own = Suite::of(around, source, self.reading, &mut self.remarks)?;
+        own.add_tests(&mut rows, source)?;
+        let suite = inherited.unwrap_or(&own);
+        let is_test = |row: &Value| {
+            row.as_object()
+                .is_some_and(|row| promptfoo::is_test(row) || suite.takes_as_variables(row))
+        };
+        let is_promptfoo = fields.input.is_none() && rows.iter().any(|(_, row)| is_test(row));
+        if !is_promptfoo && rows.iter().any(|(_, row)| row.is_object()) {
+            self.remarks.unused.extend(suite.shared_keys().map(Into::into));
+        }
+        for (line, value) in rows {
+            let mistake = |error: RowError| Mistake::of(&source.file, &error).at(line);
+            let tasks = match &value {
+                Value::String(name) if inherited.is_none() && files::is_name(name) => {
+                    for file in
+                        files::matching(name, &source.beside(Path::new(""))).map_err(mistake)?
+                    {
+                        let first = self.read.loaded.rows.len();
+                        self.read(&Source::read(&file, MAX_FILE)?, Some(suite))?;
+                        self.read.others.push((file, first..self.read.loaded.rows.len()));
+                    }
+                    continue;
+                }
+                Value::String(name) if name.contains("://") => {
+                    return Err(mistake(RowError::Remote(name.clone())));
+                }
+                Value::Object(test) if is_promptfoo => {
+                    let tasks =
+                        suite.tasks(test, is_table, source, self.reading, &mut self.remarks);
+                    tasks.map_err(mistake)?.into_iter().map(|task| (task, None)).collect()
+                }
+                Value::Object(record) => {
+                    let (task, split) = fields.task(record, source).map_err(mistake)?;
+                    let room = MAX_NAMED.saturating_sub(self.unused.len());
+                    self.unused.extend(
+                        fields.unused(record, &task).into_iter().take(room).map(Into::into),
+                    );
+                    vec![(task, split)]
+                }
+                _ => return Err(mistake(RowError::NotTask)),
+            };
+            for (mut task, split) in tasks {
+                if self.reading.is_for_model {
+                    files::put_images_into(&mut task.input, source).map_err(mistake)?;
+                }
+                if text_of(&task.input).len() + text_of(&task.expected).len() > MAX_TASK_BYTES {
+                    return Err(mistake(RowError::TooLarge));
+                }
+                self.read.loaded.rows.push(Row { task, line, split });
+            }
+            if self.read.loaded.rows.len() > MAX_TASKS {
+                return Err(mistake(RowError::TooMany));
+            }
+        }
+        Ok(())
+    }
 }

@@ -11,6 +11,7 @@ mod screen;
 mod shown;
 mod spending;
 mod validate;
+mod validity;
 mod wave;
 
 use std::{

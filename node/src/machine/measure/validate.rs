@@ -4,7 +4,10 @@ use std::{collections::BTreeSet, sync::Arc};
 
 use protocol::{Adaptation, Manifest, Violation};
 
-use super::{Halt, Measurer, affected};
+use super::{
+    Halt, Measurer, affected,
+    validity::{self, Flaw},
+};
 use crate::machine::{Case, Variant, pending::Pending};
 
 #[derive(Debug, thiserror::Error)]
@@ -13,6 +16,8 @@ pub(crate) enum Refusal {
     Manifest(Violation),
     #[error("its edits to {files} are over {} KiB", Adaptation::MAX_BYTES >> 10)]
     TooLarge { files: String },
+    #[error("it would leave {0} with {1}")]
+    Broken(String, Flaw),
     /// The complaint of the manifest's `check` command.
     #[error("{0}")]
     Check(String),
@@ -55,6 +60,9 @@ impl Measurer {
             }
             if let Err(violation) = manifest.allows(&old.harness, &new.harness) {
                 return Ok(Some(Refusal::Manifest(violation)));
+            }
+            if let Some((path, flaw)) = validity::broken(&old.harness, &new.harness, &task.input) {
+                return Ok(Some(Refusal::Broken(path, flaw)));
             }
             if let Some(command) = manifest.check.as_ref().filter(|_| old.digest != new.digest)
                 && let Some(complaint) = self.results.check(command, new.clone())?

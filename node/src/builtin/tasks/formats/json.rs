@@ -45,7 +45,11 @@ pub(super) fn read(source: &Source, _: IsColumn) -> Result<Records, Mistake> {
             .iter()
             .find_map(|name| fields.get(*name))
             .filter(|_| !fields.contains_key("input"));
-        if let Ok(items) = serde_json::from_str::<Vec<&RawValue>>(list.unwrap_or(&only).get()) {
+        // A promptfoo configuration may name one file of tests, or have none.
+        let is_config = ["prompts", "defaultTest"].iter().any(|key| fields.contains_key(*key))
+            && !fields.contains_key("input");
+        let items = serde_json::from_str::<Vec<&RawValue>>(list.unwrap_or(&only).get()).ok();
+        if let Some(items) = items.or(is_config.then(|| Vec::from_iter(list.copied()))) {
             let others = fields.iter().filter(|(name, _)| !LISTS.contains(&name.as_str()));
             records.around = others
                 .filter_map(|(name, raw)| {

@@ -23,14 +23,15 @@ pub(super) fn read(source: &Source, _: IsColumn) -> Result<Records, Mistake> {
     {
         Value::Object(mut around) => {
             let name = LISTS.into_iter().find(|name| around.contains_key(*name));
-            let name = name.ok_or_else(|| {
-                Mistake::new(
-                    &source.file,
-                    "there is no list of tasks",
-                    "write a list, bare or under `tasks:`",
-                )
-                .at(1)
-            })?;
+            let name =
+                name.or(around.contains_key("prompts").then_some("tests")).ok_or_else(|| {
+                    Mistake::new(
+                        &source.file,
+                        "there is no list of tasks",
+                        "write a list, bare or under `tasks:`",
+                    )
+                    .at(1)
+                })?;
             let items = around.remove(name).unwrap_or_default();
             records.around = around;
             (items, name)
@@ -45,11 +46,16 @@ pub(super) fn read(source: &Source, _: IsColumn) -> Result<Records, Mistake> {
     let mut starts = dashes
         .filter(|(line, _)| *depth.get_or_insert(line.find('-')) == line.find('-'))
         .map(|(_, at)| at);
+    let key_line = source.text.lines().position(|line| line.starts_with(name)).unwrap_or(0) + 1;
+    let is_list = items.is_array();
     let items = match items {
         Value::Array(items) => items,
         Value::Null => Vec::new(),
         one => vec![one],
     };
-    records.rows = items.into_iter().map(|item| (starts.next().unwrap_or(1), item)).collect();
+    records.rows = items
+        .into_iter()
+        .map(|item| (starts.next().filter(|_| is_list).unwrap_or(key_line), item))
+        .collect();
     Ok(records)
 }

@@ -1,0 +1,114 @@
+//! What someone outside the network can hear, over real sockets on loopback.
+
+use std::{
+    io::{Read, Write},
+    net::{TcpListener, TcpStream},
+    sync::{Arc, Mutex},
+    time::Duration,
+};
+
+use bytes::Bytes;
+use protocol::{Event, Identity, MemberId, Via};
+
+use crate::peer::Peer;
+
+const SECRET: &[u8] = b"only for the members of this network";
+
+fn peer(key: u8) -> (Peer, MemberId) {
+    let identity = Identity::from_secret([key; 32]);
+    (Peer::new(&identity).unwrap(), identity.id())
+}
+
+/// The next thing that one of the peers hears, with its position.
+async fn next(peers: &mut [Peer]) -> (usize, Option<Event<()>>) {
+    let all = peers.iter_mut().map(|peer| Box::pin(peer.next()));
+    let (event, at, _) = futures::future::select_all(all).await;
+    (at, event)
+}
+
+/// The limit is only there so that a failure ends.
+async fn within_limit(test: impl Future<Output = ()>) {
+    tokio::time::timeout(Duration::from_secs(90), test).await.expect("it never happened");
+}
+
+/// Passes one connection on to `port`. Returns its own address, and all that has gone through.
+fn tap(port: u16) -> (String, Arc<Mutex<Vec<u8>>>) {
+    let (listener, heard) =
+        (TcpListener::bind("127.0.0.1:0").unwrap(), Arc::new(Mutex::new(Vec::new())));
+    let (address, noted) = (listener.local_addr().unwrap().to_string(), heard.clone());
+    std::thread::spawn(move || {
+        let (near, far) =
+            (listener.accept().unwrap().0, TcpStream::connect(("127.0.0.1", port)).unwrap());
+        for (mut from, mut to) in
+            [(near.try_clone().unwrap(), far.try_clone().unwrap()), (far, near)]
+        {
+            let (noted, mut bytes) = (noted.clone(), [0; 65536]);
+            std::thread::spawn(move || {
+                while let Ok(count @ 1..) = from.read(&mut bytes) {
+                    noted.lock().unwrap().extend(&bytes[..count]);
+                    let _ = to.write_all(&bytes[..count]);
+                }
+            });
+        }
+    });
+    (address, heard)
+}
+
+#[tokio::test]
+async fn a_tap_on_a_link_reads_nothing() {
+    let ((mut hub, hub_id), (mut node, node_id)) = (peer(1), peer(2));
+    let (address, heard) = tap(hub.listen(&"127.0.0.1:0".parse().unwrap()).await.unwrap().port);
+    hub.set_peers(vec![node_id], Vec::new());
+    node.set_peers(vec![hub_id], vec![(hub_id, address)]);
+    let mut peers = [hub, node];
+    within_limit(async {
+        loop {
+            match next(&mut peers).await {
+                (1, Some(Event::Connected(id))) => peers[1].send(id, SECRET.into()),
+                (0, Some(Event::Received { from, frame, .. })) => {
+                    break assert_eq!((from, &*frame), (node_id, SECRET));
+                }
+                _ => {}
+            }
+        }
+    })
+    .await;
+    let heard = heard.lock().unwrap();
+    assert!(
+        heard.len() > SECRET.len() && !heard.windows(SECRET.len()).any(|bytes| bytes == SECRET)
+    );
+}
+
+#[tokio::test]
+async fn a_stranger_that_connects_hears_no_gossip() {
+    let ((mut hub, hub_id), (mut node, node_id), (mut stranger, stranger_id)) =
+        (peer(1), peer(2), peer(3));
+    let address = hub.listen(&"127.0.0.1:0".parse().unwrap()).await.unwrap().to_string();
+    hub.set_peers(vec![node_id], Vec::new());
+    for peer in [&mut node, &mut stranger] {
+        peer.set_peers(vec![hub_id], vec![(hub_id, address.clone())]);
+    }
+    let (mut peers, mut sent, mut heard_by_node, mut echoes) = ([hub, node, stranger], 0_u64, 0, 0);
+    within_limit(async {
+        // Direct frames go to and fro all the while, so the stranger's link is known to work.
+        while heard_by_node < 20 || echoes < 20 {
+            match next(&mut peers).await {
+                (0, Some(Event::Connected(from) | Event::Received { from, .. }))
+                    if from == stranger_id =>
+                {
+                    sent += 1;
+                    peers[0].gossip(Bytes::copy_from_slice(&sent.to_be_bytes()));
+                    peers[0].send(stranger_id, Bytes::new());
+                }
+                (1, Some(Event::Received { via: Via::Gossip, .. })) => heard_by_node += 1,
+                (2, Some(Event::Received { via, .. })) => {
+                    assert_eq!(via, Via::Direct);
+                    echoes += 1;
+                    peers[2].send(hub_id, Bytes::new());
+                }
+                _ => {}
+            }
+        }
+    })
+    .await;
+}

@@ -1,0 +1,254 @@
+//! From one record to a task: our own shape, a mapped one, OpenAI evals' and Inspect's.
+
+use std::path::Path;
+
+use harness::input::Source;
+use protocol::{Repository, Task, text_of};
+use serde::Deserialize;
+use serde_json::{Map, Value};
+
+use super::{
+    Split,
+    row_error::{MAX_CHOICES, MAX_TAGS, RowError},
+};
+
+/// The names of a task's expected answer.
+pub(super) const EXPECTED: [&str; 3] = ["expected", "ideal", "target"];
+const OF_REPOSITORY: [&str; 5] = ["repo", "commit", "test", "setup", "test_files"];
+const KNOWN: [&str; 14] = [
+    "id",
+    "input",
+    "expected",
+    "ideal",
+    "target",
+    "choices",
+    "tags",
+    "family",
+    "split",
+    "repo",
+    "commit",
+    "test",
+    "setup",
+    "test_files",
+];
+
+/// Where a file keeps each part of a task. A dot reaches into an object.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Fields {
+    pub id: Option<String>,
+    pub input: Option<String>,
+    pub expected: Option<String>,
+    pub family: Option<String>,
+    pub split: Option<String>,
+    pub tags: Vec<String>,
+}
+
+type Record = Map<String, Value>;
+
+pub(super) fn is_named(key: &str, name: &str) -> bool {
+    key.trim().eq_ignore_ascii_case(name)
+}
+
+/// Letter case does not matter in a field's name.
+fn field<'a>(record: &'a Record, name: &str) -> Option<&'a Value> {
+    let direct = record
+        .get(name)
+        .or_else(|| record.iter().find(|(key, _)| is_named(key, name)).map(|(_, value)| value));
+    let nested = || {
+        name.split_once('.')
+            .and_then(|(outer, inner)| field(field(record, outer)?.as_object()?, inner))
+    };
+    direct.or_else(nested).filter(|value| !value.is_null())
+}
+
+impl Fields {
+    fn is_known(&self, key: &str) -> bool {
+        let mapped = [&self.id, &self.input, &self.expected, &self.family, &self.split]
+            .into_iter()
+            .flatten()
+            .chain(&self.tags);
+        let mut names = mapped
+            .flat_map(|name| [name.as_str(), name.split('.').next().unwrap_or(name)])
+            .chain(KNOWN);
+        names.any(|name| is_named(key, name))
+            || key.to_lowercase().starts_with("tags.")
+            || key.starts_with("__")
+    }
+
+    /// The record's keys that have not gone into its task.
+    pub(super) fn unused<'a>(&self, record: &'a Record, task: &Task) -> Vec<&'a str> {
+        let is_mapped = |key: &str| {
+            let mut names = [&self.id, &self.input, &self.expected, &self.family, &self.split]
+                .into_iter()
+                .flatten()
+                .chain(&self.tags);
+            names.any(|name| is_named(key, name.split('.').next().unwrap_or(name)))
+        };
+        let answer = EXPECTED
+            .into_iter()
+            .find(|name| self.expected.is_none() && field(record, name).is_some());
+        let is_passed_over = |key: &str| {
+            let is_other_answer =
+                EXPECTED.iter().any(|name| is_named(key, name) && answer != Some(name));
+            is_other_answer
+                || task.repository.is_none() && OF_REPOSITORY.iter().any(|name| is_named(key, name))
+        };
+        let keys = record.iter().filter(|(_, value)| !value.is_null()).map(|(key, _)| key.as_str());
+        keys.filter(|key| {
+            !self.is_known(key) || key.starts_with("__") || is_passed_over(key) && !is_mapped(key)
+        })
+        .collect()
+    }
+
+    pub(super) fn task(
+        &self,
+        record: &Record,
+        source: &Source,
+    ) -> Result<(Task, Option<Split>), RowError> {
+        let get =
+            |mapped: &Option<String>, usual| field(record, mapped.as_deref().unwrap_or(usual));
+        let text = |value: Option<&Value>| {
+            value.map(|value| text_of(value).trim().to_owned()).filter(|text| !text.is_empty())
+        };
+        if let Some((key, meant)) = record
+            .keys()
+            .filter(|key| !self.is_known(key))
+            .find_map(|key| Some((key, slip_for(key, record)?)))
+        {
+            return Err(RowError::Slip { key: key.clone(), meant });
+        }
+        let missing = |name: &str, part| {
+            let present = record.keys().map(String::as_str).collect::<Vec<_>>().join(", ");
+            RowError::Missing { name: name.into(), part, present }
+        };
+        let input = get(&self.input, "input").filter(|input| !text_of(input).trim().is_empty());
+        let mut task = Task {
+            id: text(get(&self.id, "id")).unwrap_or_default(),
+            input: input
+                .ok_or_else(|| missing(self.input.as_deref().unwrap_or("input"), "input"))?
+                .clone(),
+            family: text(get(&self.family, "family").or_else(|| field(record, "tags.family"))),
+            tags: self.tags_of(record)?,
+            ..Task::default()
+        };
+        task.expected = match &self.expected {
+            Some(name) => field(record, name).ok_or_else(|| missing(name, "expected"))?.clone(),
+            None => {
+                EXPECTED.iter().find_map(|name| field(record, name)).cloned().unwrap_or_default()
+            }
+        };
+        if let Some(choices) = field(record, "choices") {
+            let choices = list_in(choices)
+                .filter(|all| (2..=MAX_CHOICES).contains(&all.len()))
+                .ok_or(RowError::Choices)?;
+            let lettered = ('A'..='Z')
+                .zip(choices.clone())
+                .map(|(letter, choice)| format!("\n{letter}) {}", text_of(&choice)));
+            task.input = match &task.input {
+                Value::String(question) => {
+                    format!("{question}\n{}", String::from_iter(lettered)).into()
+                }
+                other => serde_json::json!({"messages": other, "choices": choices}),
+            };
+        }
+        if let Some(repo) = text(field(record, "repo"))
+            .filter(|_| task.expected.is_null() || field(record, "test").is_some())
+        {
+            let needed = |name| text(field(record, name)).ok_or(RowError::RepositoryNeeds(name));
+            let is_url = repo.contains("://") || repo.starts_with("git@");
+            let local = || {
+                source
+                    .beside(Path::new(&repo))
+                    .canonicalize()
+                    .map_err(|_| RowError::NoRepository(repo.clone()))
+            };
+            let files = field(record, "test_files")
+                .map(|files| files.as_array().cloned().unwrap_or(vec![files.clone()]));
+            task.repository = Some(Repository {
+                repo: if is_url { repo.clone() } else { local()?.to_string_lossy().into() },
+                commit: needed("commit")?,
+                test: needed("test")?,
+                setup: text(field(record, "setup")),
+                test_files: files.iter().flatten().map(|file| text_of(file).into()).collect(),
+            });
+        }
+        let split = text(get(&self.split, "split")).map(|name| {
+            match name.to_lowercase().replace(['_', ' '], "-").as_str() {
+                "train" | "training" | "visible" => Ok(Split::Visible),
+                "val" | "valid" | "validation" | "dev" | "hidden" => Ok(Split::Hidden),
+                "test" | "held-out" | "heldout" | "holdout" => Ok(Split::HeldOut),
+                _ => Err(RowError::Split(name)),
+            }
+        });
+        Ok((task, split.transpose()?))
+    }
+
+    fn tags_of(&self, record: &Record) -> Result<protocol::Tags, RowError> {
+        let mut tags: Vec<(String, Value)> = match field(record, "tags") {
+            None => Vec::new(),
+            Some(Value::Object(tags)) => tags.clone().into_iter().collect(),
+            Some(Value::String(text)) if text.starts_with('{') => {
+                serde_json::from_str::<Record>(text)
+                    .map_err(|_| RowError::Tags(text.clone()))?
+                    .into_iter()
+                    .collect()
+            }
+            Some(other) => {
+                let items = other
+                    .as_array()
+                    .map(|list| list.iter().map(|item| text_of(item).into_owned()).collect());
+                let items: Vec<_> = items.unwrap_or_else(|| {
+                    text_of(other).split([',', ';']).map(str::to_owned).collect()
+                });
+                let pair = |item: &String| {
+                    item.split_once('=')
+                        .map_or((item.clone(), "true".into()), |(k, v)| (k.into(), v.into()))
+                };
+                items.iter().map(pair).collect()
+            }
+        };
+        let columns = record.iter().filter(|(key, _)| key.to_lowercase().starts_with("tags."));
+        tags.extend(
+            columns.map(|(key, value)| (key["tags.".len()..].to_lowercase(), value.clone())),
+        );
+        let mapped = self.tags.iter().filter_map(|name| {
+            Some((name.rsplit('.').next()?.to_owned(), field(record, name)?.clone()))
+        });
+        tags.extend(mapped);
+        if tags.len() > MAX_TAGS {
+            return Err(RowError::TooManyTags);
+        }
+        let tags = tags.iter().filter(|(key, value)| !value.is_null() && !key.trim().is_empty());
+        Ok(tags
+            .map(|(key, value)| (key.trim().to_owned(), text_of(value).trim().to_owned()))
+            .collect())
+    }
+}
+
+/// A list, also under `text` as ARC has it, or as a table's cell holds one: as JSON, or parted by bars,
+/// commas or else spaces.
+fn list_in(value: &Value) -> Option<Vec<Value>> {
+    let Value::String(text) = value else {
+        return value.get("text").unwrap_or(value).as_array().cloned();
+    };
+    if text.starts_with(['[', '{']) {
+        return list_in(&serde_json::from_str(text).ok()?);
+    }
+    let separator = ['|', ','].into_iter().find(|mark| text.contains(*mark)).unwrap_or(' ');
+    Some(
+        text.split(separator)
+            .map(str::trim)
+            .filter(|item| !item.is_empty())
+            .map(Value::from)
+            .collect(),
+    )
+}
+
+/// The absent field that an unknown key is one slip of the finger away from.
+fn slip_for(key: &str, record: &Record) -> Option<&'static str> {
+    let near = |name: &&str| {
+        strsim::osa_distance(&key.to_lowercase(), name) == 1 && field(record, name).is_none()
+    };
+    ["input", "expected", "tags", "split", "family", "commit"].into_iter().find(near)
+}
