@@ -68,6 +68,16 @@ module.exports = class {
 AGENT = """cat >>asked.jsonl; cat answer; echo '{"money": %s}' >"$EVOLVENET_ARTIFACTS/usage.json" """
 
 
+class Yaml12(yaml.SafeLoader):
+    """Takes `Yes` for text, as promptfoo does."""
+
+
+Yaml12.add_constructor(
+    "tag:yaml.org,2002:bool",
+    lambda _, node: {"true": True, "false": False}.get(str(node.value).lower(), node.value),
+)
+
+
 class Grader(BaseHTTPRequestHandler):
     """Stands in for OpenAI, in the form that each of promptfoo's prompts asks for."""
 
@@ -82,10 +92,10 @@ class Grader(BaseHTTPRequestHandler):
         else:
             grade = {"pass": good, "score": int(good), "reason": "mock", "category": "C" if good else "D"}
             text = json.dumps(grade)
-            if "Y or N" in asked:
+            if re.search(r'"?Y\W* or \W*N\b', asked):
                 text = "Y" if good else "N"
             elif "evaluation steps" in asked.lower():
-                text = json.dumps(grade | {"score": 10 * good, "steps": ["Read it."]})
+                text = json.dumps({"steps": ["Read it."]} | grade | {"score": 10 * good})
             said = {
                 "type": "message",
                 "role": "assistant",
@@ -223,7 +233,7 @@ def compare(original: Path, examples: Path, url: str) -> Example:
     name = str(original.relative_to(examples))
     if original.suffix != ".yaml":
         return Example(name, "no service" if "assert" in original.read_text() else "", "it is a program")
-    config = yaml.safe_load(original.read_text())
+    config = yaml.load(original.read_text(), Yaml12)
     example = Example(name, needs_of(config, original))
     if not example.needs:
         return example

@@ -7,6 +7,7 @@ use std::{
 };
 
 use protocol::{Digest, Identity};
+use serde::{Serialize, de::DeserializeOwned};
 
 use crate::error::{Error, Result, cannot};
 
@@ -15,6 +16,8 @@ pub const FOLDER: &str = ".evolvenet";
 pub const KEY: &str = "key";
 /// The scanner's marks of the traces that the evolver has seen.
 pub const SEEN: &str = "seen";
+/// What agents have reported over MCP.
+pub const OUTCOMES: &str = "outcomes.jsonl";
 /// The money that has been spent.
 pub const ACCOUNT: &str = "money";
 /// A node without lasting storage, as in CI, gets its key from here.
@@ -87,6 +90,23 @@ impl Home {
     pub fn write(&self, name: &str, bytes: &[u8]) -> Result<()> {
         let file = self.make()?.join(name);
         harness::folder::write_atomically(&file, bytes, 0o600).map_err(cannot("write", &file))
+    }
+
+    /// A file of JSON in the folder, or the default if there is none.
+    pub fn read_json<T: DeserializeOwned + Default>(&self, name: &str) -> Result<T> {
+        let file = self.folder.join(name);
+        let read = || Ok(serde_json::from_slice(&fs::read(&file)?)?);
+        if file.exists() { read().map_err(cannot("read", &file)) } else { Ok(T::default()) }
+    }
+
+    pub fn write_json(&self, name: &str, value: &impl Serialize) -> Result<()> {
+        self.write(name, &serde_json::to_vec(value).map_err(Error::failed)?)
+    }
+
+    /// A file that processes lock, so that they take turns at `name`.
+    pub fn lock_file(&self, name: &str) -> Result<fs::File> {
+        let file = self.make()?.join(format!("{name}.lock"));
+        fs::File::create(&file).map_err(cannot("write", &file))
     }
 
     pub fn read_key(&self, name: &str) -> Result<Option<Identity>> {

@@ -82,3 +82,14 @@ pub fn date(time: Time) -> String {
 pub fn word(value: impl serde::Serialize) -> String {
     protocol::text_of(&json!(value)).replace('-', " ")
 }
+
+/// At most `limit` bytes of a text, with a mark where it was cut.
+pub fn clip(text: &str, limit: usize) -> String {
+    let kept = &text[..text.floor_char_boundary(limit)];
+    format!("{kept}{}", if kept.len() < text.len() { "…" } else { "" })
+}
+
+/// The same for texts that differ only in letter case, spacing or punctuation.
+pub fn plain_words(text: &str) -> Vec<String> {
+    protocol::capability::words(text).collect()
+}

@@ -87,6 +87,11 @@ pub fn read_base(root: &Path) -> Result<Harness, Mistake> {
     checked(read(root)?, root)
 }
 
+/// The same, without one folder in it.
+pub fn read_base_without(root: &Path, folder: &Path) -> Result<Harness, Mistake> {
+    checked(read_some(root, |path| path != folder)?, root)
+}
+
 pub(crate) fn checked(harness: Harness, root: &Path) -> Result<Harness, Mistake> {
     Manifest::of(&harness).map_err(|error| {
         let text = harness.text(Manifest::FILE).unwrap_or_default().to_owned();

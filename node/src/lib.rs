@@ -16,6 +16,7 @@ mod builtin;
 mod calendar;
 mod cards;
 mod examples;
+mod extras;
 mod fault;
 mod machine;
 pub mod stats;

@@ -108,7 +108,9 @@ impl io::Write for Limited {
 }
 
 pub(crate) fn render(template: &str, variables: &Variables) -> Result<String, TemplateError> {
-    if !TAG.is_match(template) {
+    if !TAG.is_match(template)
+        && !template.split_once("{#").is_some_and(|(_, rest)| rest.contains("#}"))
+    {
         return Ok(template.into());
     }
     let (source, mut text) = (as_jinja(template), Limited(Vec::new()));
@@ -290,6 +292,7 @@ mod tests {
                 json!("1.lengthx"),
             ),
             ("{% for key, value in it %}{{key}}={{value}}{% endfor %}", json!("k=v")),
+            ("a{# note #}b", json!("ab")),
             ("half a {{ tag", json!("half a {{ tag")),
             (r#"[{"role": "user", "content": "{{q}}"}]"#, chat.clone()),
             (r#"[{"role": "user", "content": {{ q | dump }}}]"#, chat.clone()),

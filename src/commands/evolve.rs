@@ -18,7 +18,7 @@ impl Evolve {
         Ok(if self.dry_run {
             Output::of(&dry_run(&project, None)?)
         } else {
-            Output::of(&project.evolve()?.conclusion)
+            Output::of(&project.evolve()?)
         })
     }
 }

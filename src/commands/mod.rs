@@ -29,6 +29,7 @@ mod report;
 mod review;
 mod sim;
 mod sync;
+mod tasks;
 
 mod output;
 mod signals;
@@ -89,6 +90,8 @@ enum LogFormat {
 #[derive(clap::Subcommand)]
 enum Command {
     Init(init::Init),
+    #[command(subcommand, after_help = "Example:\n  evolvenet tasks mine --git ~/shop")]
+    Tasks(tasks::Tasks),
     Check(check::Check),
     Eval(eval::Eval),
     Evolve(evolve::Evolve),
@@ -138,6 +141,7 @@ impl Command {
             Self::Import(command) => command.run(folder),
             Self::Completions(command) => command.run(),
             Self::Init(command) => command.run(folder),
+            Self::Tasks(command) => command.run(folder),
             Self::Check(command) => command.run(folder),
             Self::Eval(command) => command.run(folder),
             Self::Evolve(command) => command.run(folder),

@@ -15,12 +15,13 @@ use super::{
     deploy::grouped,
     estimate::{Bill, describe_plan},
     loaded::Loaded,
+    tasks::{Depth, Flaw, flaws},
 };
 use crate::{
     error::{Error, Result},
     project::{Equipment, Project},
     requests::Installed,
-    text::{Report, count},
+    text::{Report, clip, count, one_line},
 };
 
 /// The share of tasks whose score is taken to change by itself, to illustrate a noisy agent.
@@ -50,6 +51,8 @@ pub struct Checked {
     splits: [usize; 3],
     /// The task that was run: its id, its milliseconds and its score.
     sample: (String, u64, f64),
+    /// What its judge said, if it fell short.
+    feedback: String,
     loaded: Option<Loaded>,
     plan: Plan,
     bill: Bill,
@@ -60,6 +63,7 @@ pub struct Checked {
     /// The smallest gain that they can show with a steady agent, and with a noisy one.
     smallest_gains: [Option<f64>; 2],
     notes: Vec<String>,
+    flaws: Vec<Flaw>,
 }
 
 /// A program or script that a command names and that is not there.
@@ -94,9 +98,8 @@ pub fn check(project: &Project) -> Result<Checked> {
             return Err(project.mistake(key, format!("`{name}` cannot be found"), fix));
         }
     }
-    let shell = worker.shell.clone();
-    shell.stop().refuse_pauses();
-    project.observer.stoppable(Box::new(move || shell.stop().request()));
+    worker.shell.stop().refuse_pauses();
+    project.stop_with_observer(&worker.shell);
     let harness = installed.variant.resolve(&settings.tags);
     let manifest = Manifest::of(&harness.harness).unwrap_or_default();
     if let Some(complaint) = manifest
@@ -167,6 +170,9 @@ pub fn check(project: &Project) -> Result<Checked> {
     notes.extend(absent.map(|passage| {
         format!("the protected passage {passage:?} is in no file, so it protects nothing")
     }));
+    notes.extend(
+        project.experience(&tasks)?.notice("the evolver").filter(|_| project.has_evolver()),
+    );
     let is_noisy = installed.is_noisy(settings.fingerprint);
     let has_changed = installed.measured.is_some() && is_noisy.is_none();
     let warnings = [
@@ -197,6 +203,10 @@ pub fn check(project: &Project) -> Result<Checked> {
         tasks: cases.all.len(),
         splits: [&tasks.visible, &tasks.hidden, &tasks.held_out].map(Vec::len),
         sample: (rollout.case.task.id.clone(), mark.millis, mark.score),
+        feedback: worker
+            .cached(&rollout)
+            .map(|(_, judged)| clip(&one_line(judged.feedback), 300))
+            .unwrap_or_default(),
         loaded,
         bill: Bill::new(
             project,
@@ -211,6 +221,7 @@ pub fn check(project: &Project) -> Result<Checked> {
         reported,
         smallest_gains: [smallest, smallest_if_noisy],
         notes,
+        flaws: flaws(project, &worker, &tasks, &harness.harness, Depth::Quick)?.found,
     })
 }
 
@@ -227,6 +238,10 @@ impl Report for Checked {
             "tasks     {tasks}: {visible} visible, {hidden} hidden, {held_out} held-out\n"
         );
         text += &format!("agent     ran task {task} in {millis} ms, and scored {score}\n");
+        text.extend(
+            (*score < 1.0 && !self.feedback.is_empty())
+                .then(|| format!("judge     {}\n", self.feedback)),
+        );
         text.extend(self.loaded.iter().map(|loaded| format!("host      {}\n", loaded.describe())));
         text += &describe_plan(&self.plan, self.bill.rollouts, self.in_network, self.is_noisy);
         text += &self.bill.describe();
@@ -235,6 +250,7 @@ impl Report for Checked {
              five changes by itself\n"
         );
         text.extend(self.notes.iter().map(|note| format!("note      {note}\n")));
+        text.extend(self.flaws.iter().map(|flaw| format!("warning   {flaw}\n")));
         text
     }
 
@@ -251,6 +267,7 @@ impl Report for Checked {
             "smallest_gain": self.smallest_gains[0],
             "smallest_gain_if_noisy": self.smallest_gains[1],
             "notes": self.notes,
+            "warnings": Vec::from_iter(self.flaws.iter().map(Flaw::json)),
         })
     }
 }

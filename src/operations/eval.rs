@@ -182,8 +182,8 @@ impl Project {
         let Equipment { mut worker, cases, .. } =
             self.equip(Goal::Rest, installed.team.as_deref())?;
         self.tell_notes(&cases);
-        let (shell, observer) = (worker.shell.clone(), self.observer.clone());
-        observer.stoppable(Box::new(move || shell.stop().request()));
+        self.stop_with_observer(&worker.shell);
+        let observer = self.observer.clone();
         let (done, total) = (AtomicU64::new(0), cases.all.len() as u64 * options.repeats);
         worker.on_rollout =
             Box::new(move || observer.progress(done.fetch_add(1, Relaxed) + 1, total));

@@ -3,7 +3,7 @@
 use node::{Conclusion, Ended, Goal, HeldOut, Verdict};
 use serde_json::{Value, json};
 
-use super::running::Running;
+use super::{running::Running, tasks::is_gamed};
 use crate::{
     error::{Error, Result},
     project::Project,
@@ -17,6 +17,8 @@ pub struct Evolved {
     pub conclusion: Conclusion,
     /// Why it made no more proposals.
     pub ended: Option<Ended>,
+    /// Whether most held-out tasks that it fixed were passed by an empty, constant or list-everything answer.
+    pub is_suspect: bool,
 }
 
 impl std::ops::Deref for Evolved {
@@ -33,9 +35,28 @@ impl Project {
     /// What is adopted becomes a new version, and no file changes until [`Project::deploy`]. A run that
     /// was interrupted resumes.
     pub fn evolve(&self) -> Result<Evolved> {
-        let node = Running::prepare(self, Goal::Evolve, None)?.alone()?;
+        let (node, worker) = Running::prepare(self, Goal::Evolve, None)?.alone()?;
         let conclusion = node.conclusion().cloned().ok_or(Error::Interrupted)?;
-        Ok(Evolved { conclusion, ended: node.ended() })
+        let is_suspect = is_gamed(self, &node, &worker, &conclusion.held_out.fixed)?;
+        Ok(Evolved { conclusion, ended: node.ended(), is_suspect })
+    }
+}
+
+const SUSPECT: &str = "most of the held-out tasks that were fixed got the same answer as the others, an empty one, or \
+                       one that is right for several tasks at once. Read `evolvenet diff` before you deploy, and \
+                       run `evolvenet tasks check`.";
+
+impl Report for Evolved {
+    fn text(&self) -> String {
+        self.conclusion.text()
+            + if self.is_suspect { format!("\n\nwarning: {SUSPECT}") } else { String::new() }
+                .as_str()
+    }
+
+    fn json(&self) -> Value {
+        let mut json = self.conclusion.json();
+        json["warnings"] = Vec::from_iter(self.is_suspect.then_some(SUSPECT)).into();
+        json
     }
 }
 

@@ -7,6 +7,7 @@ use std::{
 
 use harness::{
     folder,
+    git::History,
     import::{Imported, Origin},
 };
 use node::model::Program;
@@ -19,7 +20,7 @@ use crate::{
     project::Project,
     requests::Installed,
     state::CONFIG,
-    text::{Report, count},
+    text::{Report, count, some_of},
 };
 
 const HARNESS: &str = "harness";
@@ -39,6 +40,9 @@ pub struct Started {
     imported: Option<Imported>,
     /// The host that is its agent and evolver, if it has no samples.
     host: Option<Program>,
+    /// The files of evals and triggers that its task file names.
+    evals: Vec<String>,
+    has_commits: bool,
     files: usize,
     skills: usize,
     hash: Digest,
@@ -52,7 +56,7 @@ pub fn init(project: &Path, template: Option<&str>, from: Option<PathBuf>) -> Re
     }
     let (samples, sample) = templates::files(template.unwrap_or(templates::NAMES[0]));
     let (target, mut imported) = (project.join(HARNESS), None);
-    let harness = match &from {
+    let mut harness = match &from {
         Some(from) if target.exists() && from.canonicalize().ok() != target.canonicalize().ok() => {
             return Err(Error::input(Exists::Harness(target)));
         }
@@ -63,8 +67,14 @@ pub fn init(project: &Path, template: Option<&str>, from: Option<PathBuf>) -> Re
     let for_hosts =
         imported.as_ref().filter(|it| template.is_none() && it.origin != Origin::Harness);
     let host = for_hosts.map(|imported| host_project::likeliest(&imported.harness));
+    let evals = harness
+        .as_mut()
+        .filter(|_| host.is_some())
+        .map(host_project::take_evals)
+        .unwrap_or_default();
+    fs::create_dir_all(project).map_err(cannot("make", project))?;
     let mut files = match host.zip(from.as_ref()) {
-        Some((program, from)) => host_project::files(program, from),
+        Some((program, from)) => host_project::files(program, project, from, &evals),
         None => samples.into_iter().map(|(name, text)| (name, text.to_owned())).collect(),
     };
     // What is there already is the user's.
@@ -72,7 +82,6 @@ pub fn init(project: &Path, template: Option<&str>, from: Option<PathBuf>) -> Re
         .extract_if(.., |(name, _)| project.join(name).exists())
         .map(|(name, _)| name)
         .collect();
-    fs::create_dir_all(project).map_err(cannot("make", project))?;
     harness
         .iter()
         .try_for_each(|harness| folder::write(harness, &target))
@@ -88,10 +97,33 @@ pub fn init(project: &Path, template: Option<&str>, from: Option<PathBuf>) -> Re
         kept,
         imported,
         host,
+        evals,
+        has_commits: from.is_some_and(|from| {
+            History::around(&from).is_ok_and(|history| history.commit_named("HEAD~").is_some())
+        }),
         files: installed.variant.base.files().len(),
         skills: harness::hosts::skills(&installed.variant.base).len(),
         hash: installed.hash,
     })
+}
+
+impl Started {
+    /// Where a project for a host can get its tasks.
+    fn offers(&self) -> String {
+        let mut text = match &self.evals[..] {
+            [] => "\nIt has no tasks yet. These make some, and evolvenet.toml shows how to write your own:\n".into(),
+            evals => format!(
+                "\nIts tasks are in {}. Those folders stay out of the harness, since they hold answers. For more:\n",
+                some_of(evals, 3)
+            ),
+        };
+        if self.has_commits {
+            text +=
+                "  evolvenet tasks mine --git           from commits that change code and tests\n";
+        }
+        text + "  evolvenet tasks mine --transcripts   from sessions in which the agent went wrong\n\
+                Next: `evolvenet check`, then `evolvenet evolve`."
+    }
 }
 
 impl Report for Started {
@@ -110,8 +142,8 @@ impl Report for Started {
         let next = match self.host.map(Program::name) {
             Some(host) => format!(
                 "The agent and the evolver are `{host}`, with your login; `evolvenet backends check` \
-                 tries it.\nNext: add tasks to tasks.jsonl as evolvenet.toml shows, then `evolvenet \
-                 check` and `evolvenet evolve`."
+                 tries it.\n{}",
+                self.offers()
             ),
             None => {
                 "The agent and the tasks are samples; evolvenet.toml says how to put in your own.\n\
@@ -133,6 +165,7 @@ impl Report for Started {
             "origin": imported.map(|imported| imported.origin),
             "agent": self.host.map(Program::name),
             "skills": self.skills,
+            "evals": self.evals,
             "hash": self.hash,
         })
     }

@@ -30,6 +30,7 @@ mod running;
 pub mod serve;
 pub mod sim;
 pub mod sync;
+pub mod tasks;
 pub mod templates;
 pub mod training;
 mod unit;

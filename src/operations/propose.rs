@@ -49,7 +49,7 @@ fn with_files(
 
 /// Has a node that is not running try what was queued, and finds the result in its journal.
 fn try_queued(project: &Project, queued: &Queued) -> Result<Ruling> {
-    let node = Running::prepare(project, Goal::Propose, None)?.alone()?;
+    let (node, _) = Running::prepare(project, Goal::Propose, None)?.alone()?;
     let mut records = node.history().records_from(queued.record).map(|(_, record)| record);
     let found =
         records.find(|record| record.adaptations.iter().any(|one| queued.ids.contains(&one.id())));

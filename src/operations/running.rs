@@ -36,12 +36,21 @@ impl<'a> Running<'a> {
             project.equip(goal, installed.team.as_deref())?;
         project.tell_notes(&cases);
         settings.address = address;
+        let seen = project.home.folder.join(SEEN);
+        let has_marks = seen.exists();
         let tasks = project.split(&cases, &worker, &installed.variant, true)?;
+        if goal != Goal::Propose && project.has_evolver() {
+            let experience = project.experience(&tasks)?;
+            experience
+                .notice("the evolver")
+                .iter()
+                .for_each(|text| project.observer.note(&format!("note: {text}")));
+            experience.give_to(&mut worker)?;
+        }
         let identity = requests::node::identity(&project.home, &stored)?;
         let node = Node::load(identity, settings, tasks, &stored, worker.log.meter())?;
         // The first release kept no marks, so what it has held back stands in for them.
-        let seen = project.home.folder.join(SEEN);
-        if !seen.exists() {
+        if !has_marks {
             let held = node
                 .overlay()
                 .locals()
@@ -59,7 +68,7 @@ impl<'a> Running<'a> {
     }
 
     /// Runs with no network, and tells the observer of each decision as it is made.
-    pub fn alone(mut self) -> Result<Node> {
+    pub fn alone(mut self) -> Result<(Node, Worker)> {
         let (observer, budget) =
             (&self.project.observer, self.project.settings(Goal::Evolve, None).budget.rollouts);
         if self.node.is_evolving() {
@@ -86,7 +95,7 @@ impl<'a> Running<'a> {
         driver: Driver<Node>,
         metrics: Option<&str>,
         watch: impl FnMut(&Node),
-    ) -> Result<Node> {
+    ) -> Result<(Node, Worker)> {
         let (handle, shell, home) =
             (driver.handle(), self.worker.shell.clone(), &self.project.home);
         self.project.observer.stoppable(Box::new(move || handle.stop()));
@@ -104,7 +113,7 @@ impl<'a> Running<'a> {
         )?;
         match self.node.failure() {
             Some(problem) => Err(Fault::Fatal(problem.into()).into()),
-            None => Ok(self.node),
+            None => Ok((self.node, self.worker)),
         }
     }
 }

@@ -148,7 +148,7 @@ pub fn serve(project: &Project, serving: Serving) -> Result<Status> {
         });
     }
     let (mut deploy, mut halted) = (deployer(project), false);
-    let node = running.run(driver, metrics.as_deref(), |node| {
+    let (node, _) = running.run(driver, metrics.as_deref(), |node| {
         deploy(node);
         heard.fetch_or(
             node.replica().is_some_and(|replica| replica.neighbours().next().is_some()),

@@ -1,13 +1,16 @@
 //! A project's task file, and the splits that its tasks were dealt to.
 
-use std::{fs, path::PathBuf, sync::Arc};
+use std::{collections::BTreeSet, fs, path::PathBuf, sync::Arc};
 
-use harness::input::{Fixable, Mistake, Source};
+use harness::{
+    git::History,
+    input::{Fixable, Mistake},
+};
 use node::{
     Worker,
     config::ToolConfig,
     judge::Judge,
-    tasks::{self, Case, Split, Splits, TaskFiles, Tasks},
+    tasks::{Case, Split, Splits, TaskFiles, Tasks},
     work::Rollout,
 };
 use protocol::Tags;
@@ -20,6 +23,7 @@ use crate::error::{Error, Result};
 struct DamagedSplits(PathBuf, serde_json::Error);
 
 /// The task file, read and vetted.
+#[derive(Default)]
 pub struct Cases {
     pub all: Vec<Arc<Case>>,
     wishes: Vec<Option<Split>>,
@@ -33,12 +37,44 @@ impl Project {
             return Err(self.mistake(
                 "tasks",
                 format!("there is no file {}", file.display()),
-                "name the file that holds the tasks",
+                "name the file that holds the tasks, or make one with `evolvenet tasks mine --git REPO`",
             ));
         }
-        let (source, harness) =
-            (Source::read(&file, tasks::MAX_FILE)?, self.folder.join(&self.config.harness));
-        Ok(tools.read_tasks(&source, &self.config.fields, &harness, judge)?)
+        let harness = self.folder.join(&self.config.harness);
+        Ok(tools.read_tasks(&file, &self.config.fields, &harness, judge)?)
+    }
+
+    /// The other files that hold tasks, and the repositories that hold their fixes. Where the project's
+    /// folder is itself such a repository, that is all that Git tracks but what a command names.
+    pub(super) fn answers_in(&self, files: &TaskFiles) -> Vec<PathBuf> {
+        let repositories = files
+            .loaded
+            .rows
+            .iter()
+            .filter_map(|row| Some(PathBuf::from(&row.task.repository.as_ref()?.repo)));
+        let mut all: BTreeSet<_> = repositories.filter(|folder| folder.is_absolute()).collect();
+        if all.remove(&self.folder) {
+            let words = self
+                .config
+                .commands()
+                .flat_map(|(_, command)| command.split([' ', '"', '\'', '=']));
+            let top = |path: &str| {
+                path.trim_start_matches("./").split('/').next().unwrap_or_default().to_owned()
+            };
+            let named: BTreeSet<_> = words.map(top).collect();
+            let tracked = History::around(&self.folder)
+                .and_then(|history| history.paths("HEAD"))
+                .unwrap_or_default();
+            all.extend(
+                tracked
+                    .iter()
+                    .map(|path| top(path))
+                    .filter(|name| !named.contains(name))
+                    .map(|name| self.folder.join(name)),
+            );
+        }
+        all.extend(files.others.iter().filter_map(|(file, _)| file.canonicalize().ok()));
+        Vec::from_iter(all)
     }
 
     pub(super) fn vet(&self, files: TaskFiles, tags: &Tags, judge: &dyn Judge) -> Result<Cases> {

@@ -27,6 +27,8 @@ pub struct Config {
     pub harness: PathBuf,
     #[serde(default = "tasks")]
     pub tasks: PathBuf,
+    /// Where the team works, and so where tasks are mined.
+    pub repository: Option<PathBuf>,
     #[serde(default)]
     pub seed: u64,
     #[serde(default, deserialize_with = "tags")]

@@ -35,7 +35,7 @@ pub struct Equipment {
 }
 
 /// Stands in where a project names no evolver. It can still score, try and install.
-struct NoEvolver;
+pub(super) struct NoEvolver;
 
 impl Evolver for NoEvolver {
     fn propose(&self, _: &Brief) -> Result<Proposal, Fault> {
@@ -96,25 +96,32 @@ impl Project {
         Ok(self.tools_in(sandbox.transpose().map_err(self.blame())?))
     }
 
+    /// Has the observer's request to stop end the commands in this shell.
+    pub(crate) fn stop_with_observer(&self, shell: &Arc<Shell>) {
+        let shell = shell.clone();
+        self.observer.stoppable(Box::new(move || shell.stop().request()));
+    }
+
+    /// The judge of tasks that bring none of their own.
+    pub(crate) fn plain_judge(&self, tools: &ToolConfig) -> Result<Arc<dyn Judge>> {
+        self.own.judge.clone().map_or_else(|| tools.make_judge(), Ok).map_err(self.blame())
+    }
+
     pub(crate) fn has_evolver(&self) -> bool {
         self.own.evolver.is_some() || self.tools().evolver_kind().is_some()
     }
 
     /// Rollouts count against the budgets unless the goal is to rest, as for `eval` and `check`.
     pub(crate) fn equip(&self, goal: Goal, team: Option<&str>) -> Result<Equipment> {
-        let make_judge = |tools: &ToolConfig| {
-            self.own.judge.clone().map_or_else(|| tools.make_judge(), Ok).map_err(self.blame())
-        };
         let mut tools = self.runnable_tools()?;
-        let mut judge = make_judge(&tools)?;
+        let mut judge = self.plain_judge(&tools)?;
         let files = self.read_tasks(&tools, &*judge);
-        if let Ok(files) = &files
-            && !files.others.is_empty()
-            && self.config.sandbox.is_some()
+        let sandboxed = files.as_ref().ok().filter(|_| self.config.sandbox.is_some());
+        if let Some(answers) =
+            sandboxed.map(|files| self.answers_in(files)).filter(|all| !all.is_empty())
         {
-            let others = files.others.iter().filter_map(|(file, _)| file.canonicalize().ok());
-            tools = self.tools_hiding(others.collect())?;
-            judge = make_judge(&tools)?;
+            tools = self.tools_hiding(answers)?;
+            judge = self.plain_judge(&tools)?;
         }
         let agent = match (&self.own.agent, tools.agent.kind) {
             (Some(own), _) => self.cap.booking(own.clone()),

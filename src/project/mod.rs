@@ -3,7 +3,11 @@
 mod cases;
 mod config;
 pub mod deployment;
+pub mod drafts;
 mod equipment;
+pub mod experience;
+mod stand_ins;
+pub mod task_file;
 
 use std::{
     path::{Path, PathBuf},
@@ -17,12 +21,16 @@ use equipment::OwnTools;
 use harness::input::{MAX_SETTINGS, Mistake, Source};
 use node::{Budget, Goal, model::SpendingCap};
 use protocol::{Harness, TEAM, Tags};
+pub use stand_ins::{Judged, StandIn, StandIns};
 
 use crate::{
     error::{Error, Result, cannot},
     observer::Observer,
     state::{ACCOUNT, CONFIG, Home, Role},
 };
+
+/// Where a skill keeps its evals and its trigger sets.
+pub const EVALS: &str = "evals";
 
 /// A folder with an `evolvenet.toml`: one team's harness, tasks and history.
 ///
@@ -85,12 +93,14 @@ impl Project {
             ));
         };
         // The agent and the evolver are handed all of it, and other members the changes to it.
-        if self
-            .source
-            .beside(&self.config.tasks)
-            .canonicalize()
-            .is_ok_and(|tasks| tasks.starts_with(&real))
-        {
+        let tasks = self.source.beside(&self.config.tasks).canonicalize().unwrap_or_default();
+        if let Ok(inside) = tasks.strip_prefix(&real) {
+            let is_evals = |it: &&Path| {
+                it.ends_with(EVALS) && real.join(it).with_file_name("SKILL.md").exists()
+            };
+            if let Some(evals) = inside.ancestors().find(is_evals) {
+                return Ok(harness::folder::read_base_without(&folder, evals)?);
+            }
             return Err(self.mistake(
                 "harness",
                 "the task file is inside the harness, where the agent and the evolver would read \

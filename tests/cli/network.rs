@@ -120,7 +120,9 @@ fn an_invite_works_once_and_a_revoked_node_is_told() {
         "it is the roster's"
     );
     for invite in [&invite, &expired] {
-        second.fails(&format!("node run --once --join {invite}"), 1, &["refused"]);
+        assert_eq!(second.spawn(&format!("node run --once --join {invite}")).exit_code(), Some(1));
+        assert!(second.read("stderr.log").contains("refused"));
+        second.write("stderr.log", "");
     }
     assert_eq!(second.json("status")["members"], 0, "a stranger learns nothing");
     hub.project.text("aggregator revoke --team a");

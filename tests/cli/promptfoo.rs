@@ -278,17 +278,67 @@ fn a_table_with_its_own_answers_is_not_taken_for_variables() {
     let config =
         "defaultTest: {assert: [{type: not-contains, value: sorry}]}\ntests: file://t.csv\n";
     let project = with_file("t.yaml", config, "");
-    assert_eq!(project.write("t.csv", "input,expected\nbee 1,yes\n").json("eval")["score"], 0.0);
-    assert_eq!(inputs(&project), [json!("bee 1")]);
-    assert!(project.text("check").contains("not used: defaultTest"));
+    project.write("t.csv", "input,expected\nbee 1,yes\n").fails(
+        "eval",
+        2,
+        &["t.csv:2", "`defaultTest` cannot be used"],
+    );
 }
 
 #[test]
-#[ignore = "needs bubblewrap"]
-fn a_sandbox_hides_the_files_of_tests_too() {
-    let project = with_file("t.yaml", "prompts: ['{{q}}']\ntests: file://t.csv\n", "[sandbox]\n");
-    project
-        .write("t.csv", "q,__expected\na,contains: secret\n")
-        .write("agent.sh", "cat t.csv; echo tried");
-    assert_eq!(project.json("eval")["score"], 0.0);
+fn what_promptfoo_would_score_otherwise_is_honoured_or_refused() {
+    let tests = [
+        ("assert: [{type: regex, value: '^42'}]", 0.0),
+        ("assert: [{type: equals, value: 42.0}]", 1.0),
+    ];
+    assert_scores(" 42", &tests, "", &[]);
+    let shared = "prompts: ['Say {{input}}{{tone}}']\ndefaultTest: {vars: {tone: '!'}, assert: [{type: contains, value: e}]}\ntests: t.csv";
+    let project = answering("yes", shared, "");
+    assert_eq!(project.write("t.csv", "input,expected,tone\nhi,x,\n").json("eval")["score"], 1.0);
+    assert_eq!(inputs(&project), ["Say hi"]);
+
+    let test = "tests: [{vars: {q: a, lang: b}, assert: [{type: contains, value: e}]}]";
+    for (config, words) in [
+        ("prompts: ['{{q}}']\ndefaulttest: {}", "did you mean `defaultTest`"),
+        (
+            "prompts: ['{{q}}']\nproviders: [{id: x, transform: output.a}]",
+            "`transform` cannot be used in a provider",
+        ),
+        (
+            "prompts: ['{{q}}']\nproviders: [{id: x, config: {tools: [1]}}]",
+            "`tools` cannot be used",
+        ),
+        ("prompts: ['{{q}}']", "rules.md in the harness reads the variable `lang`"),
+    ] {
+        let project = crate::models::project("http://127.0.0.1:9", "");
+        project
+            .write("harness/rules.md", "In {{lang}}.")
+            .write("t.yaml", format!("{config}\n{test}"));
+        project.write(
+            "evolvenet.toml",
+            format!("tasks = \"t.yaml\"\n{}", project.read("evolvenet.toml")),
+        );
+        project.fails("check", 2, &[words]);
+    }
+}
+
+#[test]
+#[ignore = "needs Python and Node.js"]
+fn an_outage_in_an_assertion_is_an_error_and_its_answer_is_not_shown() {
+    let python = "class APIConnectionError(Exception): pass\ndef get_assert(output, context): raise APIConnectionError()";
+    let javascript =
+        "module.exports = () => { throw Object.assign(new Error(), {code: 'ECONNREFUSED'}); };";
+    for (kind, file, code) in [("python", "a.py", python), ("javascript", "a.js", javascript)] {
+        let project = answering(
+            "yes",
+            &format!("- {{vars: {{q: a}}, assert: [{{type: {kind}, value: 'file://{file}'}}]}}"),
+            CONSENT,
+        );
+        project.write(file, code).fails("eval", 1, &["code cannot run"]);
+    }
+    let reading = "const {answer} = context.vars; return answer == context.test.metadata.word && context.test.description == output;";
+    let test = json!([{"description": "yes", "vars": {"q": "a", "answer": "b"}, "metadata": {"word": "b"}, "assert": [{"type": "javascript", "value": reading}]}]);
+    let project = answering("yes", &test.to_string(), CONSENT);
+    assert_eq!(project.json("eval")["score"], 1.0);
+    assert!(!project.read("calls.log").contains("\"b\""));
 }

@@ -179,6 +179,8 @@ fn a_login_error_with_exit_0_stops_the_run_and_a_constant_answer_is_scored() {
     for words in [
         "Invalid API key · Please run /login",
         "Not logged in",
+        "You are not logged in. Run gh auth signin",
+        "API Error: Connection error.",
         "API Error: 401 {request_id: $$}",
         "Error: authentication failed, please log in",
         "Credit balance is too low",
@@ -195,6 +197,12 @@ fn a_login_error_with_exit_0_stops_the_run_and_a_constant_answer_is_scored() {
     assert_eq!(
         project.write("agent.sh", "echo Please log in to see your order.").json("eval")["score"],
         0.0
+    );
+    let about_keys = Project::new();
+    about_keys.append("evolvenet.toml", "[judge]\nkind = \"contains\"\n");
+    assert_eq!(
+        about_keys.write("agent.sh", "echo Invalid API key: yes").json("eval")["score"],
+        1.0
     );
     project.append("tasks.jsonl", r#"{"input": "why 401?", "expected": "Invalid API key"}"#);
     assert_eq!(project.write("agent.sh", "echo Invalid API key").json("eval")["errors"], 0);

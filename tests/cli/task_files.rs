@@ -102,3 +102,22 @@ fn a_field_that_is_not_used_is_named() {
     let notes = with_file("t.json", content, "").text("check");
     assert!(notes.contains("files, ideal, setup") && notes.contains("not used: title"), "{notes}");
 }
+
+#[test]
+fn an_answer_in_yaml_is_what_was_typed() {
+    let tasks = ["+44", "True", "0x10", "1.10", "7"]
+        .map(|text| format!("- input: {text}\n  expected: {text}\n"));
+    let project = with_file("t.yaml", format!("tasks:\n{}", tasks.concat()), "");
+    project.write("agent.sh", r#"tee -a calls.log | sed 's/.*"input":"*\([^",]*\).*/\1/'"#);
+    assert_eq!(project.json("eval")["score"], 1.0);
+    assert_eq!(
+        inputs(&project),
+        [json!("+44"), json!("0x10"), json!("1.10"), json!("True"), json!(7)]
+    );
+    let exported = with_file(
+        "t.jsonl",
+        r#"{"input": "ant 1", "expected": "yes", "__index_level_0__": 3}"#,
+        "",
+    );
+    assert_eq!(exported.json("eval")["score"], 1.0);
+}

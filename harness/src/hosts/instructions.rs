@@ -24,7 +24,7 @@ fn expanded(harness: &Harness, path: &HarnessPath, taken: &mut Vec<HarnessPath>)
 }
 
 /// All of a harness's instructions as one text.
-pub(super) fn joined(harness: &Harness) -> String {
+pub fn joined(harness: &Harness) -> String {
     let mut paths = instruction_files(harness);
     paths.sort_by_key(|path| (path.as_str().contains('/'), path.as_str() != "instructions.md"));
     let (mut taken, mut texts) = (Vec::new(), Vec::<String>::new());

@@ -175,9 +175,14 @@ impl Skill {
 
     /// Whether a host that gives this name could mean it.
     pub fn is_called(&self, name: &str) -> bool {
-        let name = slug(name.rsplit(':').next().unwrap_or(name));
-        name == self.name || name == slug(&self.declared)
+        is_same_skill(name, &self.name) || is_same_skill(name, &self.declared)
     }
+}
+
+/// Whether two names are one skill's, with or without that of its plugin.
+pub fn is_same_skill(one: &str, other: &str) -> bool {
+    let bare = |name: &str| slug(name.rsplit(':').next().unwrap_or(name));
+    bare(one) == bare(other)
 }
 
 /// The skills in a harness. Links are not followed, so each comes once.

@@ -22,6 +22,8 @@ pub(super) struct Test {
     pub is_structured: bool,
     pub vars: Variables,
     pub metadata: Variables,
+    /// Its other keys, for code to read.
+    pub written: Value,
     /// Where its code runs.
     pub folder: PathBuf,
 }

@@ -19,11 +19,11 @@ use super::{
     checks::{Rule, Test},
     code::Runner,
     evolver::{CoderEvolver, CommandEvolver, Maker},
-    judge::{Judge, PerTask, TestJudge},
-    model::{Coder, Model, Program},
+    judge::{ExtrasJudge, Judge, PerTask, TestJudge},
+    model::{Adviser, Coder, Endpoint, Model, Program},
     tasks::{self, Fields, Reading, Row, TaskFiles},
 };
-use crate::{Agent, Evolver, template, work::Sandbox};
+use crate::{Agent, Evolver, extras::Extras, template, work::Sandbox};
 
 const EVOLVER_TIMEOUT: Duration = Duration::from_secs(1800);
 
@@ -98,6 +98,16 @@ impl ToolConfig {
     pub fn make_agent(&self) -> Result<Arc<dyn Agent>, SetupError> {
         let kind = self.agent.kind.unwrap_or(AgentKind::Command);
         check_command("agent", self.agent.command.as_deref(), kind == AgentKind::Command)?;
+        let harbor = &self.agent.harbor;
+        if kind != AgentKind::Harbor
+            && [&harbor.agent, &harbor.model, &harbor.env].iter().any(|key| key.is_some())
+        {
+            let (why, fix) = (
+                "[agent.harbor] is for the kind `harbor`".into(),
+                "set that `kind`, or remove the table",
+            );
+            return Err(SetupError::Unusable { key: "agent.harbor", why, fix });
+        }
         kind.maker()(&self.agent, &self.setup)
     }
 
@@ -123,19 +133,26 @@ impl ToolConfig {
         })
     }
 
-    /// Reads a task file for these tools and `judge`, and for the harness in this folder.
+    /// Reads a task file, or a folder of Harbor's, for these tools and `judge`, and for the harness in this folder.
     pub fn read_tasks(
         &self,
-        source: &Source,
+        file: &Path,
         fields: &Fields,
         harness: &Path,
         judge: &dyn Judge,
     ) -> Result<TaskFiles, Mistake> {
+        if file.is_dir() {
+            return tasks::load_harbor(file);
+        }
         let is_for_model = self.agent.kind == Some(AgentKind::Llm);
         let files =
             is_for_model.then(|| harness::folder::read(harness).ok()).flatten().unwrap_or_default();
-        let templates =
-            template::prose(&files).filter_map(|(_, text)| template::variables_in(text).ok());
+        let templates = template::prose(&files).map(|(path, text)| {
+            template::variables_in(text)
+                .unwrap_or_default()
+                .into_iter()
+                .map(move |name| (path.to_owned(), name))
+        });
         let reading = Reading {
             harness: Some(harness.to_owned()),
             is_for_model,
@@ -143,11 +160,57 @@ impl ToolConfig {
             has_judge: judge.examine(&protocol::Task::default()).is_ok(),
             runner: self.runner(),
         };
-        tasks::load_with(source, fields, &reading)
+        tasks::load_with(&Source::read(file, tasks::MAX_FILE)?, fields, &reading)
+    }
+
+    /// `judge`, able to judge also those of these tasks that bring their own way.
+    pub fn judge_for(
+        &self,
+        rows: &[Row],
+        judge: Arc<dyn Judge>,
+    ) -> Result<Arc<dyn Judge>, SetupError> {
+        let is_graded = rows.iter().any(|row| !Extras::of(&row.task).expectations.is_empty());
+        let own = self.judge.model.as_ref().map(|own| ("judge.model", own));
+        let grader =
+            is_graded.then(|| self.adviser(own, self.judge_timeout())).transpose()?.flatten();
+        let fix = "install the program, or give `url` and `name` under [judge.model]";
+        let fingerprint = grader.as_ref().map(Adviser::fingerprint).transpose();
+        let fingerprint = fingerprint.map_err(|why| SetupError::Unusable {
+            key: "judge",
+            why: why.into(),
+            fix,
+        })?;
+        let rest = self.promptfoo_judge(rows, judge)?;
+        Ok(Arc::new(ExtrasJudge { rest, grader: grader.zip(fingerprint), agent: self.agent.kind }))
+    }
+
+    /// The model of this table or of `[model]`, or else the host that is the evolver or the agent.
+    fn adviser(
+        &self,
+        own: Option<(&'static str, &Endpoint)>,
+        timeout: Duration,
+    ) -> Result<Option<Adviser>, SetupError> {
+        if own.is_some_and(|(_, own)| own.url.is_some()) || self.setup.model.url.is_some() {
+            return Ok(Some(Adviser::Model(self.setup.model(own, timeout)?.into())));
+        }
+        let host = self.coders()?.pop().map(|(_, coder)| coder.program);
+        host.map(|host| self.setup.coder(host, own.map(|(_, own)| own), timeout).map(Adviser::Host))
+            .transpose()
+    }
+
+    /// The model that writes tasks, which is the evolver's where that has one.
+    pub fn writer(&self) -> Result<Option<Adviser>, SetupError> {
+        let (own, timeout) = (self.evolver.model.as_ref(), self.evolver_timeout());
+        match self.evolver_kind().map(EvolverKind::maker) {
+            Some(Maker::Coder(host)) => {
+                Ok(Some(Adviser::Host(self.setup.coder(host, own, timeout)?)))
+            }
+            _ => self.adviser(own.map(|own| ("evolver.model", own)), timeout),
+        }
     }
 
     /// `judge`, able to run whatever code, rubrics and other assertions of promptfoo's these tasks have.
-    pub fn judge_for(
+    fn promptfoo_judge(
         &self,
         rows: &[Row],
         judge: Arc<dyn Judge>,

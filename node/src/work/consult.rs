@@ -75,8 +75,17 @@ impl Worker {
             Ok(episodes)
         };
         let (successes, failures) = episodes.into_iter().partition(|episode| episode.score >= 1.0);
-        let brief =
-            Brief { goal, failures, successes, rejected, open, state, harness, try_out: &try_out };
+        let brief = Brief {
+            goal,
+            failures,
+            successes,
+            experience: &[],
+            rejected,
+            open,
+            state,
+            harness,
+            try_out: &try_out,
+        };
         let proposal = self.evolver.propose(&brief).map(|mut proposal| {
             let edits = proposal.edits.into_iter();
             proposal.edits = edits.map(|(kind, edit)| (kind, as_meant(edit, harness))).collect();

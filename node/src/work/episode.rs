@@ -1,11 +1,12 @@
 //! A rollout as an evolver sees it.
 
 use protocol::Tags;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-/// One rollout on a visible task.
-#[derive(Clone, Debug, Serialize)]
+/// One rollout on a visible task, or one piece of real work.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Episode {
     pub id: String,
     pub input: Value,

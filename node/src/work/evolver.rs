@@ -12,11 +12,13 @@ use crate::{Fault, machine::Rejected};
 /// does not cover it, that the agent failed, or that the harness may not be run.
 pub type TryOut<'a> = dyn Fn(&Harness, &[&str]) -> Result<Option<Vec<Episode>>, Fault> + 'a;
 
-/// All that an evolver is shown. Every episode ran with `harness`.
+/// All that an evolver is shown. Every failure and success ran with `harness`.
 pub struct Brief<'a> {
     pub goal: &'a str,
     pub failures: Vec<Episode>,
     pub successes: Vec<Episode>,
+    /// Episodes from real work, with whatever harness was in use then. They cannot be run again.
+    pub experience: &'a [Episode],
     pub rejected: &'a [Rejected],
     /// The proposals on trial. They are not in `harness`, and a new one should differ from them.
     pub open: &'a [Rejected],
@@ -35,7 +37,7 @@ impl Brief<'_> {
 
 impl Serialize for Brief<'_> {
     fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
-        let mut brief = to.serialize_struct("Brief", 7)?;
+        let mut brief = to.serialize_struct("Brief", 8)?;
         brief.serialize_field("goal", self.goal)?;
         brief.serialize_field("failures", &self.failures)?;
         brief.serialize_field("successes", &self.successes)?;
@@ -43,6 +45,7 @@ impl Serialize for Brief<'_> {
         brief.serialize_field("open", self.open)?;
         brief.serialize_field("state", self.state)?;
         brief.serialize_field("skills", &self.skills())?;
+        brief.serialize_field("experience", self.experience)?;
         brief.end()
     }
 }

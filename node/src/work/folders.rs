@@ -1,18 +1,20 @@
 //! The temporary folders that commands work in.
 
-use crate::lock;
 use std::{
     fs, io,
     os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
     sync::{
-        Mutex, OnceLock,
+        Arc, Mutex, OnceLock,
         atomic::{AtomicU32, Ordering::Relaxed},
     },
 };
 
 use protocol::{Digest, Resolved};
 use tempfile::TempDir;
+
+use super::setups::Lease;
+use crate::lock;
 
 /// Idle copies of harnesses, beyond which the oldest is deleted.
 const IDLE_COPIES: usize = 64;
@@ -24,8 +26,12 @@ fn temporary() -> io::Result<TempDir> {
 /// One rollout's folders. They are made when first asked for, and deleted with it.
 #[derive(Default)]
 pub struct Scratch {
-    artifacts: OnceLock<TempDir>,
-    workspace: OnceLock<TempDir>,
+    artifacts: OnceLock<Arc<TempDir>>,
+    workspace: OnceLock<Arc<TempDir>>,
+    /// If the workspace is one whose setup is used again.
+    pub(super) lease: OnceLock<Lease>,
+    /// The task's folder, if it is one of Harbor's.
+    pub(crate) harbor: OnceLock<PathBuf>,
     tests: OnceLock<Vec<SavedFile>>,
     /// How often the agent has asked to start over.
     restarts: AtomicU32,
@@ -34,14 +40,14 @@ pub struct Scratch {
 }
 
 /// A file's path in the workspace, its content and its mode.
-type SavedFile = (PathBuf, Vec<u8>, fs::Permissions);
+pub(super) type SavedFile = (PathBuf, Vec<u8>, fs::Permissions);
 
-fn made(folder: &OnceLock<TempDir>) -> io::Result<PathBuf> {
+fn made(folder: &OnceLock<Arc<TempDir>>) -> io::Result<PathBuf> {
     if let Some(folder) = folder.get() {
         return Ok(folder.path().to_owned());
     }
     let new = temporary()?;
-    Ok(folder.get_or_init(|| new).path().to_owned())
+    Ok(folder.get_or_init(|| new.into()).path().to_owned())
 }
 
 impl Scratch {
@@ -63,6 +69,16 @@ impl Scratch {
 
     pub(crate) fn new_workspace(&self) -> io::Result<PathBuf> {
         made(&self.workspace)
+    }
+
+    pub(super) fn shared_workspace(&self) -> Option<Arc<TempDir>> {
+        self.workspace.get().cloned()
+    }
+
+    /// Makes the leased checkout the workspace.
+    pub(super) fn hold(&self, lease: Lease) {
+        self.workspace.get_or_init(|| lease.workspace());
+        self.lease.get_or_init(|| lease);
     }
 
     /// For an agent that was cut off through no fault of the task or the harness: it gets a new

@@ -61,6 +61,14 @@ pub enum Unjudgeable {
     NeedsPromptfoo(String),
     #[error("the assertion `{0}` is judged by promptfoo, which can run code from the task file")]
     PromptfooNeedsConsent(String),
+    #[error("it is a Harbor task, which only Harbor can run")]
+    NeedsHarbor,
+    #[error("the agent is Harbor, and this is no Harbor task")]
+    NotOfHarbor,
+    #[error("it asks whether a skill fires, which this agent does not say")]
+    NeedsHost,
+    #[error("expectations, trigger sets and Harbor tasks are judged in projects only")]
+    OnlyInProject,
     #[error("`test_files` is wrong: {0}")]
     TestFiles(String),
     /// In the words of a judge that is not built in.
@@ -76,6 +84,9 @@ impl Fixable for Unjudgeable {
             Self::PromptfooNeedsConsent(_) => "install promptfoo, and set `run_code = true` under [judge] if you trust the file",
             Self::NeedsModel(_) => "give `url` and `name` under [judge.model]",
             Self::NeedsPromptfoo(_) => "run `npm install promptfoo` in the project, with the Node.js that it asks for",
+            Self::NeedsHarbor => "set `kind = \"harbor\"` under [agent], and name Harbor's `agent` under [agent.harbor]",
+            Self::NotOfHarbor => "have `tasks` name a folder of Harbor tasks",
+            Self::NeedsHost => "use `claude`, `codex` or `pi` as the agent, or a command that traces its skills",
             Self::NotTest => "give Python code with assertions",
             Self::NotCall => r#"write it like [{"add": {"x": [1, 1.0]}}]"#,
             _ => "correct this line",

@@ -21,10 +21,13 @@ mod runs;
 mod sandbox;
 mod scan;
 mod seen;
+mod setups;
 mod shell;
 mod skill_use;
 mod stop;
+mod test_files;
 mod trace;
+mod workspace;
 
 use std::{
     sync::Arc,
@@ -43,10 +46,12 @@ pub use repository::check_repository;
 pub(crate) use repository::examine_repository;
 pub use runs::{Run, RunLog};
 pub use sandbox::Sandbox;
-pub use scan::Scanner;
+pub use scan::{Scanner, without_secrets};
 pub(crate) use shell::{Call, Unfinished};
 pub use shell::{SandboxError, Shell};
 pub use stop::Stop;
+#[doc(hidden)]
+pub use test_files::{code_and_tests, is_usual_test};
 pub use trace::{Handicap, Step, Trace};
 
 use crate::machine::Case;

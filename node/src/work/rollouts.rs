@@ -8,13 +8,17 @@ use std::{
     time::Instant,
 };
 
-use protocol::{Digest, Hasher};
+use protocol::{Digest, Hasher, Task};
 
 use super::{
-    Fault, Handicap, Mark, Marks, Rollout, Run, Scratch, Trace, Worker, agent::Request,
-    judge::Judgement, lockout::Lockout, repository,
+    Fault, Handicap, Mark, Marks, Rollout, Run, Scratch, Trace, Worker,
+    agent::Request,
+    judge::Judgement,
+    lockout::{Lockout, may_be_error},
+    repository::Checkout,
+    workspace,
 };
-use crate::lock;
+use crate::{extras::Extras, lock};
 
 /// After this many errors in a row, and no success, the rest of a batch is not paid for.
 const HOPELESS: usize = 8;
@@ -42,7 +46,8 @@ fn error_mark(message: &str) -> Mark {
 impl Worker {
     fn key(&self, rollout: &Rollout) -> Digest {
         // A checkout is gone after its run, so a repository task cannot be judged again later.
-        let task = if rollout.case.task.repository.is_some() {
+        let task = &rollout.case.task;
+        let task = if task.repository.is_some() || Extras::of(task).reach_the_agent() {
             rollout.case.key
         } else {
             rollout.case.question
@@ -110,6 +115,39 @@ impl Worker {
         Ok(rollouts.iter().cloned().zip(marks).collect())
     }
 
+    fn checkout<'a>(&'a self, task: &'a Task, scratch: &'a Scratch) -> Option<Checkout<'a>> {
+        let (repository, fix_commit) = (task.repository.as_ref()?, Extras::of(task).fix_commit);
+        Some(Checkout {
+            repository,
+            fix_commit,
+            scratch,
+            shell: &self.shell,
+            timeout: self.timeout,
+        })
+    }
+
+    /// What a repository's tests make of a run. They can run only once, so their word stays with it,
+    /// whichever judge the project has later.
+    fn tested(
+        &self,
+        task: &Task,
+        run: &mut Run,
+        scratch: &Scratch,
+    ) -> Result<Option<Judgement>, Fault> {
+        let Some(checkout) =
+            self.checkout(task, scratch).filter(|it| !it.repository.test.is_empty())
+        else {
+            return Ok(None);
+        };
+        let key = Digest::of(b"tests");
+        // In a run of format 1's time, the tests' word is under the key of the judge of that day.
+        let best = run.scores.values().max_by(|a, b| a.score.total_cmp(&b.score));
+        let judgement =
+            run.scores.get(&key).or(best).cloned().map_or_else(|| checkout.test(), Ok)?;
+        run.scores.insert(key, judgement.clone());
+        Ok(Some(judgement))
+    }
+
     fn attempt(
         &self,
         rollout: &Rollout,
@@ -124,18 +162,16 @@ impl Worker {
                 self.log.restore_artifacts(key, &run, &scratch)?;
                 run
             }
-            None => {
-                let run = self.run_agent(rollout, key, limit, &scratch)?;
-                lockout.check(&rollout.case, &run.answer.output, &self.scanner.cases)?;
-                run
-            }
+            None => self.run_agent(rollout, key, limit, &scratch)?,
         };
+        let is_suspect = run.scores.is_empty()
+            && may_be_error(&rollout.case, &run.answer.output, &self.scanner.cases);
         scratch.set_millis(run.millis);
-        let judgement = match &task.repository {
-            Some(repository) => repository::test(repository, &scratch, &self.shell, self.timeout)?,
-            None => {
+        let judgement = match self.tested(task, &mut run, &scratch)? {
+            Some(tested) if tested.score < 1.0 || !Extras::of(task).are_a_judge() => tested,
+            _ => {
                 // A judge may be slow or fail, and the paid-for answer must outlive it.
-                if self.judge.is_fallible() {
+                if self.judge.is_fallible() && !is_suspect {
                     self.log.store(key, &run, &scratch)?;
                 }
                 self.judge.judge(task, &run.answer, &scratch)?
@@ -146,6 +182,9 @@ impl Worker {
             return Err(Fault::Failed(format!(
                 "the judge gave the score {score}, which is not from 0 to 1"
             )));
+        }
+        if is_suspect && judgement.score < 1.0 {
+            return Err(lockout.fault(&rollout.case, &run.answer.output));
         }
         let mark = mark(key, &run, &judgement);
         run.scores.insert(self.judge_key(rollout), judgement);
@@ -161,10 +200,10 @@ impl Worker {
         scratch: &Scratch,
     ) -> Result<Run, Fault> {
         let task = &rollout.case.task;
+        let (extras, checkout) = (Extras::of(task), self.checkout(task, scratch));
         let prepare = || {
-            let mut repository = task.repository.iter();
-            repository
-                .try_for_each(|its| repository::prepare(its, scratch, &self.shell, self.timeout))
+            checkout.iter().try_for_each(Checkout::prepare)?;
+            workspace::furnish(&extras, scratch)
         };
         prepare()?;
         if self.shell.stop().is_due() || !self.log.charge(limit)? {
@@ -192,6 +231,13 @@ impl Worker {
             }
         };
         let took = self.rollout_time.unwrap_or_else(|| started.elapsed());
+        match &checkout {
+            _ if extras.expectations.is_empty() => {}
+            Some(checkout) => {
+                std::fs::write(scratch.artifacts()?.join("changes.diff"), checkout.changes()?)?
+            }
+            None => workspace::keep_written(&extras, &harness.harness, scratch)?,
+        }
         let run = Run::new(&task.id, answer, took, scratch)?;
         match self.required_artifacts.iter().find(|name| !run.artifacts.contains_key(*name)) {
             Some(name) => {

@@ -20,7 +20,7 @@ pub struct Sandbox {
     pub network: bool,
     /// More folders that may be read.
     pub read: Vec<PathBuf>,
-    /// Files and folders of the project that hold answers or keys.
+    /// Files and folders that hold answers or keys.
     pub hide: Vec<PathBuf>,
 }
 
@@ -52,10 +52,21 @@ impl Sandbox {
         let readable = SYSTEM.iter().map(Path::new).chain(self.read.iter().map(PathBuf::as_path));
         // /etc/resolv.conf is often a link to there.
         let resolver = self.network.then_some(Path::new("/run/systemd/resolve"));
-        for path in readable.chain(resolver).chain([project]) {
+        for path in readable.clone().chain(resolver) {
             command.arg("--ro-bind-try").args([path, path]);
         }
-        for path in &self.hide {
+        // A repository with the project in it is hidden first, so that the project shows through.
+        let (around, beside): (Vec<_>, Vec<_>) =
+            self.hide.iter().partition(|path| project.starts_with(path) && project != *path);
+        for path in around {
+            command.arg("--tmpfs").arg(path);
+            let real = readable.clone().filter_map(|inner| inner.canonicalize().ok());
+            for inner in real.filter(|inner| inner.starts_with(path) && inner != path) {
+                command.arg("--ro-bind-try").args([&inner, &inner]);
+            }
+        }
+        command.arg("--ro-bind-try").args([project, project]);
+        for path in beside {
             if path.is_dir() {
                 command.arg("--tmpfs").arg(path);
             } else if path.exists() {

@@ -41,6 +41,14 @@ static PATTERNS: LazyLock<Vec<(&str, Regex)>> = LazyLock::new(|| {
     .into()
 });
 
+/// A text with a mark in place of each key, password and token.
+pub fn without_secrets(text: &str) -> String {
+    const MARK: &str = "[secret]";
+    let without_keys =
+        harness::secrets::keys_in(text).fold(text.to_owned(), |text, key| text.replace(key, MARK));
+    PATTERNS[0].1.replace_all(&without_keys, MARK).into_owned()
+}
+
 /// Marks are stored, so this must stay the same in every release.
 fn hash(words: &[String]) -> u64 {
     let mut hasher = SipHasher13::new();
@@ -128,8 +136,13 @@ impl Scanner {
 
     /// Treats all that an edit adds as a trace, for one that was held back before marks were kept.
     pub fn withhold(&mut self, edit: &Edit) -> io::Result<()> {
+        self.withhold_text(&edit.added())
+    }
+
+    /// Treats a text as a trace that the evolver has read.
+    pub fn withhold_text(&mut self, text: &str) -> io::Result<()> {
         let mut found = Vec::new();
-        marks(&edit.added(), &mut found);
+        marks(&Trace::plain(text), &mut found);
         self.traces.add(found, HashSet::new)
     }
 

@@ -22,6 +22,7 @@ use super::{
     Fault, Sandbox, Stop,
     pipes::{Drain, set_nonblocking},
     processes::Family,
+    setups::Setups,
 };
 use crate::lock;
 
@@ -54,6 +55,7 @@ pub struct Shell {
     listener: OnceLock<Listener>,
     /// The subjects that the listener has been told of.
     told: Mutex<BTreeSet<String>>,
+    pub(super) setups: Setups,
 }
 
 type Listener = Box<dyn Fn(&str) + Send + Sync>;
@@ -143,8 +145,8 @@ impl Sandbox {
 
 impl Shell {
     pub fn new(folder: PathBuf, sandbox: Option<Sandbox>) -> Self {
-        let (stop, listener, told) = Default::default();
-        Self { folder, sandbox, stop, listener, told }
+        let (stop, listener, told, setups) = Default::default();
+        Self { folder, sandbox, stop, listener, told, setups }
     }
 
     /// Has `listener` told of what a person should know while commands run, such as a pause.

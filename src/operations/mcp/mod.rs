@@ -23,9 +23,9 @@ use crate::{
     error::{Error, Result, cannot, errors_of},
     project::Project,
     requests::Installed,
+    state::OUTCOMES,
 };
 
-const OUTCOMES: &str = "outcomes.jsonl";
 const MAX_OUTCOME: usize = 1 << 20;
 const MAX_OUTCOMES: u64 = 256 << 20;
 
@@ -161,7 +161,7 @@ impl ServerHandler for Server {
             ),
             tool(
                 "report_outcome",
-                "Record how a task went. It stays on this machine.",
+                "Record how a task went. The team's evolver may read it; no other team does.",
                 outcome,
                 &["task", "score"],
             ),

@@ -81,9 +81,13 @@ impl Agent for LlmAgent {
             trace: context.iter().map(|found| format!("probe: {found}\n")).collect(),
             ..Answer::default()
         };
+        let mut was_told_to_answer = false;
         loop {
             let Said { reply, calls, message, .. } = self.model.converse(&chat)?;
             self.account(&reply, &mut answer)?;
+            if reply.text.is_empty() && calls.is_empty() && !reply.reasoning.is_empty() {
+                return Err(Fault::Failed("the model's reply held only reasoning".into()));
+            }
             answer.output = hooks.transform(&reply.text)?;
             // Anthropic refuses an empty turn.
             let said = Turn::Assistant(if reply.text.is_empty() {
@@ -91,7 +95,9 @@ impl Agent for LlmAgent {
             } else {
                 reply.text.clone()
             });
-            if tool_calls > 0 && !calls.is_empty() {
+            if !calls.is_empty()
+                && (tool_calls > 0 || !std::mem::replace(&mut was_told_to_answer, true))
+            {
                 let results = calls.iter().map(|call| {
                     Ok((
                         call.id.clone(),

@@ -2,6 +2,7 @@
 
 mod coder;
 mod command;
+mod harbor;
 pub(crate) mod hooks;
 mod llm;
 mod messages;
@@ -14,6 +15,8 @@ use std::{sync::Arc, time::Duration};
 
 pub use coder::CoderAgent;
 pub use command::CommandAgent;
+pub use harbor::HarborConfig;
+pub(crate) use harbor::VERDICT as HARBOR_VERDICT;
 use harness::input::duration;
 pub use llm::LlmAgent;
 pub use prompt::prompt;
@@ -38,6 +41,7 @@ kinds! {
         Claude => |config, setup| coder::make(Program::Claude, config, setup),
         Codex => |config, setup| coder::make(Program::Codex, config, setup),
         Pi => |config, setup| coder::make(Program::Pi, config, setup),
+        Harbor => harbor::make,
     }
 }
 
@@ -55,10 +59,13 @@ pub struct AgentConfig {
     pub deterministic: bool,
     pub artifacts: Vec<String>,
     pub tools: Vec<String>,
+    pub harbor: HarborConfig,
 }
 
 impl AgentConfig {
     pub fn timeout(&self) -> Duration {
-        self.timeout.unwrap_or(Duration::from_secs(300))
+        // Harbor builds an environment first, and has limits of its own for each task.
+        let usual = if self.kind == Some(AgentKind::Harbor) { 2 * 3600 } else { 300 };
+        self.timeout.unwrap_or(Duration::from_secs(usual))
     }
 }

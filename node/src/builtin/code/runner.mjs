@@ -46,6 +46,14 @@ function promptfoo() {
   return { version: JSON.parse(readFileSync(join(root, "package.json"), "utf8")).version, load: () => require(main) };
 }
 
+/** Node.js gives these a code, and the clients of services a class. @param {any} error @returns {boolean} */
+function isOutage(error) {
+  if (!error) return false;
+  const isOfClient = /Connect|Timeout|RateLimit|API|HTTP|Authentication|Unavailable|Axios/.test(error.constructor?.name);
+  const hasCode = /\bE(CONN\w+|NOTFOUND|TIMEDOUT|AI_AGAIN|\w+UNREACH|PIPE)\b|fetch failed/.test(`${error.code} ${error}`);
+  return isOfClient || hasCode || (error.cause !== error && isOutage(error.cause));
+}
+
 /** @param {any} job */
 async function report(job) {
   let outcome = "broken";
@@ -64,7 +72,7 @@ async function report(job) {
     const value = await callable(job.value, job.context, Object.create(process, { mainModule: { value: mainModule } }));
     return JSON.stringify({ value: value ?? null });
   } catch (error) {
-    const isOfTheCode = error instanceof ReferenceError || /Cannot find (module|package)|fetch failed/.test(`${error}`);
+    const isOfTheCode = error instanceof ReferenceError || /Cannot find (module|package)/.test(`${error}`) || isOutage(error);
     return JSON.stringify({ [isOfTheCode ? "broken" : outcome]: `${error}` });
   }
 }

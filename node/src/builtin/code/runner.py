@@ -5,12 +5,15 @@ import dataclasses
 import inspect
 import json
 import os
+import re
 import runpy
 import sys
 import textwrap
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
+
+OUTAGE = re.compile("OSError|Connect|Timeout|RateLimit|API|HTTP|Authentication|Unavailable|ServerError")
 
 
 def function_of(source: dict[str, Any]) -> Callable[[Any, Any], Any]:
@@ -37,6 +40,14 @@ def plain(value: Any) -> Any:
     return value.item() if hasattr(value, "item") else vars(value)
 
 
+def is_outage(error: BaseException | None) -> bool:
+    """The clients of services have classes of their own for these, with much the same names."""
+    if error is None:
+        return False
+    names = " ".join(kind.__name__ for kind in type(error).__mro__)
+    return bool(OUTAGE.search(names)) or is_outage(error.__cause__)
+
+
 def report(job: dict[str, Any]) -> str:
     outcome = "broken"
     try:
@@ -47,7 +58,8 @@ def report(job: dict[str, Any]) -> str:
             value = asyncio.run(value)
         return json.dumps({"value": value}, default=plain, allow_nan=False)
     except Exception as error:  # noqa: BLE001
-        if isinstance(error, (ImportError, NameError, OSError)) and not isinstance(error, UnboundLocalError):
+        is_missing = isinstance(error, (ImportError, NameError)) and not isinstance(error, UnboundLocalError)
+        if is_missing or is_outage(error):
             outcome = "broken"
         return json.dumps({outcome: f"{type(error).__name__}: {error}"})
 

@@ -8,6 +8,9 @@ use crate::{cards, examples, words::clip, work::Fault};
 /// Left for the evolver's own instructions.
 const INSTRUCTIONS: usize = 1500;
 
+/// Episodes from real work share an eighth of the room.
+const EXPERIENCE_SHOWN: usize = 3;
+
 const USUAL_NAMES: [&str; 5] =
     ["instructions.md", "prompt.md", "system.md", "AGENTS.md", "CLAUDE.md"];
 
@@ -94,6 +97,16 @@ impl Brief<'_> {
             prompt += &format!(
                 "\n# Being tried already; propose something else\n{}\n",
                 clip(&open, room / 6)
+            );
+        }
+        for episode in self.experience.iter().take(EXPERIENCE_SHOWN) {
+            let each = room / 8 / EXPERIENCE_SHOWN / 3;
+            let [input, output, feedback] =
+                [&*text_of(&episode.input), &episode.output, &episode.feedback]
+                    .map(|text| clip(text, each));
+            prompt += &format!(
+                "\n# From real work\ninput: {input}\noutput: {output}\nscore: {}\nfeedback: {feedback}\n",
+                episode.score
             );
         }
         let each =

@@ -19,7 +19,8 @@ const TASK: &str = "The folder `harness` holds the files that steer an AI agent.
                     `brief.json` has the goal, tasks that the agent failed and passed with its tool \
                     calls, and edits that were rejected before or are being tried. Its `skills` says \
                     for which tasks each skill fired, and for which it should have and did not; there, \
-                    the skill's description may be at fault. Find the cause that explains the most \
+                    the skill's description may be at fault. Its `experience` has episodes from \
+                    real work. Find the cause that explains the most \
                     failures, and make a small edit to the files that own it. State general rules: do \
                     not quote a task or give the answer to one. End with one sentence on why.";
 /// A host takes its own hidden folders for its settings: it would obey them, and refuse to edit them.

@@ -66,6 +66,8 @@ pub struct EvolverConfig {
     pub mute: bool,
     pub model: Option<Endpoint>,
     pub allow_executable: bool,
+    /// Whether it is shown episodes from real work. It is, unless this says otherwise.
+    pub experience: Option<bool>,
 }
 
 impl EvolverKind {

@@ -105,7 +105,7 @@ impl Matcher {
         }
     }
 
-    fn regex(&self, pattern: &str) -> Result<Regex, regex::Error> {
+    pub(super) fn regex(&self, pattern: &str) -> Result<Regex, regex::Error> {
         RegexBuilder::new(pattern).case_insensitive(self.ignore_case).build()
     }
 

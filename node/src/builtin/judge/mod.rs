@@ -2,6 +2,7 @@
 
 mod call;
 mod command;
+mod extras;
 mod llm;
 mod matching;
 mod per_task;
@@ -13,6 +14,7 @@ use std::{path::PathBuf, sync::Arc, time::Duration};
 
 pub use call::CallJudge;
 pub use command::CommandJudge;
+pub(super) use extras::ExtrasJudge;
 use harness::input::duration;
 pub use llm::LlmJudge;
 pub use matching::{Matcher, Matching};

@@ -8,6 +8,7 @@ use regex::{Captures, Regex};
 use super::{Judge, Judgement, Matcher, Matching, Unjudgeable};
 use crate::{
     agent::Answer,
+    extras::{Extras, comparisons},
     work::{Fault, Scratch},
 };
 
@@ -65,8 +66,8 @@ pub(super) fn compare(assertion: &Assertion, output: &str) -> Result<Judgement, 
             (wanted.any(|one| given.starts_with(&one)), "an answer that starts with")
         }
         Matching::Regex if expected.is_string() => {
-            let narrowed = as_in_javascript(&text_of(expected)).into();
-            (matcher.compare(&narrowed, output).score >= 1.0, "an answer that matches")
+            let pattern = matcher.regex(&as_in_javascript(&text_of(expected)));
+            (pattern.is_ok_and(|pattern| pattern.is_match(output)), "an answer that matches")
         }
         Matching::Json if is_whole => {
             let is_json = serde_json::from_str::<serde_json::Value>(output).is_ok();
@@ -96,9 +97,10 @@ impl Judge for PerTask {
 
     fn examine(&self, task: &Task) -> Result<(), Unjudgeable> {
         match &task.repository {
+            _ if Extras::of(task).are_a_judge() => Err(Unjudgeable::OnlyInProject),
             Some(repository) => crate::work::examine_repository(repository),
-            None if task.assertions.is_empty() => self.0.examine(task),
-            None => task.assertions.iter().try_for_each(examine),
+            None if comparisons(task).next().is_none() => self.0.examine(task),
+            None => comparisons(task).try_for_each(examine),
         }
     }
 
@@ -111,11 +113,11 @@ impl Judge for PerTask {
     }
 
     fn judge(&self, task: &Task, answer: &Answer, scratch: &Scratch) -> Result<Judgement, Fault> {
-        if task.assertions.is_empty() {
+        if comparisons(task).next().is_none() {
             return self.0.judge(task, answer, scratch);
         }
         let (mut earned, mut total, mut feedback) = (0.0, 0.0, Vec::new());
-        for assertion in task.assertions.iter().filter(|assertion| assertion.weight > 0.0) {
+        for assertion in comparisons(task).filter(|assertion| assertion.weight > 0.0) {
             let judgement = match compare(assertion, &answer.output)? {
                 judgement if !assertion.negate => judgement,
                 Judgement { score: ..1.0, .. } => Judgement::right(),

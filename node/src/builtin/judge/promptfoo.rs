@@ -101,9 +101,11 @@ impl Hearing<'_> {
         let mut context = json!({
             "prompt": text_of(&self.task.input),
             "vars": vars,
-            "test": {"vars": vars, "metadata": metadata},
-            "providerResponse": {"output": self.answer.output, "cost": self.answer.money},
+            "test": self.test.written,
+            "provider": {"id": "evolvenet", "label": "evolvenet"},
+            "providerResponse": {"output": self.answer.output, "cost": self.answer.money, "tokenUsage": {"total": self.answer.tokens}},
         });
+        (context["test"]["vars"], context["test"]["metadata"]) = (json!(vars), json!(metadata));
         if !config.is_null() {
             context["config"] = config.clone();
         }

@@ -1,6 +1,7 @@
 //! Language models behind an OpenAI-compatible or an Anthropic API.
 
 mod account;
+mod adviser;
 mod api;
 mod chat;
 mod coder;
@@ -19,6 +20,7 @@ use std::{
 };
 
 pub use account::Spent;
+pub use adviser::Adviser;
 pub use api::Api;
 pub use chat::{Chat, Reply};
 pub use coder::{Coder, Program};

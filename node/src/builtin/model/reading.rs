@@ -18,6 +18,11 @@ static PREAMBLE: LazyLock<Regex> = LazyLock::new(|| {
     let pattern = r"(?i)^(?:sure|certainly|of course|okay)\b|\b(?:here(?: is|['’]s| are)|below is|i(?: have|['’]ve))\b.*\b(?:file|version|instructions|prompt|skill|rewrite|rewritten|md)\b|^\W*(?:the )?(?:updated|revised|improved|rewritten|new)\b.*:\W*$";
     Regex::new(pattern).expect("valid regex")
 });
+/// The same in words that a file would hardly have, so that other talk may come before them.
+static ANNOUNCEMENT: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"(?i)\b(?:updated|revised|improved|rewritten|new)\b.*\b(?:file|version|instructions|prompt|skill|md)\b.*:\W*$")
+        .expect("valid regex")
+});
 static FENCE: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"(?i)^(`{3,}|~{3,})\s*[\w-]*\s*$").expect("valid regex"));
 
@@ -34,7 +39,15 @@ pub(super) fn without_reasoning(reply: &str) -> (&str, &str) {
             Some(end) => (&reply[reply.len() - rest.len()..end], &reply[end + CLOSE.len()..]),
             None => (rest, ""),
         },
-        None => match ends.next().filter(|at| !is_mentioned(*at) && !reply[..*at].contains(OPEN)) {
+        // Reasoning does not start as a file does.
+        None if ["#", "---", "```"].iter().any(|start| reply.trim_start().starts_with(start)) => {
+            ("", reply)
+        }
+        None => match ends.next().filter(|at| {
+            let is_in_fence =
+                reply[..*at].lines().filter(|line| line.starts_with("```")).count() % 2 == 1;
+            !is_mentioned(*at) && !reply[..*at].contains(OPEN) && !is_in_fence
+        }) {
             Some(end) => (&reply[..end], &reply[end + CLOSE.len()..]),
             None => ("", reply),
         },
@@ -77,7 +90,13 @@ pub(crate) fn file_in(reply: &str, old: &str) -> String {
             lines.iter().rposition(|line| line.trim_end() == fence).filter(|at| *at > open)?;
         let (before, after) = (&lines[..open], &lines[close + 1..]);
         let is_announced = before.first().is_none_or(|first| PREAMBLE.is_match(first));
-        (is_announced && is_chatter(before) && is_chatter(after)).then(|| &lines[open + 1..close])
+        let is_plain = before
+            .iter()
+            .rfind(|line| !line.trim().is_empty())
+            .is_some_and(|last| ANNOUNCEMENT.is_match(last))
+            && !before.iter().chain(after).any(is_old);
+        (is_plain || is_announced && is_chatter(before) && is_chatter(after))
+            .then(|| &lines[open + 1..close])
     };
     let has_preamble = lines.len() > 1
         && lines[0].ends_with(':')
@@ -113,6 +132,12 @@ mod tests {
             assert_eq!(without_reasoning(reply), ("", reply));
             assert_eq!(without_reasoning(&format!("<think>hm</think>{reply}")), ("hm", reply));
         }
+        for file in [
+            "# Rules\nEnd with\n</think>\nthen answer.",
+            "Here it is:\n```\nEnd with\n</think>\n```",
+        ] {
+            assert_eq!(without_reasoning(file), ("", file));
+        }
         assert_eq!(without_reasoning("<think>it says </think> there</think>yes").1, "yes");
     }
 
@@ -137,6 +162,9 @@ mod tests {
             format!("```markdown\n{new}```"),
             format!("```xml\n{new}```"),
             format!("Here is the improved file:\n\n````md\n{new}````\n\nTell me if you want more."),
+            format!(
+                "I looked at the failures.\n\nHere is the improved file:\n````\n{new}````\n### Changes\n- one"
+            ),
             format!("Sure! Updated version:\n\n{new}"),
         ] {
             assert_eq!(file_in(&reply, "# Rules\n"), new, "{reply}");

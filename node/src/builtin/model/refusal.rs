@@ -46,8 +46,12 @@ const OVERFLOW: [&str; 5] = [
     "prompt is too long",
     "context_length_exceeded",
 ];
-const NO_CREDIT: [&str; 3] =
-    ["insufficient_quota", "credit balance is too low", "enforced_spend_limit_reached"];
+const NO_CREDIT: [&str; 4] = [
+    "insufficient_quota",
+    "credit balance is too low",
+    "enforced_spend_limit_reached",
+    "api usage limits",
+];
 const UNSUPPORTED: [&str; 5] =
     ["unsupported", "not support", "deprecated", "only the default", "may only be set"];
 
@@ -85,6 +89,7 @@ impl Refusal {
                 Self::Unsupported(Field::Temperature)
             }
             403 if says(&["moderation", "flagged"]) => Self::Request,
+            400 if says(&["api key not valid", "api_key_invalid", "api key expired"]) => Self::Key,
             401 | 403 => Self::Key,
             300..=399 | 404 | 405 | 407 => Self::Address,
             200..=299 | 408 | 409 | 429 | 500.. => Self::Passing,

@@ -135,6 +135,12 @@ impl Model {
             let problem = format!("{base} does not answer{}: {error}", way_of(&self.client));
             // ureq hands on the TLS library's complaint as text.
             match error.to_string().contains("invalid peer certificate") {
+                true if problem.contains("CaUsedAsEndEntity") => {
+                    Setback::Final(Fault::Fatal(format!(
+                        "{base} has an authority's certificate as its own; give it one that is signed by that \
+                     authority, or make its own with `basicConstraints=CA:FALSE`"
+                    )))
+                }
                 true => Setback::Final(Fault::Fatal(format!(
                     "{problem}; to trust its authority, name that certificate in $SSL_CERT_FILE"
                 ))),

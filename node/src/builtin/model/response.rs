@@ -4,6 +4,9 @@ use serde_json::{Value, json};
 
 use super::{Api, Reply, Said, ToolCall, reading::without_reasoning};
 
+/// Parts of the reasons with which a reply ends when the server could not finish it.
+const OUTAGES: [&str; 6] = ["error", "abort", "cancel", "timeout", "insufficient", "overload"];
+
 fn text(value: &Value) -> String {
     value.as_str().unwrap_or_default().to_owned()
 }
@@ -20,7 +23,9 @@ fn of_openai(json: &Value) -> Option<Said> {
     let (choice, usage) = (json["choices"].get(0)?, &json["usage"]);
     let (message, finish) = (choice.get("message")?, choice["finish_reason"].as_str());
     // A gateway whose provider fails after the status line has gone out.
-    if finish == Some("error") || choice["error"].is_object() {
+    if finish.is_some_and(|finish| OUTAGES.iter().any(|word| finish.contains(word)))
+        || choice["error"].is_object()
+    {
         return None;
     }
     // Gemini counts its thinking only in the total.
@@ -87,6 +92,11 @@ impl Api {
     /// `None` if this is no reply at all.
     pub(super) fn reply(self, json: &Value) -> Option<Said> {
         let mut said = if self == Self::Openai { of_openai(json) } else { of_anthropic(json) }?;
+        let has_ended =
+            json["choices"][0]["finish_reason"].is_string() || json["stop_reason"].is_string();
+        if !has_ended && said.reply.text.is_empty() && said.calls.is_empty() {
+            return None;
+        }
         let whole = std::mem::take(&mut said.reply.text);
         let (thought, answer) = without_reasoning(&whole);
         said.reply.reasoning += thought;
@@ -120,6 +130,20 @@ mod tests {
         assert_eq!(text(json!({"content": "<think>Perhaps rule two"}), "stop".into()), None);
         assert_eq!(text(json!({"content": "Perhaps rule two"}), "length".into()), None);
         assert_eq!(text(json!({"content": null, "reasoning": "hm"}), "stop".into()), None);
+    }
+
+    #[test]
+    fn what_a_server_could_not_finish_is_no_reply() {
+        for (content, finish) in [
+            ("", json!(null)),
+            ("Par", json!("abort")),
+            ("Par", json!("insufficient_system_resource")),
+        ] {
+            let reply =
+                json!({"choices": [{"message": {"content": content}, "finish_reason": finish}]});
+            assert!(Api::Openai.reply(&reply).is_none(), "{reply}");
+        }
+        assert!(Api::Anthropic.reply(&json!({"content": [], "stop_reason": null})).is_none());
     }
 
     #[test]

@@ -101,9 +101,11 @@ impl Fields {
         .collect()
     }
 
+    /// A task that `has_own_judge` needs neither an expected answer nor a `test`.
     pub(super) fn task(
         &self,
         record: &Record,
+        has_own_judge: bool,
         source: &Source,
     ) -> Result<(Task, Option<Split>), RowError> {
         let get =
@@ -119,7 +121,8 @@ impl Fields {
             return Err(RowError::Slip { key: key.clone(), meant });
         }
         let missing = |name: &str, part| {
-            let present = record.keys().map(String::as_str).collect::<Vec<_>>().join(", ");
+            let given = record.iter().filter(|(_, value)| !value.is_null());
+            let present = Vec::from_iter(given.map(|(key, _)| key.as_str())).join(", ");
             RowError::Missing { name: name.into(), part, present }
         };
         let input = get(&self.input, "input").filter(|input| !text_of(input).trim().is_empty());
@@ -133,6 +136,11 @@ impl Fields {
             ..Task::default()
         };
         task.expected = match &self.expected {
+            Some(name)
+                if has_own_judge || field(record, "test").and(field(record, "repo")).is_some() =>
+            {
+                field(record, name).cloned().unwrap_or_default()
+            }
             Some(name) => field(record, name).ok_or_else(|| missing(name, "expected"))?.clone(),
             None => {
                 EXPECTED.iter().find_map(|name| field(record, name)).cloned().unwrap_or_default()
@@ -168,7 +176,8 @@ impl Fields {
             task.repository = Some(Repository {
                 repo: if is_url { repo.clone() } else { local()?.to_string_lossy().into() },
                 commit: needed("commit")?,
-                test: needed("test")?,
+                test: needed("test")
+                    .or_else(|error| has_own_judge.then(String::new).ok_or(error))?,
                 setup: text(field(record, "setup")),
                 test_files: files.iter().flatten().map(|file| text_of(file).into()).collect(),
             });

@@ -127,11 +127,16 @@ pub(super) fn variable(file: &Path) -> Result<String, RowError> {
     }
 }
 
-/// Replaces the paths of images in Inspect's messages by their data.
+/// Replaces the paths of images in Inspect's and OpenAI's messages by their data.
 pub(super) fn put_images_into(input: &mut Value, source: &Source) -> Result<(), RowError> {
     let messages = input.as_array_mut().into_iter().flatten();
     let parts = messages.filter_map(|message| message.get_mut("content")?.as_array_mut()).flatten();
-    for place in parts.filter_map(|part| part.get_mut("image")) {
+    let places = parts.filter_map(|part| {
+        let is_text = |pointer: &&str| part.pointer(pointer).is_some_and(Value::is_string);
+        let pointer = ["/image", "/image_url", "/image_url/url"].into_iter().find(is_text)?;
+        part.pointer_mut(pointer)
+    });
+    for place in places {
         let name = place.as_str().map(|name| name.trim_start_matches(PREFIX));
         if let Some(name) = name.filter(|name| !name.starts_with("data:") && !name.contains("://"))
         {

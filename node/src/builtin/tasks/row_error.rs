@@ -10,6 +10,8 @@ pub(super) const MAX_TASK_BYTES: usize = 4 << 20;
 pub(super) const MAX_TAGS: usize = 64;
 /// For a prompt, a variable, an image or code in a file of its own.
 pub(super) const MAX_NAMED_FILE: u64 = 3 << 20;
+/// For a file that goes into the agent's workspace.
+pub(super) const MAX_INPUT_FILE: u64 = 64 << 20;
 /// One for each letter.
 pub(super) const MAX_CHOICES: usize = 26;
 /// List-valued vars multiply a test. Past this, it is more likely a mistake than a wish.
@@ -61,6 +63,10 @@ pub(super) enum RowError {
     Reference(String),
     #[error("{0} is in the harness, and holds several prompts")]
     SeveralPrompts(String),
+    #[error(
+        "{path} in the harness reads the variable `{name}`, but only the task's own prompt is filled"
+    )]
+    Unfilled { path: String, name: String },
     #[error("`transformVars` runs code from the task file")]
     NeedsConsent,
     #[error("`transformVars` gives no variables: {0}")]
@@ -71,6 +77,10 @@ pub(super) enum RowError {
     Program(String),
     #[error("{0}: {problem}", problem = .1.problem)]
     File(String, Mistake),
+    #[error("nothing says which skill should fire")]
+    NoSkill,
+    #[error("this eval has neither `expectations` nor `expected_output`")]
+    NoExpectations,
     #[error("the test has no `vars`")]
     NoVars,
     #[error("its lists make more than {MAX_COMBINATIONS} tasks")]
@@ -120,6 +130,7 @@ impl Fixable for RowError {
             Self::Medium(_) => "save it as text, or as a PNG, JPEG, GIF or WebP image",
             Self::Template { .. } => "use the tags and filters that Nunjucks shares with Jinja, or put the text between {% raw %} and {% endraw %}",
             Self::SeveralPrompts(_) => "keep the one that is to be improved",
+            Self::Unfilled { .. } => "keep one prompt in the harness, with all the variables; it may be a chat with a `system` message",
             Self::NeedsConsent => "if you trust the file, set `run_code = true` under [judge]",
             Self::TransformVars(_) => "have it return an object",
             Self::Choices => r#"write it like ["red", "green"], or rename the field"#,
@@ -129,6 +140,8 @@ impl Fixable for RowError {
             Self::Assertion(_) => "remove it, and check that in a command judge",
             Self::Weight(_) => "use a number from 0 to 1000000",
             Self::Program(_) => "save what it makes as text",
+            Self::NoSkill => "add `skill`, or keep the file in its skill's `evals` folder",
+            Self::NoExpectations => "say in a sentence what a good answer does",
             Self::NoVars => "give it at least one",
             Self::Combinations => "shorten them",
         }

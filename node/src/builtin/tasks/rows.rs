@@ -15,8 +15,10 @@ use super::{
     fields::is_named,
     files,
     formats::{self, Records},
+    own_checks::OwnChecks,
     promptfoo::{self, Reading, Remarks, Suite},
     row_error::{MAX_TASK_BYTES, MAX_TASKS, RowError},
+    skill_evals,
 };
 
 pub const MAX_FILE: u64 = 256 << 20;
@@ -71,7 +73,7 @@ pub(in crate::builtin) fn load_with(
         let (problem, fix) = match remarks.unchecked {
             0 => (
                 "there are no tasks",
-                r#"add some, one a line, like {"input": "2 + 2", "expected": "4"}"#,
+                r#"run `evolvenet tasks mine --git REPO`, or add some, one a line, like {"input": "2 + 2", "expected": "4"}"#,
             ),
             _ => (
                 "no test has an assertion",
@@ -121,7 +123,14 @@ impl Loader<'_> {
                 || inherited.is_some_and(|suite| suite.uses(cell))
                 || is_named(cell, fields.expected.as_deref().unwrap_or("expected"))
         };
-        let Records { mut rows, around, is_table } = formats::parse(source, &is_column)?;
+        let Records { mut rows, mut around, is_table } = formats::parse(source, &is_column)?;
+        for (line, row) in rows.iter_mut().filter(|_| fields.input.is_none()) {
+            let rewritten = row
+                .as_object_mut()
+                .map(|row| skill_evals::as_own(row, &around, source, self.reading));
+            rewritten.transpose().map_err(|error| Mistake::of(&source.file, &error).at(*line))?;
+        }
+        around.shift_remove("skill_name");
         let own = Suite::of(around, source, self.reading, &mut self.remarks)?;
         own.add_tests(&mut rows, source)?;
         let suite = inherited.unwrap_or(&own);
@@ -130,7 +139,14 @@ impl Loader<'_> {
                 .is_some_and(|row| promptfoo::is_test(row) || suite.takes_as_variables(row))
         };
         let is_promptfoo = fields.input.is_none() && rows.iter().any(|(_, row)| is_test(row));
-        if !is_promptfoo && rows.iter().any(|(_, row)| row.is_object()) {
+        if let Some((line, _)) = rows.iter().find(|(_, row)| row.is_object() && !is_promptfoo) {
+            if let Some(key) = suite.shared_keys().next().filter(|_| fields.input.is_none()) {
+                let error = RowError::Misplaced(
+                    key,
+                    "with tasks that have an expected answer of their own",
+                );
+                return Err(Mistake::of(&source.file, &error).at(*line));
+            }
             self.remarks.unused.extend(suite.shared_keys().map(Into::into));
         }
         for (line, value) in rows {
@@ -155,7 +171,12 @@ impl Loader<'_> {
                     tasks.map_err(mistake)?.into_iter().map(|task| (task, None)).collect()
                 }
                 Value::Object(record) => {
-                    let (task, split) = fields.task(record, source).map_err(mistake)?;
+                    let record = &mut record.clone();
+                    let own = OwnChecks::take(record, source, fields.expected.as_deref())
+                        .map_err(mistake)?;
+                    let (mut task, split) =
+                        fields.task(record, own.is_a_judge(), source).map_err(mistake)?;
+                    own.add_to(&mut task, self.reading.is_for_model).map_err(mistake)?;
                     let room = MAX_NAMED.saturating_sub(self.unused.len());
                     self.unused.extend(
                         fields.unused(record, &task).into_iter().take(room).map(Into::into),

@@ -8,7 +8,7 @@ use std::{
 use protocol::{Digest, Hasher, Task, text_of};
 use serde::{Deserialize, Serialize};
 
-use super::{Case, Split, Tasks};
+use super::{Case, Extras, Split, Tasks};
 
 const SHARES: [(Split, f64); 3] =
     [(Split::Visible, 0.4), (Split::Hidden, 0.3), (Split::HeldOut, 0.3)];
@@ -64,6 +64,9 @@ impl Splits {
         outcome: impl Fn(&Arc<Case>) -> String,
     ) -> Tasks {
         let likenesses: Vec<_> = cases.iter().map(|case| likeness(&case.task)).collect();
+        // Practice is visible, and takes no other task's place there. Its copies and kin go with it.
+        let is_practice: Vec<_> =
+            cases.iter().map(|case| Extras::of(&case.task).is_practice).collect();
         let lot =
             |at: usize| Hasher::new("lot").number(seed).digest(likenesses[at]).finish().number();
         let wished: HashSet<_> = wishes.iter().flatten().map(|split| *split as usize).collect();
@@ -79,7 +82,12 @@ impl Splits {
         };
         let mut dealt: [Vec<usize>; 3] = Default::default();
         let mut new = Vec::new();
+        let mut practice = Vec::new();
         for group in groups(cases, &likenesses) {
+            if group.iter().any(|&at| is_practice[at]) {
+                practice.extend(group);
+                continue;
+            }
             // What the evolver may have seen can never decide or report again.
             match group.iter().filter_map(|&at| self.0.get(&likenesses[at])).min() {
                 Some(&split) => dealt[split as usize].extend(group),
@@ -105,6 +113,7 @@ impl Splits {
                 .map_or(Split::Visible, |(split, _)| split);
             dealt[split as usize].extend(&new[at]);
         }
+        dealt[Split::Visible as usize].extend(practice);
         let [visible, hidden, held_out] = SHARES.map(|(split, _)| {
             let mut positions = std::mem::take(&mut dealt[split as usize]);
             self.0.extend(positions.iter().map(|&at| (likenesses[at], split)));
@@ -189,6 +198,20 @@ mod tests {
         }
         let second = deal(&mut splits, &cases);
         assert!(first.iter().all(|(id, split)| second[id] == *split));
+    }
+
+    #[test]
+    fn practice_is_visible_even_if_it_was_dealt_elsewhere() {
+        let mut cases: Vec<_> = (0..20).map(|n| case(&format!("q{n}"), 0, None)).collect();
+        let mut splits = Splits::default();
+        deal(&mut splits, &cases);
+        for case in &mut cases[..15] {
+            let mut task = case.task.clone();
+            Extras { is_practice: true, ..Extras::default() }.add_to(&mut task);
+            *case = Case::new(task, &Default::default());
+        }
+        let dealt = deal(&mut splits, &cases);
+        assert!((0..15).all(|n| dealt[&format!("q{n}")] == 0));
     }
 
     #[test]

@@ -5,7 +5,7 @@ use std::{collections::BTreeSet, sync::Arc};
 
 use serde::{Deserialize, Serialize};
 
-use crate::machine::Case;
+use crate::{extras::Extras, machine::Case};
 
 /// A team that has shown this many has hidden tasks enough.
 const TRACKED: usize = 256;
@@ -40,12 +40,12 @@ impl Shown {
         }
     }
 
-    /// Those of `cases` that the evolver cannot have written an edit for.
+    /// Those of `cases` that the evolver cannot have written an edit for, and that are not for practice.
     pub fn unseen<'a>(&'a self, cases: &'a [Arc<Case>]) -> impl Iterator<Item = &'a Arc<Case>> {
         let is_unseen = move |case: &&Arc<Case>| match self {
             Self::Only(families) => !families.contains(&case.cluster()),
             Self::Unknown => false,
         };
-        cases.iter().filter(is_unseen)
+        cases.iter().filter(is_unseen).filter(|case| !Extras::of(&case.task).is_practice)
     }
 }

@@ -18,7 +18,7 @@ const FORMATS: &[(&[&str], Reader)] = &[
     (&["xlsx", "xls", "ods", "parquet", "js", "ts", "py"], refuse),
 ];
 /// The keys under which a file may keep its list.
-const LISTS: [&str; 5] = ["tasks", "tests", "samples", "data", "examples"];
+const LISTS: [&str; 6] = ["tasks", "tests", "samples", "data", "examples", "evals"];
 
 #[derive(Default)]
 pub(super) struct Records {

@@ -85,12 +85,11 @@ pub(super) fn read(source: &Source, is_column: IsColumn) -> Result<Records, Mist
                  inside it",
             );
         }
-        let cells = header
-            .iter()
-            .zip(row)
-            .filter(|(name, cell)| !name.trim().is_empty() && !cell.trim().is_empty());
-        let cells = cells
-            .map(|(name, cell)| (name.trim().to_owned(), cell.trim().replace("\r\n", "\n").into()));
+        let value = |cell: &str| {
+            Some(cell.trim().replace("\r\n", "\n")).filter(|text| !text.is_empty()).into()
+        };
+        let cells = header.iter().zip(row).filter(|(name, _)| !name.trim().is_empty());
+        let cells = cells.map(|(name, cell)| (name.trim().to_owned(), value(cell)));
         records.rows.push((line, Value::Object(cells.collect())));
     }
     Ok(records)

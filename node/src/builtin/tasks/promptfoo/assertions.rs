@@ -68,12 +68,30 @@ pub(super) fn variables_in(assertions: &Value, folder: &Path) -> BTreeSet<String
     static IN_CODE: LazyLock<Regex> = LazyLock::new(|| {
         Regex::new(r#"\bvars["']?\]?(?:\.get\(["']|\[["']|\??\.)(\w+)"#).expect("valid regex")
     });
+    static UNPACKED: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r"\{([^{}]*)\}\s*=\s*[\w.?]*\bvars\b|\bvars\s*:\s*\{([^{}]*)\}")
+            .expect("valid regex")
+    });
     let mut names = BTreeSet::new();
     for text in texts_in(assertions).into_iter().chain(files_in(assertions, folder)) {
         names.extend(template::variables_in(&text).unwrap_or_default());
         names.extend(IN_CODE.captures_iter(&text).map(|found| found[1].to_owned()));
+        let lists = UNPACKED.captures_iter(&text).filter_map(|found| found.get(1).or(found.get(2)));
+        let items = lists.flat_map(|list| list.as_str().split(','));
+        names.extend(
+            items.filter_map(|item| Some(item.split([':', '=']).next()?.trim().to_owned())),
+        );
     }
     names
+}
+
+/// Whether code among the assertions may read this key of a test's `metadata`.
+pub(super) fn reads_metadata(assertions: &Value, key: &str, folder: &Path) -> bool {
+    let mut texts = texts_in(assertions).into_iter().chain(files_in(assertions, folder));
+    texts.any(|text| {
+        text.contains("metadata")
+            && text.split(|c: char| !c.is_alphanumeric() && c != '_').any(|word| word == key)
+    })
 }
 
 pub(super) fn number(key: &'static str, value: &Value) -> Result<Option<f64>, RowError> {
@@ -156,6 +174,11 @@ impl Checker<'_> {
             return Ok(None);
         }
         let value = if is_program { given.clone() } else { self.filled(given)? };
+        let quoted = listed(given)
+            .iter()
+            .filter_map(|one| template::variables_in(one.as_str()?).ok())
+            .flatten();
+        remarks.unset.extend(quoted.filter(|name| !self.variables.contains_key(name)));
         let has_own_prompt =
             ["rubricPrompt", "factuality"].iter().any(|key| self.options.get(key).is_some());
         let matching = |judge: &str, expected| {
@@ -191,6 +214,10 @@ impl Checker<'_> {
                 return Ok(None);
             }
             _ if value.is_null() => return Err(lacks("value")),
+            // To JavaScript, 42.0 is 42.
+            "equals" if value.is_f64() => {
+                matching("exact", value.as_f64().unwrap_or_default().to_string().into())
+            }
             "equals" => matching(
                 if value.is_object() || value.is_array() { "whole-json" } else { "exact" },
                 value,

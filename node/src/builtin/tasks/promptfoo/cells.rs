@@ -29,6 +29,19 @@ const WITH_THRESHOLD: [&str; 12] = [
     "starts-with",
 ];
 
+/// What other tools call their assertions.
+const OF_OTHER_TOOLS: [&str; 9] = [
+    "includes",
+    "include",
+    "matches",
+    "match",
+    "exact",
+    "fuzzy",
+    "ends-with",
+    "endswith",
+    "rubric",
+];
+
 /// An `__expected` cell: `[not-]type[(threshold)]:value`, or a value to be equalled.
 fn assertion_in(cell: &str) -> Result<Value, RowError> {
     static FORM: LazyLock<Regex> = LazyLock::new(|| {
@@ -63,6 +76,7 @@ fn assertion_in(cell: &str) -> Result<Value, RowError> {
                 <= usize::from(known.len() > 5)
         };
         let is_meant = has_family
+            || OF_OTHER_TOOLS.contains(&name)
             || part(1).is_some()
             || part(3).is_some() && part(4).is_some()
             || known_types().any(is_slip);
@@ -101,14 +115,16 @@ pub(super) fn test_in(row: &Object, suite: &Suite) -> Result<Object, RowError> {
     let (mut assertions, mut thresholds) = (Vec::new(), Vec::new());
     for (column, cell) in row {
         let lower = column.to_lowercase();
-        let Some(special) = lower.strip_prefix("__") else {
+        let Some(special) = lower.strip_prefix("__").filter(|_| super::is_special(column)) else {
             if lower.starts_with("_expected") {
                 return Err(RowError::Slip { key: column.clone(), meant: "__expected" });
             }
-            test["vars"][suite.spelling_of(column).unwrap_or(column.clone())] = cell.clone();
+            test["vars"][suite.spelling_of(column).unwrap_or(column.clone())] =
+                if cell.is_null() { "".into() } else { cell.clone() };
             continue;
         };
         match special.split(':').collect::<Vec<_>>()[..] {
+            _ if cell.is_null() => {}
             [name] if name.starts_with("expected") => {
                 assertions.push((lower.clone(), assertion_in(&text_of(cell))?))
             }

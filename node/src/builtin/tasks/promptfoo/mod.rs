@@ -45,8 +45,8 @@ pub(in crate::builtin) struct Reading {
     pub harness: Option<PathBuf>,
     /// Whether the `llm` agent answers, which fills the harness's templates and takes images.
     pub is_for_model: bool,
-    /// The variables that those templates read.
-    pub read_by_harness: Vec<String>,
+    /// The variables that those templates read, each after its file.
+    pub read_by_harness: Vec<(String, String)>,
     /// Whether the project's judge can score a test that has no assertion.
     pub has_judge: bool,
     pub runner: Option<Runner>,
@@ -68,7 +68,12 @@ pub(super) struct Suite {
 
 pub(super) fn is_test(record: &Object) -> bool {
     ["vars", "assert", "$ref"].iter().any(|key| record.contains_key(*key))
-        || record.keys().any(|key| key.starts_with("__"))
+        || record.keys().any(|key| is_special(key))
+}
+
+/// Whether a column is one of promptfoo's own. pandas has such as `__index_level_0__`.
+fn is_special(column: &str) -> bool {
+    column.starts_with("__") && !column.ends_with("__")
 }
 
 /// One value as a list of one.
@@ -108,6 +113,15 @@ impl Suite {
         if let Some(key) = REFUSED.into_iter().find(|key| is_config && around.contains_key(*key)) {
             return Err(at(key)(RowError::Unsupported(key.into())));
         }
+        let is_near = |key: &String, known: &str| {
+            key != known && strsim::osa_distance(&key.to_lowercase(), &known.to_lowercase()) <= 1
+        };
+        for (key, meant) in around.keys().flat_map(|key| SHARED.map(|meant| (key, meant))) {
+            if is_near(key, meant) && (is_config || meant == "defaultTest") {
+                return Err(Mistake::of(&source.file, &RowError::Slip { key: key.clone(), meant })
+                    .at(line_of(key, source)));
+            }
+        }
         let is_used = |key: &&String| {
             SHARED.contains(&key.as_str())
                 || ["description", "$schema"].contains(&key.as_str())
@@ -142,6 +156,26 @@ impl Suite {
             Some(settings).filter(|settings| !settings.is_empty())
         };
         suite.tools = providers.iter().find_map(tools_of).unwrap_or_default();
+        // The assertions count on what these do, and the agent takes the providers' place.
+        if !providers.is_empty()
+            && providers.iter().all(|provider| provider.get("transform").is_some())
+        {
+            return Err(at("providers")(RowError::Misplaced(
+                "transform",
+                "in a provider, but only under `defaultTest.options`",
+            )));
+        } else if reading.is_for_model && !suite.tools.is_empty() {
+            return Err(at("providers")(RowError::Misplaced(
+                "tools",
+                "with the `llm` agent, which calls the harness's tools",
+            )));
+        }
+        remarks.unused.extend(
+            listed(&prompts)
+                .iter()
+                .any(|prompt| prompt.get("config").is_some())
+                .then(|| "a prompt's config".into()),
+        );
         let settings = json!([providers, suite.config["providers"], prompts]).to_string();
         suite.is_structured = STRUCTURED.iter().any(|words| settings.contains(words));
         Ok(suite)
@@ -248,7 +282,8 @@ impl Suite {
     pub fn takes_as_variables(&self, record: &Object) -> bool {
         let is_answer =
             |name: &String| EXPECTED.contains(&name.to_lowercase().as_str()) && !self.uses(name);
-        self.shared_keys().next().is_some() && !record.keys().any(is_answer)
+        let is_for_suite = record.keys().any(|name| self.uses(name));
+        self.shared_keys().next().is_some() && (is_for_suite || !record.keys().any(is_answer))
     }
 
     /// Whether a prompt or a shared assertion uses this variable, in any letter case.

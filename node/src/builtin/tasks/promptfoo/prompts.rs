@@ -71,7 +71,7 @@ pub(super) fn read(
             name.ok_or_else(|| RowError::shape("prompts", entry, "text, or the name of a file"))?;
         if SERVICES.iter().any(|start| name.starts_with(start)) {
             return Err(RowError::Remote(name.into()));
-        } else if !files::is_name(name) {
+        } else if !files::is_name(name) && !(name.contains('/') && folder.join(name).is_file()) {
             all.push((name.to_owned(), None));
             continue;
         }
@@ -96,6 +96,14 @@ pub(super) fn read(
 }
 
 impl Prompt {
+    /// Fails if the `llm` agent would send another file of the harness with one of these variables unfilled.
+    pub fn vet(&self, variables: &Variables, reading: &Reading) -> Result<(), RowError> {
+        let mut others =
+            reading.read_by_harness.iter().filter(|(path, _)| Some(path) != self.path.as_ref());
+        let unfilled = others.find(|(_, name)| variables.contains_key(name)).cloned();
+        unfilled.map_or(Ok(()), |(path, name)| Err(RowError::Unfilled { path, name }))
+    }
+
     /// A task's input. `around` is the test's `prefix` and `suffix`.
     pub fn input(&self, variables: &Variables, around: (&str, &str)) -> Result<Value, RowError> {
         let text = [around.0, &self.text, around.1].concat();

@@ -9,7 +9,7 @@ pub(in crate::builtin::tasks) struct Remarks {
     /// Tests that were left out, because nothing could fail them.
     pub unchecked: usize,
     pub unused: BTreeSet<String>,
-    /// Variables that some test does not set, although a prompt reads them.
+    /// Variables that some test does not set, although a prompt or an assertion reads them.
     pub unset: BTreeSet<String>,
     /// Variables that an assertion reads, where there is no prompt to say who else may.
     pub withheld: BTreeSet<String>,
@@ -29,7 +29,7 @@ impl Remarks {
             (tests != tasks).then(|| format!("{tests} tests made {tasks} tasks: one for each prompt, and for each item of a list in `vars`")),
             (*unchecked > 0).then(|| format!("tests with no assertion are left out, since no answer could fail them: {unchecked} of {}", tests + unchecked)),
             about(&self.unused, "these keys of the task file are not used"),
-            about(&self.unset, "a prompt is left blank where a test does not set these variables"),
+            about(&self.unset, "a prompt or an assertion is left blank where a test does not set these variables"),
             about(&self.withheld, "these variables hold the answer, and are kept from the agent"),
             about(&self.given, "add `prompts` if the agent must not see these variables, which assertions read"),
             self.names_grader.then(|| "rubrics are graded by the model of [judge.model] or [model], and not by their `provider`".into()),

@@ -14,7 +14,7 @@ use super::{
     },
     Object, Reading, Remarks, Suite,
     assertions::{self, Checker},
-    cells, is_test, listed, object,
+    cells, is_special, is_test, listed, object,
 };
 use crate::{
     builtin::checks::Test,
@@ -111,6 +111,10 @@ fn resolve(variables: &mut Variables) {
     }
 }
 
+fn is_image(value: &Value) -> bool {
+    value.as_str().is_some_and(|text| text.starts_with("data:image/"))
+}
+
 /// With no prompt, the variables are the input, and one by itself is just its value.
 fn bare_input(
     mut variables: Variables,
@@ -128,7 +132,7 @@ fn bare_input(
     {
         return Err(RowError::Misplaced(key, "without `prompts`"));
     }
-    let is_read = |name: &String| reading.read_by_harness.contains(name);
+    let is_read = |name: &String| reading.read_by_harness.iter().any(|(_, read)| read == name);
     let has_template = variables.keys().any(is_read);
     let is_equalled = |name: &String| {
         let mut all =
@@ -148,6 +152,13 @@ fn bare_input(
     remarks.given.extend(others.into_iter().filter(|_| variables.len() > 1));
     match variables.values().next() {
         None => Err(RowError::NoVars),
+        Some(_) if reading.is_for_model && variables.values().any(is_image) && !has_template => {
+            let part = |(name, value): (&String, &Value)| match is_image(value) {
+                true => json!({"type": "image", "image": value}),
+                false => json!({"type": "text", "text": format!("{name}: {}", text_of(value))}),
+            };
+            Ok(json!([{"role": "user", "content": Vec::from_iter(variables.iter().map(part))}]))
+        }
         Some(only) if variables.len() == 1 && !has_template => Ok(only.clone()),
         Some(_) => Ok(variables.into()),
     }
@@ -246,7 +257,7 @@ impl Suite {
             || KEYS.iter().any(|key| record.contains_key(*key))
                 && !record.keys().any(|key| self.uses(key))
         {
-            _ if is_table || record.keys().any(|key| key.starts_with("__")) => {
+            _ if is_table || record.keys().any(|key| is_special(key)) => {
                 cells::test_in(record, self)?
             }
             true => object("tests", &self.resolved(&json!(record))?)?,
@@ -275,6 +286,7 @@ impl Suite {
                 remarks.unset.extend(
                     prompt.variables.iter().filter(|name| !vars.contains_key(*name)).cloned(),
                 );
+                prompt.vet(&vars, reading)?;
                 inputs.push(prompt.input(&vars, (&around[0], &around[1]))?);
             }
             if self.prompts.is_empty() {
@@ -291,10 +303,15 @@ impl Suite {
                 is_structured: self.is_structured,
                 vars,
                 metadata: metadata.clone(),
+                written: json!({"description": test["description"], "assert": assertions, "options": options}),
                 folder: self.folder.clone(),
             };
+            let (read, told): (Vec<_>, Vec<_>) = metadata
+                .iter()
+                .partition(|(key, _)| assertions::reads_metadata(&assertions, key, &self.folder));
+            remarks.withheld.extend(read.iter().map(|(key, _)| format!("metadata.{key}")));
             let tags =
-                metadata.iter().map(|(key, value)| (key.clone(), text_of(value).into())).collect();
+                told.into_iter().map(|(key, value)| (key.clone(), text_of(value).into())).collect();
             let task = Task {
                 tags,
                 expected: judged.expected(),

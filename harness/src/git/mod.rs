@@ -1,7 +1,9 @@
 //! Every call of Git.
 //!
 //! A [`Repository`] is changed through Git's plumbing, so that no one's checkout, index or hooks are
-//! touched. [`fetch_commit`] makes a new checkout.
+//! touched. [`fetch_commit`] makes a new checkout, and a [`History`] only reads.
+
+mod history;
 
 use std::{
     io::{self, Write},
@@ -9,6 +11,7 @@ use std::{
     process::{Command, Stdio},
 };
 
+pub use history::{Commit, History};
 use protocol::Harness;
 use tempfile::TempDir;
 
@@ -33,14 +36,18 @@ pub struct Repository {
 }
 
 fn run(command: &mut Command, input: &[u8]) -> Result<String> {
+    Ok(printed(command, input)?.trim().to_owned())
+}
+
+fn printed(command: &mut Command, input: &[u8]) -> Result<String> {
     let mut child =
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
     let _ = child.stdin.take().map(|mut pipe| pipe.write_all(input));
     let output = child.wait_with_output()?;
-    let text = |bytes| String::from_utf8_lossy(bytes).trim().to_owned();
+    let text = |bytes| String::from_utf8_lossy(bytes).into_owned();
     match output.status.success() {
         true => Ok(text(&output.stdout)),
-        false => Err(GitError::Failed(text(&output.stderr))),
+        false => Err(GitError::Failed(text(&output.stderr).trim().into())),
     }
 }
 
@@ -86,6 +93,26 @@ pub fn fetch_commit(origin: &str, commit: &str, into: &Path) -> Result<()> {
         fetch(&mirror.path().to_string_lossy(), branch)?;
     }
     run_in(into, &["checkout", "--quiet", "--detach", "FETCH_HEAD"]).map(drop)
+}
+
+/// Makes the changes between two commits of `origin` in a folder. Git does not run in that folder.
+pub fn apply_changes(origin: &str, [from, to]: [&str; 2], folder: &Path) -> Result<()> {
+    let later = tempfile::tempdir()?;
+    fetch_commit(origin, from, later.path())?;
+    let from = run_in(later.path(), &["rev-parse", "HEAD"])?;
+    fetch_commit(origin, to, later.path())?;
+    let changed = run_in(later.path(), &["diff-tree", "-r", "-z", "--name-only", &from, "HEAD"])?;
+    let names = || changed.split('\0').filter(|name| !name.is_empty());
+    // A name that is new, or is a folder's, has no file to remove.
+    names().for_each(|name| drop(std::fs::remove_file(folder.join(name))));
+    for name in names()
+        .filter(|name| later.path().join(name).symlink_metadata().is_ok_and(|it| !it.is_dir()))
+    {
+        let place = folder.join(name);
+        place.parent().into_iter().try_for_each(std::fs::create_dir_all)?;
+        std::fs::rename(later.path().join(name), place)?;
+    }
+    Ok(())
 }
 
 /// Commits these paths in a checkout that [`fetch_commit`] made, even if they are ignored there.
