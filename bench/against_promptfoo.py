@@ -250,7 +250,8 @@ def compare(original: Path, examples: Path, url: str) -> Example:
                 # Tasks that ask the same thing are run once.
                 if set(own) != set(real):
                     differing = [
-                        str(sorted(set(a) - set(b))[:1])[-300:] for a, b in ((own, real), (real, own))
+                        str(sorted(map(str, set(a) - set(b)))[:1])[-300:]
+                        for a, b in ((own, real), (real, own))
                     ]
                     example.differences.append(f"{answer[:30]!r}: {differing}")
     print(

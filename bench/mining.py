@@ -1,7 +1,7 @@
 """The yield and the time of `tasks mine`.
 
-    python3 bench/mining.py git REPOSITORY...    it runs their code
-    python3 bench/mining.py transcripts FILE...  real ones, which are repeated up to a gigabyte
+python3 bench/mining.py git REPOSITORY...    it runs their code
+python3 bench/mining.py transcripts FILE...  real ones, which are repeated up to a gigabyte
 """
 
 import json
@@ -32,7 +32,7 @@ def git(repository: Path) -> None:
         checked = run("-C", project, "tasks", "check")
         warnings = {warning["kind"]: len(warning["tasks"]) for warning in checked["warnings"]}
         print(repository.name, mined, f"{len({row['family'] for row in rows})} families", sep="\n  ")
-        print(f"  {rows[0]['setup'] if 'setup' in rows[0] else 'no setup'}; {rows[0]['test']}")
+        print(f"  {rows[0].get('setup', 'no setup')}; {rows[0]['test']}")
         print(f"  of {checked['tried']} checked again: {warnings}", flush=True)
 
 

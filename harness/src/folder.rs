@@ -87,9 +87,9 @@ pub fn read_base(root: &Path) -> Result<Harness, Mistake> {
     checked(read(root)?, root)
 }
 
-/// The same, without one folder in it.
-pub fn read_base_without(root: &Path, folder: &Path) -> Result<Harness, Mistake> {
-    checked(read_some(root, |path| path != folder)?, root)
+/// The same, without these folders in it.
+pub fn read_base_without(root: &Path, folders: &[&Path]) -> Result<Harness, Mistake> {
+    checked(read_some(root, |path| !folders.contains(&path))?, root)
 }
 
 pub(crate) fn checked(harness: Harness, root: &Path) -> Result<Harness, Mistake> {

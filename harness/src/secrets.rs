@@ -51,6 +51,24 @@ pub fn keys_in(text: &str) -> impl Iterator<Item = &str> {
     KEY.find_iter(text).map(|found| found.as_str()).filter(|found| is_key(found))
 }
 
+/// What comes before a secret in a shell, in settings or in a request. It errs towards taking too much.
+static BEFORE_SECRET: LazyLock<Regex> = LazyLock::new(|| {
+    let starts = concat!(
+        r#"(?i:(?:passw(?:or)?d|passphrase|[_.-]pass|[_.-]pwd|secret\w*|credentials?|(?:api|access|private|auth)[_-]?key|token)["']?\s*[:=]\s*)"#,
+        r"|\b[A-Z][A-Z0-9_]*_KEY=|(?i:--(?:password|token|secret|api-key)[ =]|\bbearer\s+|authorization:\s*\w+\s+|\bpassword is )",
+        r"|\s(?:-u|--user)[ =][^\s:]+:|\b(?:mysql\w*|mariadb)\b[^\n]*?\s-p|://[^\s/:@]+:",
+    );
+    Regex::new(&format!(r#"({starts})(?:"[^"\n]{{4,}}"|'[^'\n]{{4,}}'|[^\s"'$<{{(@]{{4,}})"#))
+        .expect("valid regex")
+});
+
+/// A text, such as a transcript, with a mark in place of each key, password and token.
+pub fn without_secrets(text: &str) -> String {
+    let without_keys =
+        keys_in(text).fold(text.to_owned(), |text, key| text.replace(key, "[secret]"));
+    BEFORE_SECRET.replace_all(&without_keys, "$1[secret]").into_owned()
+}
+
 /// Each literal value under a key that is named like a secret, with a variable's name for it.
 fn literals(parent: &str, value: &Value, found: &mut Vec<(String, String)>) {
     value.as_array().into_iter().flatten().for_each(|item| literals(parent, item, found));
@@ -132,6 +150,25 @@ mod tests {
         for start in ["sk-", "sk-ant-api03-", "sk_live_", "ghp_", "-----BEGIN PRIVATE KEY-----\n"] {
             assert_eq!(keys_in(&format!("Use {start}{tail}{tail}")).count(), 1, "{start}");
         }
+    }
+
+    #[test]
+    fn a_secret_in_a_shell_session_is_taken_out() {
+        for start in [
+            "AWS_SECRET_ACCESS_KEY=",
+            "SIGNING_KEY=",
+            "PGPASSWORD=",
+            "DB_PASS='",
+            "curl -u bob:",
+            "Authorization: Basic ",
+            "mysql -h db -p",
+            "pg://me:",
+        ] {
+            let clean = without_secrets(&format!("{start}horsebattery' next"));
+            assert!(!clean.contains("horse") && clean.ends_with("next"), "{clean}");
+        }
+        let plain = "Pass the token to $NEXT; max_tokens = 4096, password=$PASSWORD";
+        assert_eq!(without_secrets(plain), plain);
     }
 
     #[test]

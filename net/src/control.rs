@@ -7,9 +7,9 @@ use std::{
     fs,
     io::{self, Read, Write},
     net::Shutdown,
-    os::{
-        fd::AsRawFd,
-        unix::net::{UnixListener, UnixStream},
+    os::unix::{
+        fs::symlink,
+        net::{UnixListener, UnixStream},
     },
     path::{Path, PathBuf},
     time::Duration,
@@ -29,8 +29,10 @@ fn reach<T>(folder: &Path, open: impl FnOnce(&Path) -> io::Result<T>) -> io::Res
     if path.as_os_str().len() <= MAX_PATH {
         return open(&path);
     }
-    let folder = fs::File::open(folder)?;
-    open(Path::new(&format!("/proc/self/fd/{}/{SOCKET}", folder.as_raw_fd())))
+    // The usual temporary folder may itself be deep, as on macOS.
+    let short = tempfile::tempdir_in("/tmp")?;
+    symlink(folder.canonicalize()?, short.path().join("state"))?;
+    open(&short.path().join("state").join(SOCKET))
 }
 
 /// Removes the socket when it is dropped.

@@ -27,6 +27,7 @@ mod propose;
 mod prune;
 mod report;
 mod review;
+mod set;
 mod sim;
 mod sync;
 mod tasks;
@@ -92,6 +93,7 @@ enum Command {
     Init(init::Init),
     #[command(subcommand, after_help = "Example:\n  evolvenet tasks mine --git ~/shop")]
     Tasks(tasks::Tasks),
+    Set(set::Set),
     Check(check::Check),
     Eval(eval::Eval),
     Evolve(evolve::Evolve),
@@ -142,6 +144,7 @@ impl Command {
             Self::Completions(command) => command.run(),
             Self::Init(command) => command.run(folder),
             Self::Tasks(command) => command.run(folder),
+            Self::Set(command) => command.run(folder),
             Self::Check(command) => command.run(folder),
             Self::Eval(command) => command.run(folder),
             Self::Evolve(command) => command.run(folder),

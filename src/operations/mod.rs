@@ -28,6 +28,7 @@ pub mod prune;
 pub mod pull_request;
 mod running;
 pub mod serve;
+pub mod set;
 pub mod sim;
 pub mod sync;
 pub mod tasks;

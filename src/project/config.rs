@@ -27,6 +27,8 @@ pub struct Config {
     pub harness: PathBuf,
     #[serde(default = "tasks")]
     pub tasks: PathBuf,
+    /// The Python that calls functions.
+    pub interpreter: Option<String>,
     /// Where the team works, and so where tasks are mined.
     pub repository: Option<PathBuf>,
     #[serde(default)]

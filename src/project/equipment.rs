@@ -70,7 +70,7 @@ impl Project {
     fn tools_in(&self, sandbox: Option<Sandbox>) -> ToolConfig {
         let config = &self.config;
         let mut setup = Setup::new(Shell::new(self.folder.clone(), sandbox), config.model.clone());
-        setup.cap = self.cap.clone();
+        (setup.cap, setup.interpreter) = (self.cap.clone(), config.interpreter.clone());
         let observer = self.observer.clone();
         setup.shell.on_notice(move |text| observer.note(text));
         let (agent, judge, evolver) =
@@ -139,8 +139,16 @@ impl Project {
             None => {
                 let command = tools.evolver.command.as_ref();
                 let program = command.map(|command| tools.setup.shell.fingerprint(command));
-                let name = format!("{:?} {program:?}", tools.evolver_kind());
-                (tools.make_evolver().map_err(self.blame())?, name)
+                let function = tools.evolver.python.as_deref().unwrap_or_default();
+                let name = format!("{:?} {program:?}{function}", tools.evolver_kind());
+                // Scoring needs no evolver, and this one may be a function that only another program has.
+                let is_spared = goal == Goal::Rest && function.starts_with("__main__:");
+                let evolver = if is_spared {
+                    Ok(Some(Arc::new(NoEvolver) as _))
+                } else {
+                    tools.make_evolver()
+                };
+                (evolver.map_err(self.blame())?, name)
             }
         };
         if evolver.is_none() && goal == Goal::Evolve {

@@ -11,16 +11,19 @@ use std::{
     },
 };
 
+use harness::secrets::without_secrets;
 use node::{
     Evolver, Fault, Worker,
     evolver::{Brief, Episode, Proposal},
-    tasks::Tasks,
-    work::without_secrets,
+    tasks::{Extras, Tasks},
 };
 use protocol::text_of;
 use serde_json::Value;
 
-use super::{Project, drafts::Drafts};
+use super::{
+    Project,
+    drafts::{Draft, Drafts},
+};
 use crate::{
     error::{Result, cannot},
     state::{Home, OUTCOMES, SEEN},
@@ -78,9 +81,19 @@ impl Project {
     pub(crate) fn experience(&self, tasks: &Tasks) -> Result<Experience> {
         let (mut drafted, mut reported) = (Vec::new(), Vec::new());
         if self.config.evolver.experience != Some(false) {
+            // Work that began at such a task's commit is likely to be the work that solves it.
+            let unseen = tasks.hidden.iter().chain(&tasks.held_out).map(|case| &case.task);
+            let commits = unseen.flat_map(|task| {
+                [task.repository.as_ref().map(|it| it.commit.clone()), Extras::of(task).fix_commit]
+            });
+            let commits: HashSet<_> = commits.flatten().collect();
+            let is_apart = |draft: &Draft| {
+                draft.task.get("commit").is_none_or(|commit| !commits.contains(&*text_of(commit)))
+            };
             drafted = Drafts::read(&self.home)?
                 .waiting
                 .into_iter()
+                .filter(is_apart)
                 .take(NEWEST)
                 .map(|draft| draft.episode)
                 .collect();

@@ -10,6 +10,7 @@ mod stand_ins;
 pub mod task_file;
 
 use std::{
+    io::{BufRead, BufReader},
     path::{Path, PathBuf},
     sync::Arc,
 };
@@ -31,6 +32,8 @@ use crate::{
 
 /// Where a skill keeps its evals and its trigger sets.
 pub const EVALS: &str = "evals";
+/// The lines of a task file that are searched for the names of such files, each time that the harness is read.
+const LINES_THAT_NAME: usize = 5000;
 
 /// A folder with an `evolvenet.toml`: one team's harness, tasks and history.
 ///
@@ -70,6 +73,10 @@ impl Project {
         Ok(Self { folder, config, source, home, observer, cap, own: OwnTools::default() })
     }
 
+    pub(crate) fn vet_settings(source: &Source) -> Result<()> {
+        Ok(Config::parse(source).map(drop)?)
+    }
+
     /// Has `observer` told of progress and decisions.
     pub fn with_observer(self, observer: impl Observer + 'static) -> Self {
         Self { observer: Arc::new(observer), ..self }
@@ -94,13 +101,26 @@ impl Project {
         };
         // The agent and the evolver are handed all of it, and other members the changes to it.
         let tasks = self.source.beside(&self.config.tasks).canonicalize().unwrap_or_default();
-        if let Ok(inside) = tasks.strip_prefix(&real) {
-            let is_evals = |it: &&Path| {
-                it.ends_with(EVALS) && real.join(it).with_file_name("SKILL.md").exists()
-            };
-            if let Some(evals) = inside.ancestors().find(is_evals) {
-                return Ok(harness::folder::read_base_without(&folder, evals)?);
-            }
+        let lines = std::fs::File::open(&tasks)
+            .into_iter()
+            .flat_map(|file| BufReader::new(file).lines().map_while(Result::ok));
+        let names = lines.take(LINES_THAT_NAME).filter_map(|line| {
+            serde_json::from_str::<String>(line.trim_start_matches('\u{feff}')).ok()
+        });
+        let named = names.filter_map(|name| {
+            tasks.with_file_name(name.trim_start_matches("file://")).parent()?.canonicalize().ok()
+        });
+        let files: Vec<_> = [tasks.clone()].into_iter().chain(named).collect();
+        let is_evals =
+            |it: &&Path| it.ends_with(EVALS) && real.join(it).with_file_name("SKILL.md").exists();
+        let evals: Vec<_> = files
+            .iter()
+            .filter_map(|file| file.strip_prefix(&real).ok()?.ancestors().find(is_evals))
+            .collect();
+        if tasks
+            .strip_prefix(&real)
+            .is_ok_and(|inside| !evals.iter().any(|folder| inside.starts_with(folder)))
+        {
             return Err(self.mistake(
                 "harness",
                 "the task file is inside the harness, where the agent and the evolver would read \
@@ -108,7 +128,7 @@ impl Project {
                 "give the harness a folder of its own",
             ));
         }
-        Ok(harness::folder::read_base(&folder)?)
+        Ok(harness::folder::read_base_without(&folder, &evals)?)
     }
 
     /// The node's tags. In a network, `team` is the roster's.

@@ -19,6 +19,7 @@ mod moving;
 mod network;
 mod one_machine;
 mod one_team;
+mod persistent;
 mod processes;
 mod promptfoo;
 mod providers;

@@ -253,3 +253,39 @@ fn a_mistake_in_mining_is_named_and_loses_nothing() {
         &["evolvenet.toml:1", "JSONL", "first line"],
     );
 }
+
+#[test]
+#[ignore = "needs Git and Python"]
+fn later_fixtures_and_decorated_cases_judge_and_code_named_like_a_test_is_not_handed_over() {
+    let test = |cases: &str, more: &str| {
+        format!(
+            "import unittest, shop\nwith_cases = lambda *all: lambda it: setattr(it, 'all', all) or it\n@with_cases(\n    {cases}\n)\nclass Old(unittest.TestCase):\n    def test(self): assert all(shop.price(n) >= 0 for n in self.all)\n{more}"
+        )
+    };
+    let new = "class New(unittest.TestCase):\n    def test(self): assert shop.TAX == int(open('fixtures/tax.txt').read())\n";
+    let project = without_tasks();
+    project.commit(
+        "Start",
+        &[("shop/__init__.py", "price = int\n"), ("tests/test_shop.py", &test("1,", ""))],
+    );
+    project.commit(
+        "Tax",
+        &[
+            ("shop/__init__.py", "price = abs\nTAX = 7\n"),
+            ("tests/test_shop.py", &test("1, -1,", new)),
+            ("fixtures/tax.txt", "7"),
+        ],
+    );
+    project.commit(
+        "Parse",
+        &[
+            ("shop/cli.py", "from shop.spec import parse\n"),
+            ("shop/spec/__init__.py", "parse = int\n"),
+            ("tests/test_cli.py", "import shop.cli"),
+        ],
+    );
+    assert_eq!(project.mine(&[])["skipped"], json!({"code-among-tests": 1}));
+    assert!(project.rows()[0]["input"].as_str().unwrap().contains("`TAX`"));
+    assert_eq!(project.score_of("echo 'TAX = 7' >> shop/__init__.py"), 0.0);
+    assert_eq!(project.score_of("echo 'TAX = 7; price = abs' >> shop/__init__.py"), 1.0);
+}

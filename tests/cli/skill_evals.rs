@@ -82,3 +82,12 @@ fn init_takes_a_skills_evals_as_its_tasks() {
             && !project.path("harness/evals").exists()
     );
 }
+
+#[test]
+fn evals_that_the_task_file_names_stay_out_of_the_harness_and_a_negative_trigger_is_no_flaw() {
+    let project =
+        skill_with("triggers.json", json!([{"query": "The weather", "should_trigger": false}]));
+    project.write("all.jsonl", "\"refunds/evals/triggers.json\"\n").text("set tasks=all.jsonl");
+    assert_eq!(project.json("tasks check")["warnings"], json!([]));
+    assert!(project.text("check").contains("harness   1 file"));
+}

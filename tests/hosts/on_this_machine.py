@@ -86,5 +86,7 @@ class Copier(BaseAgent):
     async def run(self, instruction: str, environment: BaseEnvironment, context: Any) -> None:
         if "outage" in instruction:
             raise ConnectionError("the model is away")
-        await environment.exec(f"(echo {shlex.quote(instruction)}; cat {self.skills_dir}/*/SKILL.md) > out.txt")
+        await environment.exec(
+            f"(echo {shlex.quote(instruction)}; cat {self.skills_dir}/*/SKILL.md) > out.txt"
+        )
         context.n_input_tokens, context.cost_usd = 700, 0.25

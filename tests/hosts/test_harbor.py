@@ -29,13 +29,22 @@ def task(name: str, word: str, solution: str) -> dict[str, str]:
 class Harbor(Machine):
     def test_instructions_and_skills_arrive_and_an_exception_is_no_wrong_answer(self) -> None:
         own = Path(__file__).with_name("on_this_machine.py")
-        harness = {"harness/CLAUDE.md": "Mind the rule.\n", "harness/skills/pack/SKILL.md": skill("pack", "boxes")}
-        tasks = task("first", "rule", "rule") | task("second", "boxes", "boxes") | task("third", "absent", "wrong")
+        harness = {
+            "harness/CLAUDE.md": "Mind the rule.\n",
+            "harness/skills/pack/SKILL.md": skill("pack", "boxes"),
+        }
+        tasks = (
+            task("first", "rule", "rule")
+            | task("second", "boxes", "boxes")
+            | task("third", "absent", "wrong")
+        )
         self.write("project", {"evolvenet.toml": CONFIG, own.name: own.read_text()} | harness | tasks)
         [warning] = self.evolvenet("project", "tasks check")["warnings"]
         self.assertEqual((warning["kind"], warning["tasks"]), ("reference-fails", ["third"]))
 
         self.write("project", task("outage", "x", "x"))
         result = self.evolvenet("project", "eval")
-        self.assertEqual((result["wrong"], result["tokens"], round(result["score"], 2)), (["third"], 2100, 0.67))
+        self.assertEqual(
+            (result["wrong"], result["tokens"], round(result["score"], 2)), (["third"], 2100, 0.67)
+        )
         self.assertIn("ConnectionError: the model is away", result["failed"][0]["error"])

@@ -15,7 +15,11 @@ RULE = "Every function returns its own number."
 class Tasks(Machine):
     def test_transcripts_of_both_hosts_give_tasks_that_can_be_run(self) -> None:
         release = skill("release", "Tag it.")
-        files = {"CLAUDE.md": "Rule.\n", ".claude/skills/release/SKILL.md": release, "Makefile": "test:\n\tfalse\n"}
+        files = {
+            "CLAUDE.md": "Rule.\n",
+            ".claude/skills/release/SKILL.md": release,
+            "Makefile": "test:\n\tfalse\n",
+        }
         start = self.repository("shop", files | {".agents/skills/release/SKILL.md": release})["commit"]
         for program, allow, again in (
             ("claude", "--allowedTools=Bash", "claude -p --continue"),
@@ -36,7 +40,9 @@ class Tasks(Machine):
         self.evolvenet("project", "init --from ../shop")
         mined = self.evolvenet("project", "tasks mine --transcripts")
         self.assertEqual(mined["causes"], {"correction": 2, "failing-command": 2, "missed-skill": 2})
-        self.assertEqual((mined["sessions"], mined["other_sessions"], sum(mined["skipped"].values())), (10, 2, 0))
+        self.assertEqual(
+            (mined["sessions"], mined["other_sessions"], sum(mined["skipped"].values())), (10, 2, 0)
+        )
 
         self.evolvenet("project", "tasks accept --all")
         rows = [json.loads(line) for line in self.read("project/tasks.jsonl").splitlines()]
@@ -44,14 +50,16 @@ class Tasks(Machine):
 
         def brain(request: Request) -> Reply:
             if "Grade an AI agent" in request.text:
-                return json.dumps({"grades": [{"met": "+alias" in request.text and "+Rule" not in request.text}]})
+                return json.dumps(
+                    {"grades": [{"met": "+alias" in request.text and "+Rule" not in request.text}]}
+                )
             if "Ship it" in request.text:
                 return "Done." if request.results else load("claude", "release")
             is_due = "Rename" in request.text and not request.results
             return shell("claude", "echo alias > ledger") if is_due else "Done."
 
         self.mock.brain = brain
-        self.run_in("project", "sed -i 's/^kind = \"codex\"/kind = \"claude\"/' evolvenet.toml")
+        self.run_in("project", 'sed -i \'s/^kind = "codex"/kind = "claude"/\' evolvenet.toml')
         result = self.evolvenet("project", "eval")
         mended = [row["id"] for row in rows if "Mend" in row["input"]]
         self.assertEqual((result["failed"], result["wrong"]), ([], mended))
@@ -61,7 +69,9 @@ class Tasks(Machine):
         for n in range(COMMITS):
             test = f"import unittest\nfrom shop.m{n} import f{n}\nclass T{n}(unittest.TestCase):\n"
             test += f"    def test(self): self.assertEqual(f{n}(), {n})\n"
-            self.write("shop", {f"shop/m{n}.py": f"def f{n}():\n    return {n}\n", f"tests/test_{n}.py": test})
+            self.write(
+                "shop", {f"shop/m{n}.py": f"def f{n}():\n    return {n}\n", f"tests/test_{n}.py": test}
+            )
             self.run_in("shop", f"git add -A && git commit -qm 'Add f{n}()'")
 
         def brain(request: Request) -> Reply:

@@ -100,6 +100,21 @@ impl History {
         self.git(&["cat-file", "blob", &format!("{commit}:{path}")]).ok()
     }
 
+    /// The files at a commit that have a line which matches an extended regular expression.
+    pub fn files_with(&self, commit: &str, pattern: &str) -> Vec<String> {
+        let found =
+            self.git(&["grep", "-I", "-l", "-z", "-E", "-e", pattern, commit]).unwrap_or_default();
+        found
+            .split_terminator('\0')
+            .filter_map(|name| Some(name.split_once(':')?.1.into()))
+            .collect()
+    }
+
+    /// Whether it was cloned without all of its history.
+    pub fn is_shallow(&self) -> bool {
+        self.git(&["rev-parse", "--is-shallow-repository"]).is_ok_and(|word| word.trim() == "true")
+    }
+
     /// What a commit does to these paths, with this many lines around each change.
     pub fn diff(&self, commit: &Commit, paths: &[String], context: usize) -> Result<String> {
         let options =

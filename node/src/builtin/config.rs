@@ -8,20 +8,23 @@ use std::{
 
 use harness::input::{Mistake, Source};
 use serde::Deserialize;
+use serde_json::json;
 
+use super::{
+    agent::{self, Engine, HarborConfig, RayConfig},
+    checks::{Rule, Test},
+    code::Runner,
+    evolver::{CoderEvolver, CommandEvolver, Maker, PersistentEvolver},
+    judge::{ExtrasJudge, Judge, PerTask, PersistentJudge, TestJudge},
+    model::{Adviser, Coder, Endpoint, Model, Program},
+    persistent::{Role, Started},
+    tasks::{self, Fields, Reading, Row, TaskFiles},
+};
 pub use super::{
     agent::{AgentConfig, AgentKind},
     evolver::{EvolverConfig, EvolverKind},
     judge::{JudgeConfig, JudgeKind},
     setup::{Setup, SetupError},
-};
-use super::{
-    checks::{Rule, Test},
-    code::Runner,
-    evolver::{CoderEvolver, CommandEvolver, Maker},
-    judge::{ExtrasJudge, Judge, PerTask, TestJudge},
-    model::{Adviser, Coder, Endpoint, Model, Program},
-    tasks::{self, Fields, Reading, Row, TaskFiles},
 };
 use crate::{Agent, Evolver, extras::Extras, template, work::Sandbox};
 
@@ -81,15 +84,21 @@ pub struct ToolConfig {
     pub setup: Setup,
 }
 
-/// A table must have a command exactly if that is its kind.
+/// A table must have a command or a function exactly if its kind is `command`.
 fn check_command(
     table: &'static str,
     command: Option<&str>,
+    function: Option<&str>,
+    is_persistent: bool,
     is_wanted: bool,
 ) -> Result<(), SetupError> {
-    match (command.filter(|command| !command.trim().is_empty()), is_wanted) {
-        (None, true) => Err(SetupError::NoCommand(table)),
-        (Some(_), false) => Err(SetupError::KindAndCommand(table)),
+    let clash = |key, other| Err(SetupError::Clash { table, key, other });
+    match (command.filter(|command| !command.trim().is_empty()), function, is_wanted) {
+        (None, None, true) => Err(SetupError::NoCommand(table)),
+        (Some(_), _, false) => Err(SetupError::KindAndCommand(table)),
+        (Some(_), Some(_), _) => clash("python", "a `command`"),
+        (_, Some(_), false) => clash("python", "a built-in `kind`"),
+        (_, _, false) if is_persistent => clash("persistent", "a built-in `kind`"),
         _ => Ok(()),
     }
 }
@@ -97,16 +106,23 @@ fn check_command(
 impl ToolConfig {
     pub fn make_agent(&self) -> Result<Arc<dyn Agent>, SetupError> {
         let kind = self.agent.kind.unwrap_or(AgentKind::Command);
-        check_command("agent", self.agent.command.as_deref(), kind == AgentKind::Command)?;
-        let harbor = &self.agent.harbor;
-        if kind != AgentKind::Harbor
-            && [&harbor.agent, &harbor.model, &harbor.env].iter().any(|key| key.is_some())
-        {
-            let (why, fix) = (
-                "[agent.harbor] is for the kind `harbor`".into(),
-                "set that `kind`, or remove the table",
-            );
-            return Err(SetupError::Unusable { key: "agent.harbor", why, fix });
+        let AgentConfig { command, python, persistent, engine, ray, harbor, .. } = &self.agent;
+        check_command(
+            "agent",
+            command.as_deref(),
+            python.as_deref(),
+            *persistent,
+            kind == AgentKind::Command,
+        )?;
+        let clash = |key, other| Err(SetupError::Clash { table: "agent", key, other });
+        if kind != AgentKind::Harbor && *harbor != HarborConfig::default() {
+            return clash("harbor", "any `kind` but `harbor`");
+        } else if *engine != Engine::Ray && *ray != RayConfig::default() {
+            return clash("ray", "any `engine` but `ray`");
+        } else if *engine == Engine::Ray && kind != AgentKind::Command {
+            return clash("engine", "a built-in `kind`");
+        } else if *persistent || python.is_some() || *engine == Engine::Ray {
+            return agent::persistent::make(&self.agent, &self.setup);
         }
         kind.maker()(&self.agent, &self.setup)
     }
@@ -119,16 +135,53 @@ impl ToolConfig {
     /// A task with assertions of its own is judged by those.
     pub fn make_judge(&self) -> Result<Arc<dyn Judge>, SetupError> {
         let config = JudgeConfig { usual_timeout: self.agent.timeout(), ..self.judge.clone() };
-        let usual = if config.command.is_some() { JudgeKind::Command } else { JudgeKind::Exact };
+        let function = config.function();
+        let usual = if config.command.is_some() || function.is_some() {
+            JudgeKind::Command
+        } else {
+            JudgeKind::Exact
+        };
         let kind = config.kind.unwrap_or(usual);
-        check_command("judge", config.command.as_deref(), kind == JudgeKind::Command)?;
-        Ok(Arc::new(PerTask(kind.maker()(&config, &self.setup)?)))
+        check_command(
+            "judge",
+            config.command.as_deref(),
+            function,
+            config.persistent,
+            kind == JudgeKind::Command,
+        )?;
+        let command = config.command.as_deref().filter(|_| config.persistent);
+        Ok(Arc::new(PerTask(
+            match self.started(Role::Judge, function, command, self.judge_timeout())? {
+                Some(started) => Arc::new(PersistentJudge(started)),
+                None => kind.maker()(&config, &self.setup)?,
+            },
+        )))
+    }
+
+    /// The server of a function or of a persistent command, if there is either.
+    fn started(
+        &self,
+        role: Role,
+        function: Option<&str>,
+        command: Option<&str>,
+        timeout: Duration,
+    ) -> Result<Option<Started>, SetupError> {
+        let by_function = function
+            .map(|function| role.python(json!({"function": function}), &self.setup, timeout));
+        by_function
+            .or_else(|| command.map(|command| role.command(command, &self.setup, timeout)))
+            .transpose()
     }
 
     fn runner(&self) -> Option<Runner> {
         self.judge.run_code.then(|| Runner {
             shell: self.setup.shell.clone(),
-            python: self.judge.python.clone().unwrap_or("python3".into()),
+            python: self
+                .judge
+                .python
+                .clone()
+                .filter(|_| self.judge.function().is_none())
+                .unwrap_or("python3".into()),
             timeout: self.judge_timeout(),
         })
     }
@@ -239,7 +292,12 @@ impl ToolConfig {
     /// With no word on it, the evolver is the command if there is one, else the model if there is one.
     pub fn evolver_kind(&self) -> Option<EvolverKind> {
         let has_model = self.evolver.model.is_some() || self.setup.model.url.is_some();
-        let command = self.evolver.command.as_ref().map(|_| EvolverKind::Command);
+        let command = self
+            .evolver
+            .command
+            .as_ref()
+            .or(self.evolver.python.as_ref())
+            .map(|_| EvolverKind::Command);
         self.evolver.kind.or(command).or(has_model.then_some(EvolverKind::Reflect))
     }
 
@@ -256,7 +314,19 @@ impl ToolConfig {
     pub fn make_evolver(&self) -> Result<Option<Arc<dyn Evolver>>, SetupError> {
         let (config, timeout) = (&self.evolver, self.evolver_timeout());
         let Some(kind) = self.evolver_kind() else { return Ok(None) };
-        check_command("evolver", config.command.as_deref(), kind == EvolverKind::Command)?;
+        let (command, function) = (config.command.as_deref(), config.python.as_deref());
+        check_command(
+            "evolver",
+            command,
+            function,
+            config.persistent,
+            kind == EvolverKind::Command,
+        )?;
+        if let Some((server, _)) =
+            self.started(Role::Evolver, function, command.filter(|_| config.persistent), timeout)?
+        {
+            return Ok(Some(Arc::new(PersistentEvolver(server))));
+        }
         Ok(Some(match kind.maker() {
             Maker::Plain(make) => make(config),
             Maker::Model(make) => make(self.evolver_model()?),

@@ -29,5 +29,6 @@ pub mod config;
 pub mod evolver;
 pub mod judge;
 pub mod model;
+mod persistent;
 mod setup;
 pub mod tasks;

@@ -15,6 +15,8 @@ pub enum SetupError {
     NoCommand(&'static str),
     #[error("[{0}] has both a built-in `kind` and a `command`")]
     KindAndCommand(&'static str),
+    #[error("`{key}` under [{table}] does not go with {other}")]
+    Clash { table: &'static str, key: &'static str, other: &'static str },
     #[error("the {kind} {table} has no `{key}`")]
     Missing { table: &'static str, kind: &'static str, key: &'static str, fix: &'static str },
     /// What `key` names cannot be opened or run.
@@ -39,6 +41,7 @@ impl SetupError {
     pub fn key(&self) -> String {
         match self {
             Self::KindAndCommand(table) => return format!("{table}.command"),
+            Self::Clash { table, key, .. } => return format!("{table}.{key}"),
             Self::NoCommand(table) | Self::Missing { table, .. } | Self::Model { table, .. } => {
                 table
             }
@@ -57,8 +60,8 @@ impl Fixable for SetupError {
         match self {
             Self::Model { error, .. } => return error.fix(),
             Self::Missing { fix, .. } | Self::Unusable { fix, .. } => fix,
-            Self::NoCommand(_) => "add `command`, or name a built-in `kind`",
-            Self::KindAndCommand(_) => "remove one",
+            Self::NoCommand(_) => "add `command` or `python`, or name a built-in `kind`",
+            Self::KindAndCommand(_) | Self::Clash { .. } => "remove one",
             Self::NoPrice => "cap `tokens` instead",
             Self::NoNetwork(_) => "set `network = true` under [sandbox]",
             Self::NoSandbox => "add [sandbox]",
@@ -67,6 +70,9 @@ impl Fixable for SetupError {
                 "on Ubuntu 24.04 and later AppArmor does that. As root, write `profile bwrap /usr/bin/bwrap \
                  flags=(unconfined) { userns, }` to /etc/apparmor.d/bwrap, after the line `abi <abi/4.0>,`, and run \
                  `systemctl reload apparmor`. In a container, allow user namespaces, or use a `wrapper`"
+            }
+            Self::Sandbox(SandboxError::NotOnThisSystem) => {
+                "give a `wrapper` that runs commands in a container, or remove [sandbox] to run without one"
             }
             Self::Sandbox(_) => "install or repair it, or remove [sandbox] to run without one",
         }
@@ -84,13 +90,15 @@ pub struct Setup {
     pub cap: Arc<SpendingCap>,
     /// Where replies at temperature 0 are kept, if they are.
     pub replies: Option<PathBuf>,
+    /// The Python that calls functions, if the project names one.
+    pub interpreter: Option<String>,
 }
 
 impl Setup {
     /// With no cap on spending, and no replies kept.
     pub fn new(shell: Shell, model: Endpoint) -> Self {
         let cap = Arc::new(SpendingCap::new(None, None));
-        Self { shell: Arc::new(shell), model, cap, replies: None }
+        Self { shell: Arc::new(shell), model, cap, replies: None, interpreter: None }
     }
 
     /// The model of `[model]`, under the keys of another table if that is given.

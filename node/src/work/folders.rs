@@ -63,7 +63,7 @@ impl Scratch {
         made(&self.artifacts)
     }
 
-    pub(super) fn used_artifacts(&self) -> Option<PathBuf> {
+    pub(crate) fn used_artifacts(&self) -> Option<PathBuf> {
         self.artifacts.get().map(|folder| folder.path().to_owned())
     }
 
@@ -138,7 +138,7 @@ fn stamp(root: &Path) -> Stamp {
 /// Resolved harnesses on disk. A copy serves one rollout at a time, and is used again only if the
 /// agent left it untouched, so no rollout can change what another reads.
 #[derive(Default)]
-pub struct Folders(Mutex<Vec<Copy>>);
+pub struct Folders(Mutex<Vec<Copy>>, Option<PathBuf>);
 
 pub struct Loan<'a> {
     folders: &'a Folders,
@@ -146,13 +146,18 @@ pub struct Loan<'a> {
 }
 
 impl Folders {
+    /// Makes its copies in this folder.
+    pub(crate) fn inside(folder: &Path) -> Self {
+        Self(Mutex::default(), Some(folder.into()))
+    }
+
     pub fn lend(&self, resolved: &Resolved) -> io::Result<Loan<'_>> {
         let mut idle = lock(&self.0);
         let found =
             idle.iter().rposition(|copy| copy.digest == resolved.digest).map(|at| idle.remove(at));
         drop(idle);
         let write = || {
-            let folder = temporary()?;
+            let folder = self.1.as_ref().map_or_else(temporary, tempfile::tempdir_in)?;
             harness::folder::write(&resolved.harness, folder.path())?;
             io::Result::Ok(Copy { digest: resolved.digest, stamp: stamp(folder.path()), folder })
         };

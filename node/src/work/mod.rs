@@ -21,6 +21,7 @@ mod runs;
 mod sandbox;
 mod scan;
 mod seen;
+mod server;
 mod setups;
 mod shell;
 mod skill_use;
@@ -46,7 +47,8 @@ pub use repository::check_repository;
 pub(crate) use repository::examine_repository;
 pub use runs::{Run, RunLog};
 pub use sandbox::Sandbox;
-pub use scan::{Scanner, without_secrets};
+pub use scan::Scanner;
+pub(crate) use server::{Server, Way};
 pub(crate) use shell::{Call, Unfinished};
 pub use shell::{SandboxError, Shell};
 pub use stop::Stop;
@@ -59,6 +61,10 @@ pub use crate::{
     fault::Fault,
     machine::{Consultation, Done, Job, Mark, Marks, Outcome, Rollout, Screened, Work},
 };
+
+/// The variable by which a Python program that starts this one offers its functions, as JSON with its
+/// `socket` and their `roles`.
+pub(crate) const SESSION: &str = "EVOLVENET_SESSION";
 
 /// Does one node's jobs, one at a time.
 pub struct Worker {

@@ -11,7 +11,9 @@ use std::{
     },
 };
 
-use rustix::process::{Pid, Signal, kill_process, kill_process_group};
+use rustix::process::{
+    Pid, Signal, WaitId, WaitIdOptions, kill_process, kill_process_group, waitid,
+};
 
 use crate::lock;
 
@@ -39,6 +41,16 @@ fn marked(mark: &str) -> impl Iterator<Item = i32> {
 }
 
 fn children(parent: i32) -> Vec<i32> {
+    if !cfg!(target_os = "linux") {
+        let listed = Command::new("pgrep")
+            .args(["-P", &parent.to_string()])
+            .output()
+            .map(|done| done.stdout);
+        return String::from_utf8_lossy(&listed.unwrap_or_default())
+            .lines()
+            .filter_map(|id| id.parse().ok())
+            .collect();
+    }
     let threads = fs::read_dir(format!("/proc/{parent}/task")).into_iter().flatten().flatten();
     let lists =
         threads.filter_map(|thread| fs::read_to_string(thread.path().join("children")).ok());
@@ -71,6 +83,12 @@ impl Family {
         let leader = command.env(MARK, &mark).process_group(0).spawn()?;
         lock(&RUNNING).insert(leader.id() as i32, mark);
         Ok(Self { leader })
+    }
+
+    /// It is left to be reaped.
+    pub fn has_ended(&self) -> bool {
+        let options = WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT;
+        !matches!(waitid(WaitId::Pid(Pid::from_child(&self.leader)), options), Ok(None))
     }
 
     /// A command that has ended by itself may leave a detached server for the next one.

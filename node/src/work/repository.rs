@@ -20,7 +20,9 @@ use super::{
 
 /// What is wrong with a repository task, as far as can be told without fetching it.
 pub(crate) fn examine_repository(repository: &Repository) -> Result<(), Unjudgeable> {
-    test_files(repository).map(drop).map_err(|error| Unjudgeable::TestFiles(error.to_string()))
+    test_files(repository, false)
+        .map(drop)
+        .map_err(|error| Unjudgeable::TestFiles(error.to_string()))
 }
 
 #[deprecated(note = "use `Judge::examine` of `PerTask`")]
@@ -80,7 +82,8 @@ impl Checkout<'_> {
     }
 
     fn test_files(&self) -> Result<GlobSet, Fault> {
-        test_files(self.repository).map_err(|error| Fault::Failed(error.to_string()))
+        test_files(self.repository, self.fix_commit.is_some())
+            .map_err(|error| Fault::Failed(error.to_string()))
     }
 
     fn run(&self, command: &str) -> Result<super::shell::Finished, Fault> {

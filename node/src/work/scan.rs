@@ -41,14 +41,6 @@ static PATTERNS: LazyLock<Vec<(&str, Regex)>> = LazyLock::new(|| {
     .into()
 });
 
-/// A text with a mark in place of each key, password and token.
-pub fn without_secrets(text: &str) -> String {
-    const MARK: &str = "[secret]";
-    let without_keys =
-        harness::secrets::keys_in(text).fold(text.to_owned(), |text, key| text.replace(key, MARK));
-    PATTERNS[0].1.replace_all(&without_keys, MARK).into_owned()
-}
-
 /// Marks are stored, so this must stay the same in every release.
 fn hash(words: &[String]) -> u64 {
     let mut hasher = SipHasher13::new();

@@ -6,16 +6,13 @@ use std::{
     fs,
     io::{ErrorKind, Write},
     path::{Path, PathBuf},
-    process::{Child, Command, ExitStatus, Stdio},
+    process::{Command, ExitStatus, Stdio},
     sync::{Mutex, OnceLock},
     time::{Duration, Instant},
 };
 
 use protocol::{Digest, Hasher};
-use rustix::{
-    event::{PollFd, PollFlags, Timespec, poll},
-    process::{Pid, WaitId, WaitIdOptions, waitid},
-};
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use serde::Serialize;
 
 use super::{
@@ -115,6 +112,8 @@ impl From<Unfinished> for Fault {
 pub enum SandboxError {
     #[error("`bwrap` is not installed")]
     NotInstalled,
+    #[error("bubblewrap is for Linux only")]
+    NotOnThisSystem,
     #[error("it did not run the command that it was given")]
     RanNothing,
     #[error("this system does not let bubblewrap make its namespaces ({0})")]
@@ -126,6 +125,9 @@ pub enum SandboxError {
 impl Sandbox {
     /// Proves that the sandbox can run a command. Nothing is ever run outside it instead.
     pub fn prove(&self, project: &Path) -> Result<(), SandboxError> {
+        if self.wrapper.is_none() && !cfg!(target_os = "linux") {
+            return Err(SandboxError::NotOnThisSystem);
+        }
         let shell = Shell::new(project.to_owned(), Some(self.clone()));
         let finished = match shell.call("echo ready", Duration::from_secs(120)).try_run(&[]) {
             Err(Unfinished::CannotStart(..)) => return Err(SandboxError::NotInstalled),
@@ -272,17 +274,23 @@ impl Call<'_> {
         self.start(input, Some(watch))
     }
 
-    fn start(&self, input: &[u8], watch: Option<Watch>) -> Result<Finished, Unfinished> {
+    /// Starts it, with pipes for all three streams.
+    pub(super) fn spawn(&self) -> std::io::Result<Family> {
         let mut command = match &self.shell.sandbox {
             Some(sandbox) => sandbox.command(&self.shell.folder, &self.folder, &self.mounts),
             None => Command::new("/bin/sh"),
         };
         command.arg("-c").arg(self.command).current_dir(&self.folder).env_remove("EVOLVENET_KEY");
+        command.env_remove(super::SESSION);
         command.envs(self.env.iter().cloned());
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
-        let mut family = Family::start(&mut command)
-            .map_err(|error| Unfinished::CannotStart(self.command.into(), error))?;
-        let output = self.attend(&mut family.leader, input, watch);
+        Family::start(&mut command)
+    }
+
+    fn start(&self, input: &[u8], watch: Option<Watch>) -> Result<Finished, Unfinished> {
+        let mut family =
+            self.spawn().map_err(|error| Unfinished::CannotStart(self.command.into(), error))?;
+        let output = self.attend(&mut family, input, watch);
         let status = family.end(output.is_err())?;
         let [(stdout, overflowed), (stderr, _)] = output?;
         Ok(Finished { status, stdout, stderr, overflowed })
@@ -291,11 +299,11 @@ impl Call<'_> {
     /// Feeds and drains the pipes until the command ends. Children that hold them open do not count.
     fn attend(
         &self,
-        child: &mut Child,
+        family: &mut Family,
         mut input: &[u8],
         mut watch: Option<Watch>,
     ) -> Result<[(String, bool); 2], Unfinished> {
-        let pid = Pid::from_child(child);
+        let child = &mut family.leader;
         let mut stdin = child.stdin.take();
         let mut outputs = [
             Drain::new(child.stdout.take(), if watch.is_some() { MAX_LINE } else { MAX_STDOUT })?,
@@ -307,8 +315,7 @@ impl Call<'_> {
         let (mut spent, mut last, mut nap) =
             (Duration::ZERO, Instant::now(), Duration::from_micros(100));
         loop {
-            let options = WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT;
-            let ended = !matches!(waitid(WaitId::Pid(pid), options), Ok(None));
+            let ended = family.has_ended();
             match stdin.as_mut().map(|pipe| pipe.write(input)) {
                 Some(Ok(written)) if written < input.len() => input = &input[written..],
                 Some(Err(error)) if error.kind() == ErrorKind::WouldBlock => {}

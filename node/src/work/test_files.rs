@@ -18,15 +18,21 @@ const USUAL_TESTS: [&str; 9] = [
     "**/{conftest,sitecustomize}.py",
     "**/pytest.ini",
 ];
+/// Where the data is that later tests may need.
+const FIXTURES: &str = "**/{fixture,fixtures,__fixtures__,__snapshots__,golden}/**";
 /// Programs that run the file after them, which is then a test and not the code under test.
 const RUNNERS: [&str; 9] =
     ["sh", "bash", "python", "python3", "node", "ruby", "perl", "pytest", "bats"];
 
 /// The files that are restored before a task is judged.
-pub(super) fn test_files(repository: &Repository) -> Result<GlobSet, globset::Error> {
+pub(super) fn test_files(
+    repository: &Repository,
+    has_fix: bool,
+) -> Result<GlobSet, globset::Error> {
     let mut patterns = repository.test_files.clone();
     if patterns.is_empty() {
-        patterns.extend(USUAL_TESTS.map(String::from));
+        patterns
+            .extend(USUAL_TESTS.into_iter().chain(has_fix.then_some(FIXTURES)).map(String::from));
         let words: Vec<_> =
             repository.test.split_whitespace().filter(|word| !word.starts_with('-')).collect();
         let scripts = (0..words.len()).filter(|&at| at == 0 || RUNNERS.contains(&words[at - 1]));
@@ -47,11 +53,16 @@ pub(super) fn test_files(repository: &Repository) -> Result<GlobSet, globset::Er
     set.build()
 }
 
-/// Whether a path is one that tests, or the files that steer them, usually have.
+/// Whether a path is one that tests, their data or the files that steer them usually have.
 pub fn is_usual_test(path: &str) -> bool {
     static USUAL: LazyLock<GlobSet> = LazyLock::new(|| {
-        GlobSet::new(USUAL_TESTS.map(|pattern| Glob::new(pattern).expect("valid glob")))
-            .expect("valid globs")
+        GlobSet::new(
+            USUAL_TESTS
+                .into_iter()
+                .chain([FIXTURES])
+                .map(|pattern| Glob::new(pattern).expect("valid glob")),
+        )
+        .expect("valid globs")
     });
     USUAL.is_match(path)
 }

@@ -36,6 +36,10 @@ const FOLDER: &str = "practice";
 const WRITE: &str = r#"An AI agent has failed at the `failures`. Work out which capability it lacks, and write `count` small new tasks that practise just that. Each stands alone, has one right result, and differs from the failures and from `written`. Reply with one JSON object: {"tasks": [...]}. A task is {"for": "the id of a failure", "input": "the request", "reference": "a right answer", "checker": {"kind": "exact", "contains", "contains-all", "regex", "number" or "json", "expected": what a right answer is, has or matches}}."#;
 const WITH_FILES: &str = r#" A task that changes code is instead {"for", "input", "files": {"path": "text before"}, "solution": {"path": "text after"}, "tests": {"tests/test_name.ext": "text"}, "test": "a shell command that runs those tests, with nothing to install"}."#;
 
+#[derive(Debug, thiserror::Error)]
+#[error("no visible task has all of those tags; `evolvenet eval` lists the tags")]
+struct NoSuchTasks;
+
 #[derive(Deserialize)]
 struct Reply {
     tasks: Vec<Value>,
@@ -209,6 +213,9 @@ pub fn invent(project: &Project, wanted: usize, tags: &Tags) -> Result<Invented>
         repeat: 0,
     };
     let rollouts: Vec<_> = chosen.take(TASKS_RUN).map(rollout).collect();
+    if rollouts.is_empty() && !tags.is_empty() {
+        return Err(Error::input(NoSuchTasks));
+    }
     let (name, experience) = (writer.name(), project.experience(&tasks)?);
     project.observer.note(&format!(
         "note: {} will be run or taken from the cache, and those that fail go to {name}",

@@ -29,6 +29,15 @@ pub(super) fn make(config: &AgentConfig, setup: &Setup) -> Made {
     Ok(Arc::new(CommandAgent::new(command, config.timeout(), &config.version, setup.shell.clone())))
 }
 
+/// The cards that fit a task best, as one text.
+pub(super) fn cards_for(request: &Request) -> String {
+    let cards = cards::retrieve(&request.harness.harness, &text_of(request.input));
+    Vec::from_iter(
+        cards.iter().take(CARDS_GIVEN).map(|(_, card)| clip(card, MAX_CARD).replace('\0', "")),
+    )
+    .join("\n")
+}
+
 impl CommandAgent {
     /// `version` stands for whatever the command's text and files do not show, such as its model.
     pub fn new(command: String, timeout: Duration, version: &str, shell: Arc<Shell>) -> Self {
@@ -55,13 +64,7 @@ impl Agent for CommandAgent {
         let mut call = self.shell.call(&self.command, self.timeout);
         call.reads("EVOLVENET_HARNESS", harness.path()).writes("EVOLVENET_ARTIFACTS", &artifacts);
         call.env("EVOLVENET_SEED", request.seed.to_string());
-        let cards = cards::retrieve(&request.harness.harness, &text_of(request.input));
-        let cards: Vec<_> = cards
-            .iter()
-            .take(CARDS_GIVEN)
-            .map(|(_, card)| clip(card, MAX_CARD).replace('\0', ""))
-            .collect();
-        call.env("EVOLVENET_CARDS", cards.join("\n"));
+        call.env("EVOLVENET_CARDS", cards_for(request));
         if let Some(workspace) = request.scratch.workspace() {
             call.writes("EVOLVENET_WORKSPACE", &workspace);
         }

@@ -28,7 +28,7 @@ const LOG_BYTES: usize = 8000;
 const MAX_LOGS: usize = 8;
 
 /// `[agent.harbor]`.
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
 pub struct HarborConfig {

@@ -6,6 +6,7 @@ mod harbor;
 pub(crate) mod hooks;
 mod llm;
 mod messages;
+pub(super) mod persistent;
 mod prompt;
 pub(crate) mod router;
 pub(crate) mod script;
@@ -19,6 +20,7 @@ pub use harbor::HarborConfig;
 pub(crate) use harbor::VERDICT as HARBOR_VERDICT;
 use harness::input::duration;
 pub use llm::LlmAgent;
+pub use persistent::{Engine, RayConfig};
 pub use prompt::prompt;
 pub use router::Router;
 use serde::Deserialize;
@@ -52,6 +54,12 @@ kinds! {
 pub struct AgentConfig {
     pub kind: Option<AgentKind>,
     pub command: Option<String>,
+    /// Whether the command stays running.
+    pub persistent: bool,
+    /// A function, as `module:name`.
+    pub python: Option<String>,
+    pub engine: Engine,
+    pub ray: RayConfig,
     #[serde(deserialize_with = "duration::optional")]
     pub timeout: Option<Duration>,
     pub jobs: Option<usize>,

@@ -3,12 +3,12 @@
 use std::{path::Path, sync::Arc, time::Duration};
 
 use harness::{diff, folder};
-use protocol::{Edit, Harness, Kind, Scope};
+use protocol::{Digest, Edit, Harness, Kind, Scope};
 use serde::Deserialize;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::{Brief, Evolver, Proposal};
-use crate::work::{Fault, Shell};
+use crate::work::{Fault, Server, Shell};
 
 pub struct CommandEvolver {
     pub command: String,
@@ -73,8 +73,32 @@ impl Evolver for CommandEvolver {
             .writes("EVOLVENET_HARNESS", scratch.path())
             .run_with(brief)?
             .succeeded("the evolver")?;
-        let Reply { why, scope, kind, state, more } = reply(&finished.stdout)?;
-        let edits = edits_to(read_copy(scratch.path())?, brief, kind);
-        Ok(Proposal { edits, why: why.unwrap_or_default(), scope, state, more })
+        reply(&finished.stdout)?.with_edits(scratch.path(), brief)
+    }
+}
+
+impl Reply {
+    fn with_edits(self, copy: &Path, brief: &Brief) -> Result<Proposal, Fault> {
+        let Self { why, scope, kind, state, more } = self;
+        Ok(Proposal {
+            edits: edits_to(read_copy(copy)?, brief, kind),
+            why: why.unwrap_or_default(),
+            scope,
+            state,
+            more,
+        })
+    }
+}
+
+/// The same, for a command that stays running or a Python function.
+pub(in crate::builtin) struct PersistentEvolver(pub Server);
+
+impl Evolver for PersistentEvolver {
+    fn propose(&self, brief: &Brief) -> Result<Proposal, Fault> {
+        let (scratch, mut call) = (tempfile::tempdir_in(self.0.folder.path())?, json!(brief));
+        folder::write(brief.harness, scratch.path())?;
+        let subject = Digest::of(call.to_string().as_bytes());
+        call["harness"] = json!(scratch.path());
+        reply(&self.0.call(subject, call)?.to_string())?.with_edits(scratch.path(), brief)
     }
 }

@@ -17,6 +17,7 @@ use std::{sync::Arc, time::Duration};
 pub use cards::Cards;
 pub use coder::CoderEvolver;
 pub use command::CommandEvolver;
+pub(super) use command::PersistentEvolver;
 use harness::input::duration;
 use serde::Deserialize;
 
@@ -60,6 +61,10 @@ kinds! {
 pub struct EvolverConfig {
     pub kind: Option<EvolverKind>,
     pub command: Option<String>,
+    /// Whether the command stays running.
+    pub persistent: bool,
+    /// A function, as `module:name`.
+    pub python: Option<String>,
     #[serde(deserialize_with = "duration::optional")]
     pub timeout: Option<Duration>,
     pub batch: Option<usize>,

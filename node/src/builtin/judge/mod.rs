@@ -14,6 +14,7 @@ use std::{path::PathBuf, sync::Arc, time::Duration};
 
 pub use call::CallJudge;
 pub use command::CommandJudge;
+pub(super) use command::PersistentJudge;
 pub(super) use extras::ExtrasJudge;
 use harness::input::duration;
 pub use llm::LlmJudge;
@@ -63,10 +64,13 @@ kinds! {
 pub struct JudgeConfig {
     pub kind: Option<JudgeKind>,
     pub command: Option<String>,
+    /// Whether the command stays running.
+    pub persistent: bool,
     pub ignore_case: bool,
     pub tolerance: Option<f64>,
     pub database: Option<PathBuf>,
     pub rubric: Option<String>,
+    /// A function as `module:name`, or else the interpreter for generated code and for assertions.
     pub python: Option<String>,
     /// The owner's consent to the code in a promptfoo file, and to promptfoo as a judge.
     pub run_code: bool,
@@ -76,4 +80,11 @@ pub struct JudgeConfig {
     /// The limit for a command or a model, if `timeout` is not given.
     #[serde(skip)]
     pub(crate) usual_timeout: Duration,
+}
+
+impl JudgeConfig {
+    /// The Python function that judges, if one does.
+    pub fn function(&self) -> Option<&str> {
+        self.python.as_deref().filter(|name| name.contains(':'))
+    }
 }

@@ -21,7 +21,9 @@ def main() -> None:
         (resource.RLIMIT_FSIZE, FILE_SIZE),
         (resource.RLIMIT_CORE, 0),
     ):
-        resource.setrlimit(limit, (value, value))
+        # macOS refuses this one.
+        if limit != resource.RLIMIT_AS or sys.platform == "linux":
+            resource.setrlimit(limit, (value, value))
 
     # A test is also given the answer's text, for when it has to run that in a way of its own.
     names = {"__name__": "answer", "ANSWER": case["answer"]}

@@ -73,11 +73,14 @@ pub fn of_references(cases: &[Arc<Case>], judged: &[Judged]) -> Flaw {
 
 impl<'a> Probes<'a> {
     pub fn new(project: &'a Project, worker: &Worker) -> Self {
-        Self {
-            project,
-            stand_ins: StandIns::beside(worker),
-            plain: project.plain_judge(&project.tools()).ok(),
-        }
+        // Making a judge of a function would import it, outside any sandbox.
+        let plain = project
+            .config
+            .judge
+            .function()
+            .is_none()
+            .then(|| project.plain_judge(&project.tools()).ok());
+        Self { project, stand_ins: StandIns::beside(worker), plain: plain.flatten() }
     }
 
     /// Whether only the answer's text counts, and not what is done in a workspace.
@@ -99,9 +102,9 @@ impl<'a> Probes<'a> {
     pub fn is_graded(&self, task: &Task) -> bool {
         let config = &self.project.config;
         let has_model = config.judge.model.is_some() || config.model.url.is_some();
-        let by_project = task.repository.is_none()
-            && (config.judge.kind == Some(JudgeKind::Llm)
-                || has_model && !task.assertions.is_empty());
+        let is_compared = task.assertions.iter().any(|assertion| assertion.weight > 0.0);
+        let by_project = self.is_judged_by_answer(task)
+            && (config.judge.kind == Some(JudgeKind::Llm) || has_model && is_compared);
         !Extras::of(task).expectations.is_empty() || by_project && !self.is_free(task)
     }
 

@@ -14,7 +14,7 @@ const PROSE: [&str; 5] = ["md", "rst", "txt", "adoc", "lock"];
 static HUNK: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"^@@ -\S+ \+(\d+)(?:,(\d+))? @@ ?(.*)").expect("valid regex"));
 static DEFINITION: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r"^\s*(?:(?:pub\S*|export|default|async|static)\s+)*(?:def|class|func|fn|function|struct|enum|trait|type|interface)\b|^(?:export|pub) ")
+    Regex::new(r"^\s*(?:(?:pub\S*|export|default|async|static)\s+)*(?:def|class|func|fn|function|struct|enum|trait|type|interface)\b|^(?:export|pub|const|let|var|static) |^(?:module\.)?(?:exports\.)?\w+(?:: [^=]+)? = |^\s+(?:async |static )*\w+\([\w, ]*\) \{$")
         .expect("valid regex")
 });
 
@@ -87,6 +87,38 @@ impl<'a> Change<'a> {
         self.code.len().max(self.tests.len()) > MAX_FILES || lines > MAX_LINES
     }
 
+    /// Whether code imports one of the files that are taken for tests. At judging, that part of the fix
+    /// would be handed to the agent.
+    pub fn has_code_among_tests(&self) -> bool {
+        let is_imported = |path: &String| {
+            let mut ends = path.match_indices('/').map(|(at, _)| at);
+            let folder = ends
+                .find(|at| is_usual_test(&format!("{}/file", &path[..*at])))
+                .map(|at| &path[..at]);
+            let name =
+                Path::new(folder.unwrap_or(path)).file_stem().unwrap_or_default().to_string_lossy();
+            let pattern = format!(
+                r#"^\s*(from|import) +(\S*\.)?{0}\b|(from|import|require\() *['"][^'"]*/{0}['"/.]|^from \S+ import.*\b{0}\b"#,
+                regex::escape(&name)
+            );
+            let is_apart = folder.is_some_and(|folder| !folder.contains('/'))
+                || !is_usual_test(path)
+                || ending(path) == "go";
+            !is_apart
+                && self
+                    .history
+                    .files_with(&self.commit.id, &pattern)
+                    .iter()
+                    .any(|file| is_code(file))
+        };
+        self.tests.iter().any(is_imported)
+    }
+
+    /// A file as it is in the newest commit.
+    pub fn latest_text(&self, path: &str) -> Option<String> {
+        self.history.text("HEAD", path)
+    }
+
     /// A file after the change, or nothing.
     pub fn text(&self, path: &str) -> String {
         self.tree
@@ -114,18 +146,17 @@ impl<'a> Change<'a> {
     /// The top-level tests in a file that have changed lines. `start` matches a test's first line, and
     /// its one group that takes part is the name.
     pub fn changed_tests(&self, path: &str, start: &Regex) -> BTreeSet<String> {
-        let (text, hunks, mut inside, mut names) =
-            (self.text(path), self.hunks(path), None, BTreeSet::new());
+        let (text, hunks, mut names) = (self.text(path), self.hunks(path), BTreeSet::new());
+        let (mut inside, mut is_changed, mut is_decorated) = (None, false, false);
         for (number, line) in (1..).zip(text.lines()).filter(|(_, line)| !line.trim().is_empty()) {
             if line.starts_with(|c: char| c.is_alphabetic() || c == '@') {
+                // A decorator, with the cases in it, belongs to what follows.
+                is_changed &= std::mem::replace(&mut is_decorated, line.starts_with('@'));
                 inside =
                     start.captures(line).and_then(|found| found.iter().skip(1).flatten().next());
             }
-            names.extend(
-                inside
-                    .filter(|_| hunks.iter().any(|hunk| hunk.lines.contains(&number)))
-                    .map(|name| name.as_str().into()),
-            );
+            is_changed |= hunks.iter().any(|hunk| hunk.lines.contains(&number));
+            names.extend(inside.filter(|_| is_changed).map(|name| name.as_str().into()));
         }
         names
     }

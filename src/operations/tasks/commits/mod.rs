@@ -117,6 +117,8 @@ impl<'a> Miner<'a> {
             return Ok(Err((Skip::OnlyCodeOrTests, String::new())));
         } else if change.is_too_large() {
             return Ok(Err((Skip::TooLarge, String::new())));
+        } else if change.has_code_among_tests() {
+            return Ok(Err((Skip::CodeAmongTests, String::new())));
         }
         let recipes = recipes(&change, self.options.test.as_deref(), self.options.setup.as_deref());
         let mut rejection = (Skip::NoTestCommand, String::new());
@@ -154,6 +156,11 @@ impl<'a> Miner<'a> {
                 row.extend(request.is_terse.then(|| ("terse".into(), true.into())));
                 self.file.add(&row)?;
                 record.skipped.remove(&self.key(commit));
+                if let Some(why) =
+                    request.trouble.as_ref().filter(|_| mined.added == mined.written_by_model)
+                {
+                    observer.note(&format!("warning: the model wrote no request for {id}, so it has the commit's message: {why}"));
+                }
                 mined.add(&request);
                 *has_worked = true;
                 let subject = clip(commit.message.lines().next().unwrap_or_default(), 70);
@@ -215,6 +222,11 @@ pub fn mine_commits(project: &Project, options: &MineOptions) -> Result<Mined> {
     ));
     if let Some(name) = writer.as_ref().map(Adviser::name) {
         project.observer.note(&format!("note: each usable commit's diff goes to {name}, which writes its request; --no-model prevents that"));
+    }
+    if history.is_shallow() {
+        project.observer.note(
+            "note: this clone is shallow; `git fetch --unshallow` in it gets the older commits",
+        );
     }
     let judge = std::sync::Arc::new(node::judge::Matcher::new(node::judge::Matching::Exact));
     let mined = Mined::new(

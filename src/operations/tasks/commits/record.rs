@@ -20,6 +20,7 @@ static ISSUE: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"#\d+\b").expect("v
 pub enum Skip {
     OnlyCodeOrTests,
     TooLarge,
+    CodeAmongTests,
     NoTestCommand,
     CannotRun,
     FailsAfter,
@@ -34,6 +35,9 @@ impl Skip {
         match self {
             Self::OnlyCodeOrTests => "it does not change both code and tests",
             Self::TooLarge => "it changes over 20 files or 600 lines of code",
+            Self::CodeAmongTests => {
+                "it changes code that is named like a test, and would be restored with the tests"
+            }
             Self::NoTestCommand => "no command was found for its tests; give one with --test",
             Self::CannotRun => "its setup fails, or its tests do not end",
             Self::FailsAfter => "its tests fail after the change",

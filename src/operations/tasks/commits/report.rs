@@ -92,7 +92,7 @@ impl Report for Mined {
         }
         if self.terse > 0 {
             text += &format!(
-                "Marked `terse`: {}, for a commit message that may say too little to work from.\n",
+                "Marked `terse`: {}, for a commit message that may say too little to work from.\nTo have a task made anew, as with a model or another --test, delete its line and use --again.\n",
                 self.terse
             );
         }

@@ -2,7 +2,8 @@
 
 use std::sync::LazyLock;
 
-use node::{Fault, model::Adviser, work::without_secrets};
+use harness::secrets::without_secrets;
+use node::{Fault, model::Adviser};
 use regex::Regex;
 use serde::Deserialize;
 use serde_json::json;
@@ -27,6 +28,8 @@ pub struct Request {
     pub text: String,
     pub is_by_model: bool,
     pub is_terse: bool,
+    /// Why the model gave none.
+    pub trouble: Option<String>,
 }
 
 #[derive(Deserialize)]
@@ -49,7 +52,8 @@ fn gives_away(request: &str, code_diff: &str, test_diff: &str) -> bool {
 
 /// The model's request, or the commit's message if there is no model or it gives nothing usable.
 pub fn request(change: &Change, writer: Option<&Adviser>) -> Result<Request, Fault> {
-    let message = clip(TRAILER.replace_all(&change.commit.message, "").trim(), MAX_MESSAGE);
+    let message =
+        clip(without_secrets(&TRAILER.replace_all(&change.commit.message, "")).trim(), MAX_MESSAGE);
     let (names, test_diff) = (change.new_names(), change.test_diff());
     let with_names = |text: &str| {
         let missing: Vec<_> = names
@@ -63,6 +67,7 @@ pub fn request(change: &Change, writer: Option<&Adviser>) -> Result<Request, Fau
             format!("{text}\n\nUse these names: {}.", missing.join(", "))
         }
     };
+    let mut trouble = None;
     for writer in writer.into_iter().cycle().take(TRIES) {
         let part = |text: &str, share| {
             clip(&without_secrets(text), writer.room().saturating_sub(2 * WRITE.len()) / share)
@@ -77,9 +82,11 @@ pub fn request(change: &Change, writer: Option<&Adviser>) -> Result<Request, Fau
                     text: with_names(request.trim()),
                     is_by_model: true,
                     is_terse: false,
+                    trouble: None,
                 });
             }
-            Ok(_) | Err(Fault::Failed(_)) => {}
+            Ok(_) => trouble = Some("its request was empty, or quoted the change".into()),
+            Err(Fault::Failed(why)) => trouble = Some(clip(&one_line(why), 300)),
             Err(fault) => return Err(fault),
         }
     }
@@ -87,6 +94,7 @@ pub fn request(change: &Change, writer: Option<&Adviser>) -> Result<Request, Fau
     Ok(Request {
         is_terse: message.split_whitespace().count() < FEWEST_WORDS,
         is_by_model: false,
+        trouble,
         text,
     })
 }

@@ -19,10 +19,11 @@ use crate::project::{
 const MAX_REQUEST: usize = 4000;
 const MAX_TEXT: usize = 600;
 
-/// A command that tests, builds or lints, and does nothing else. No other is safe to run again.
+/// A command that tests, builds or lints, and does nothing else. No other is safe to run again, and
+/// one that names tests may name those that the agent wrote.
 static CHECK: LazyLock<Regex> = LazyLock::new(|| {
     let runner = r"(?:(?:uv|poetry) run |npx |python3? -m )?(?:pytest|unittest|mypy|ruff check|jest|vitest run|tsc|eslint)|(?:cargo|go|make|npm|npm run|pnpm|yarn) (?:test|check|build|lint|clippy|vet)";
-    Regex::new(&format!(r"^(?:{runner})(?: [\w.:=-][\w./:=-]*)*$")).expect("valid regex")
+    Regex::new(&format!(r"^(?:{runner})(?: -[qvx]+| \.| \./\.\.\.)*$")).expect("valid regex")
 });
 
 /// The same for a turn that several transcripts have, as those of a resumed session do.

@@ -229,8 +229,10 @@ impl<'a> Session<'a> {
         // To a question of the agent's, "no" is an answer.
         let is_answer =
             turn.answer.ends_with('?') && turn.corrections.is_empty() && text.len() < 20;
-        let is_correction =
-            was_interrupted || CORRECTION.is_match(&text.replace('’', "'")) && !is_answer;
+        let is_correction = was_interrupted
+            || CORRECTION
+                .is_match(&text.to_lowercase().replace('’', "'").replace("n't forget", ""))
+                && !is_answer;
         let is_reminder = missed.is_some() && plain_words(&text).len() <= 8;
         if !turn.has_acted || !is_correction && !is_reminder {
             return self.begin(text, time);
@@ -308,6 +310,7 @@ mod tests {
         for reply in [
             "Now add a test",
             "No thanks",
+            "Don't forget to add an export",
             "Note the limit in the docs",
             "Stop the server on exit",
             "yes, go ahead",

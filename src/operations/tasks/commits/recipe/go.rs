@@ -27,10 +27,19 @@ fn recipes(change: &Change) -> Option<Recipes> {
     };
     let chosen =
         if names.is_empty() { String::new() } else { format!(" -run '^({})$'", names.join("|")) };
-    let modules = if module.is_some() { "" } else { "GO111MODULE=off " };
-    let test =
-        inside(folder, &format!("{modules}go test -count=1 -vet=off{chosen} {}", quoted(packages)));
-    let setup =
-        change.tree.contains(&format!("{folder}go.sum")).then(|| inside(folder, "go mod download"));
+    let test = inside(folder, &format!("go test -count=1 -vet=off{chosen} {}", quoted(packages)));
+    let setup = match module {
+        Some(_) => change
+            .tree
+            .contains(&format!("{folder}go.sum"))
+            .then(|| inside(folder, "go mod download")),
+        // From before modules. Its tests import it by the name that it has today.
+        None => {
+            let latest = change.latest_text("go.mod").unwrap_or_default();
+            let name =
+                latest.lines().find_map(|line| line.strip_prefix("module ")).unwrap_or("project");
+            Some(format!("go mod init {} && go mod tidy", quoted([name.trim()])))
+        }
+    };
     Some(Recipes { all: vec![Recipe { setup, test }], names })
 }

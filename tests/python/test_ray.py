@@ -1,0 +1,67 @@
+"""Rollouts on a real Ray cluster of two nodes."""
+
+import os
+import subprocess
+from pathlib import Path
+from typing import Any
+
+import evolvenet
+import ray
+from ray.cluster_utils import Cluster
+from rig import HARNESS, TASKS, InFolder, evolver, wait_for
+
+AGENT = """import os, pathlib, time, ray
+def answer(task, harness):
+    from helper import word
+    node = ray.get_runtime_context().get_node_id()
+    with open(%r, "a") as log:
+        log.write(node + "\\n")
+    while node == %r:
+        time.sleep(1)
+    return word(task, harness)
+"""
+HELPER = "word = lambda task, harness: 'yes' if task['input'][:3] in harness['rules.md'] else 'no'\n"
+
+
+class Ray(InFolder):
+    @classmethod
+    def setUpClass(cls) -> None:
+        cls.cluster = Cluster(
+            initialize_head=True, head_node_args={"num_cpus": 1, "include_dashboard": False}
+        )
+        cls.addClassCleanup(cls.cluster.shutdown)
+        os.environ["RAY_ADDRESS"] = cls.cluster.address
+
+    def test_a_lost_node_costs_a_retry_and_changes_no_score(self) -> None:
+        doomed, log = self.cluster.add_node(num_cpus=1), self.root / "log"
+        files = {"own.py": AGENT % (str(log), doomed.node_id), "helper.py": HELPER}
+        self.project('python = "own:answer"\nengine = "ray"\njobs = 8', files)
+        with subprocess.Popen(["evolvenet", "eval"], stdout=subprocess.PIPE, text=True) as scoring:
+            wait_for(lambda: log.exists() and doomed.node_id in log.read_text())
+            self.cluster.remove_node(doomed, allow_graceful=False)
+            self.assertIn("scores 0.500 on 40 tasks", scoring.communicate()[0])
+        nodes = log.read_text().split()
+        self.assertEqual(len(nodes), 40 + nodes.count(doomed.node_id))
+
+    def test_a_command_runs_there_and_its_results_hold_here(self) -> None:
+        script = 'grep -q "$(cut -d\\" -f8 | cut -c1-3)" "$EVOLVENET_HARNESS/rules.md" && echo yes; true\n'
+        self.project('command = "sh agent.sh"\nengine = "ray"\njobs = 4', {"agent.sh": script})
+        self.assertEqual(self.command("eval")["score"], 0.5)
+        self.command("set agent.engine=null")
+        self.assertEqual(self.command("eval")["rollouts"], 0)
+
+    def test_a_closure_runs_there_and_its_exception_is_no_wrong_answer(self) -> None:
+        self.addCleanup(ray.shutdown)
+        here, log = os.getpid(), self.root / "log"
+
+        async def closure(task: Any, harness: Any) -> str:
+            with log.open("a") as calls:
+                calls.write(".")
+            assert os.getpid() != here and task["input"] != "ant 1"
+            return "yes" if task["input"][:3] in harness["rules.md"] else "no"
+
+        result = evolvenet.optimize(
+            HARNESS, TASKS, agent=closure, evolver=evolver, engine="ray", jobs=4, rollouts=120
+        )
+        self.assertEqual((result.verdict, result.held_out.after), ("gain", 1))
+        self.assertLessEqual(len(Path(log).read_text()), min(120, result.cost.rollouts))
