@@ -10,7 +10,7 @@ from typing import Any, Literal, TypeVar
 
 from ._binary import run
 from ._gepa import Adapted, adapters_proposer, adapters_score, is_adapter
-from ._project import Place, configure, deployed, flat, folder_for, keys_of, put_harness, put_tasks
+from ._project import Place, configure, deployed, flat, folder_for, keyed, keys_of, put_harness, put_tasks
 from ._results import Adaptation, Cost, Estimate, Evaluation, HeldOut, Result
 from ._values import Error
 from .runner.roles import Function, Json
@@ -30,6 +30,7 @@ def prepare(
     tasks: Place | Iterable[Any] | None,
     tools: Json,
     keys: Json,
+    needed: Iterable[str] = ("agent",),
 ) -> dict[str, Function]:
     """Writes the project, and returns the functions that this process has to answer with."""
     if is_adapter(adapter := tools["agent"]):
@@ -45,6 +46,20 @@ def prepare(
             "evolver": tools["evolver"] or adapters_proposer(adapter, list(harness)),
         }
     own: Json = {}
+    if isinstance(harness, str | os.PathLike) and folder.is_relative_to(Path(harness).resolve()):
+        raise Error(
+            "`project` is inside the harness, where the agent would read the answers; use another folder"
+        )
+    for role in needed:
+        if (
+            tools[role] is None
+            and not (folder / "evolvenet.toml").exists()
+            and not any(
+                key.startswith((role, "model")) and key.endswith(("kind", "command", "python", "url"))
+                for key in keys
+            )
+        ):
+            raise Error(f"there is no {role}; give a function, or the name of a built-in one, as `{role}`")
     for role, tool in tools.items():
         own |= keys_of(role, tool)
     if not (folder / "evolvenet.toml").exists():
@@ -66,7 +81,11 @@ def given(settings: Mapping[str, Any] | None, **keys: Any) -> Json:
 def adaptations(folder: Path) -> list[Adaptation]:
     def of(shown: Json) -> Adaptation:
         estimate = shown["estimate"] and made(Estimate, shown["estimate"])
-        return Adaptation(shown["id"], shown["standing"]["state"], shown["reason"], shown["diff"], estimate)
+        why_not = shown["standing"].get("why", "")
+        reason = " ".join(map(str, why_not.values())) if isinstance(why_not, dict) else why_not
+        return Adaptation(
+            shown["id"], shown["standing"]["state"], reason, shown["reason"], shown["diff"], estimate
+        )
 
     found = [of(run(folder, "show", name)) for name in run(folder, "log")["standings"]]
     return sorted(
@@ -107,7 +126,7 @@ def optimize(
         engine: `"ray"` runs the agent on a Ray cluster.
         timeout: For one call of the agent or the judge, in seconds; 300 by default.
         seed: Decides which tasks are visible, hidden and held out.
-        version: Any text. Change it when the agent has changed in a way that its code does not show.
+        version: Any text. With it, the cache goes by the functions' code and this, and not by the objects that they use.
         settings: Other keys of `evolvenet.toml`, such as `{"gate": {"adopt": "likely"}}`.
         quiet: Print no decisions meanwhile.
     """
@@ -124,10 +143,16 @@ def optimize(
     with folder_for(project) as folder:
         started = time.monotonic()
         functions = prepare(
-            folder, harness, tasks, {"agent": agent, "judge": judge, "evolver": evolver}, keys
+            folder,
+            harness,
+            tasks,
+            {"agent": agent, "judge": judge, "evolver": evolver},
+            keys,
+            ("agent", "evolver"),
         )
         spent_before = run(folder, "status")["money"]["total"]
-        done = run(folder, "evolve", functions=functions, is_quiet=quiet)
+        with keyed(folder, functions, version is not None) as offered:
+            done = run(folder, "evolve", functions=offered, is_quiet=quiet)
         money = run(folder, "status")["money"]["total"] - spent_before
         return Result(
             verdict=done["verdict"],
@@ -158,7 +183,7 @@ def evaluate(
 ) -> Evaluation:
     """Scores a harness on all tasks, `repeats` times each. The other arguments are those of `optimize`.
 
-    In a `project` that has adopted something, it scores that project's current version.
+    A `project` only keeps its results, apart from all else that is there.
     """
     keys = given(
         settings,
@@ -168,12 +193,21 @@ def evaluate(
         agent_timeout=timeout,
         agent_version=version,
     )
-    with folder_for(project) as folder:
+    with folder_for(project and Path(project, ".evolvenet/evaluations")) as folder:
+        (folder / "evolvenet.toml").unlink(missing_ok=True)
         functions = prepare(folder, harness, tasks, {"agent": agent, "judge": judge, "evolver": None}, keys)
-        done = run(folder, "eval", f"--repeats={repeats}", functions=functions, is_quiet=quiet)
+        with keyed(folder, functions, version is not None) as offered:
+            done = run(folder, "eval", f"--repeats={repeats}", functions=offered, is_quiet=quiet)
     errors = {failure["id"]: failure["error"] for failure in done["failed"]}
     return Evaluation(
-        done["score"], done["low"], done["high"], done["tasks"], done["rollouts"], done["wrong"], errors
+        done["score"],
+        done["low"],
+        done["high"],
+        done["tasks"],
+        done["rollouts"],
+        done["cached"],
+        done["wrong"],
+        errors,
     )
 
 
@@ -185,6 +219,7 @@ def run_node(
     evolver: Evolver = None,
     join: str | None = None,
     rounds: int | None = None,
+    version: str | None = None,
     quiet: bool = False,
 ) -> dict[str, str]:
     """Runs a project as a node of a network, with functions of this process, and returns its harness.
@@ -195,6 +230,13 @@ def run_node(
         f"--{name}={value}" for name, value in (("join", join), ("rounds", rounds)) if value is not None
     ]
     with folder_for(project) as folder:
-        functions = prepare(folder, None, None, {"agent": agent, "judge": judge, "evolver": evolver}, {})
-        run(folder, "node", "run", *options, functions=functions, is_quiet=quiet)
+        functions = prepare(
+            folder,
+            None,
+            None,
+            {"agent": agent, "judge": judge, "evolver": evolver},
+            given(None, agent_version=version),
+        )
+        with keyed(folder, functions, version is not None) as offered:
+            run(folder, "node", "run", *options, functions=offered, is_quiet=quiet)
         return deployed(folder)

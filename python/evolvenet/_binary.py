@@ -20,6 +20,8 @@ from ._values import Error
 from .runner.roles import Function, Json
 from .runner.serve import serve
 
+# By role: a function, and the key that its results are cached by.
+Offered = Mapping[str, tuple[Function, str]]
 # After Ctrl-C, the binary has this many seconds to end by itself.
 PATIENCE = 20
 
@@ -36,7 +38,7 @@ def binary() -> str:
 
 
 @contextlib.contextmanager
-def offering(functions: Mapping[str, Function]) -> Iterator[dict[str, str]]:
+def offering(functions: Offered) -> Iterator[dict[str, str]]:
     """Serves them on a socket that only this user can reach, and gives the variable that names it."""
     if not functions:
         yield {}
@@ -78,11 +80,9 @@ def pass_on(notes: IO[str], is_quiet: bool) -> None:
             print(line, end="", file=sys.stderr)
 
 
-def run(
-    project: Path, *arguments: str, functions: Mapping[str, Function] = {}, is_quiet: bool = True
-) -> Json:
+def run(project: Path, *arguments: str, functions: Offered | None = None, is_quiet: bool = True) -> Json:
     """A command's JSON."""
-    with offering(functions) as variables, tempfile.TemporaryFile() as output:
+    with offering(functions or {}) as variables, tempfile.TemporaryFile() as output:
         # In a session of its own, so that Ctrl-C reaches it once, from here.
         with subprocess.Popen(
             [binary(), "-C", project, "--json", *arguments],

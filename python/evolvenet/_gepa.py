@@ -33,16 +33,17 @@ class Adapted:
 
     def __init__(self, adapter: Any, items: Iterable[Any], names: Iterable[str]) -> None:
         self.adapter, self.items, self.names = adapter, list(items), list(names)
-        # For the cache's key, which goes by functions and texts.
-        self.evaluate = adapter.evaluate
-        self.model = getattr(adapter, "model", None)
+
+    def dump_state(self) -> Any:
+        """What the cache goes by. The items are the tasks' business."""
+        return self.adapter, self.names
 
     def tasks(self) -> list[Json]:
         return [{"id": str(at), "input": as_json(item)} for at, item in enumerate(self.items)]
 
     def __call__(self, task: Json, harness: Mapping[str, str]) -> Answer:
         candidate = {name: harness[name] for name in self.names}
-        batch = self.evaluate([self.items[int(task["id"])]], candidate, capture_traces=True)
+        batch = self.adapter.evaluate([self.items[int(task["id"])]], candidate, capture_traces=True)
         records = {name: self.records(candidate, batch, name) for name in self.names}
         output = batch.outputs[0]
         text = output if isinstance(output, str) else json.dumps(as_json(output), ensure_ascii=False)

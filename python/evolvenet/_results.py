@@ -44,10 +44,11 @@ class Estimate:
 
 @dataclass(frozen=True)
 class Adaptation:
-    """An edit that was proposed. `state` is `in-use` if the harness has it."""
+    """An edit that was proposed. `state` is `in-use` if the harness has it, and else `reason` may say why not."""
 
     id: str
     state: str
+    reason: str
     why: str
     diff: str
     estimate: Estimate | None
@@ -58,7 +59,7 @@ class Adaptation:
         ]
         change = " ".join(lines)
         change = change if len(change) <= WIDEST else change[: WIDEST - 1] + "…"
-        return self.id[:10], self.state, str(self.estimate or "not measured"), change
+        return self.id[:10], self.state, str(self.estimate or "not measured"), change, self.reason
 
 
 @dataclass(frozen=True)
@@ -110,7 +111,7 @@ class Result:
         ]
         return (
             summary,
-            ("adaptation", "state", "effect (95%)", "change"),
+            ("adaptation", "state", "effect (95%)", "change", "why not in use"),
             [one._row() for one in self.adaptations],
         )
 
@@ -135,6 +136,7 @@ class Evaluation:
     high: float
     tasks: int
     rollouts: int
+    cached: int
     wrong: list[str]
     errors: dict[str, str]
 
@@ -144,7 +146,13 @@ class Evaluation:
             (f"error in {task}", error.partition("\n")[0]) for task, error in list(self.errors.items())[:5]
         ]
         score = f"{self.score:.3f} ({self.low:.3f} to {self.high:.3f}) on {ran} tasks"
-        return [("score", score), ("wrong", str(len(self.wrong))), ("errors", str(len(self.errors))), *first]
+        return [
+            ("score", score),
+            ("wrong", str(len(self.wrong))),
+            ("errors", str(len(self.errors))),
+            ("from the cache", str(self.cached)),
+            *first,
+        ]
 
     def __repr__(self) -> str:
         return as_text(self._rows())

@@ -28,6 +28,8 @@ use crate::{
 
 /// A tag with more values than this names tasks, and not slices of them.
 const MAX_SLICES: usize = 20;
+/// A rollout that ends in an error has been started this often.
+const ATTEMPTS: usize = 2;
 const ERRORS_SHOWN: usize = 5;
 
 /// How [`Project::eval`] runs. Start from the default, which runs each task once.
@@ -203,6 +205,8 @@ impl Project {
         let stats::Interval { mean: score, low, high } =
             stats::proportion(mean(scores.iter().copied()).unwrap_or(0.0), scores.len());
         let (sound, rollouts) = (|| all.iter().flat_map(Scored::sound), worker.log.meter());
+        let errors =
+            all.iter().flat_map(|task| &task.marks).filter(|mark| mark.error.is_some()).count();
         let wrong = all.iter().filter(|task| task.score().is_some_and(|score| score < 1.0));
         Ok(Evaluation {
             tasks: all.len(),
@@ -212,7 +216,9 @@ impl Project {
             version: installed.version,
             hash: installed.hash,
             rollouts,
-            cached: sound().count().saturating_sub(rollouts as usize),
+            cached: sound()
+                .count()
+                .saturating_sub((rollouts as usize).saturating_sub(ATTEMPTS * errors)),
             tokens: sound().map(|mark| mark.tokens).fold(0, u64::saturating_add),
             noise: mean(all.iter().filter_map(Scored::varies).map(f64::from)),
             slices: slices(&all),

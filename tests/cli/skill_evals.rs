@@ -57,7 +57,7 @@ fn evals_are_graded_by_their_expectations_which_the_agent_cannot_read() {
 
 #[test]
 fn a_trigger_set_improves_a_description_and_deploy_leaves_the_evals() {
-    let trigger = |n: usize| json!({"query": format!("{} {n}", ["refund", "weather"][n % 2]), "should_trigger": n % 2 == 0});
+    let trigger = |n: usize| json!({"query": format!("{} {n}", ["refund", "weather"][n % 2]), "should_trigger": n.is_multiple_of(2)});
     let project = skill_with("triggers.json", (0..60).map(trigger).collect());
     let fires = r#"grep -q '"input":"refund' && grep -q '^description:.*back' "$EVOLVENET_HARNESS/SKILL.md" && echo '{"step":"skill","name":"refunds"}' >&2; true"#;
     project.write("agent.sh", fires).write("evolver.sh", r#"grep -q 'should have fired' && sed -i 's/^description: Money$/& back/' "$EVOLVENET_HARNESS/SKILL.md"; true"#);

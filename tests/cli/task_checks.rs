@@ -29,7 +29,8 @@ fn warnings(project: &Project, command: &str) -> Vec<String> {
 #[test]
 fn each_kind_of_task_that_proves_nothing_is_found() {
     let long = |n: usize| json!({"input": format!("my parcel has not come and I would like to know where it is now {n}"), "expected": LABELS[n % 3]});
-    let all: [(&str, &dyn Fn(usize) -> Value, &[&str]); 7] = [
+    type Task<'a> = &'a dyn Fn(usize) -> Value;
+    let all: [(&str, Task, &[&str]); 7] = [
         ("kind = \"exact\"", &labelled, &[]),
         ("kind = \"contains\"", &labelled, &["list-of-answers"]),
         (

@@ -121,3 +121,11 @@ fn an_answer_in_yaml_is_what_was_typed() {
     );
     assert_eq!(exported.json("eval")["score"], 1.0);
 }
+
+#[test]
+fn a_table_in_a_fence_has_no_more_tasks() {
+    assert_eq!(
+        with_file("t.csv", "```csv\ninput,expected\nant 1,yes\n```\n", "").json("eval")["tasks"],
+        1
+    );
+}

@@ -58,17 +58,13 @@ class Examples(InFolder):
         class Scripted(BaseHTTPRequestHandler):
             def do_POST(self) -> None:
                 asked = self.rfile.read(int(self.headers["content-length"])).decode()
-                text = f"[[ ## team ## ]]\n{'yes' if 'Agree.' in asked else 'no'}\n[[ ## completed ## ]]"
-                message = {
-                    "role": "assistant",
-                    "content": "<text>Agree.</text>" if "<text>" in asked else text,
-                }
+                text = f"<team>{'yes' if 'Agree.' in asked else 'no'}</team>"
+                part = {"type": "output_text", "text": "<text>Agree.</text>" if "<text>" in asked else text}
+                message = {"type": "message", "role": "assistant", "content": [part]}
                 self.send_response(200)
                 self.send_header("content-type", "application/json")
                 self.end_headers()
-                self.wfile.write(
-                    json.dumps({"choices": [{"message": message, "finish_reason": "stop"}]}).encode()
-                )
+                self.wfile.write(json.dumps({"status": "completed", "output": [message]}).encode())
 
             def log_message(self, *_: Any) -> None:
                 pass

@@ -6,6 +6,7 @@ import subprocess
 import sys
 import threading
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 import evolvenet
@@ -89,7 +90,55 @@ class Functions(InFolder):
             for one in (first, first, answering("no"))
         ]
         self.assertEqual([(run.rollouts, run.score) for run in runs], [(40, 1), (0, 1), (40, 0)])
+
+    def test_the_cache_goes_by_the_settings_of_objects(self) -> None:
+        class Bot:
+            def __init__(self) -> None:
+                self.settings, self.calls = SimpleNamespace(body={"temperature": 0}), 0
+
+            def answer(self, *_: Any) -> str:
+                self.calls += 1
+                return "yes" if self.settings.body["temperature"] else "no"
+
+        def scored(**more: Any) -> tuple[int, float]:
+            done = evolvenet.evaluate(HARNESS, TASKS, agent=bot.answer, project="kept", **more)
+            return done.cached, done.score
+
+        bot = Bot()
+        self.assertEqual([scored(), scored()], [(0, 0), (40, 0)])
+        bot.settings.body["temperature"] = 1
+        self.assertEqual([scored(), scored(version="1")], [(0, 1), (0, 1)])
+        bot.calls = -1
+        self.assertEqual(scored(version="1"), (40, 1))
+
+    def test_a_project_loses_nothing_and_evaluate_scores_what_it_is_given(self) -> None:
+        def optimize(harness: Any, tasks: Any) -> evolvenet.Result:
+            return evolvenet.optimize(
+                harness,
+                tasks,
+                agent=lambda *given: agent(*given),
+                evolver=evolver,
+                project="kept",
+                quiet=True,
+            )
+
+        self.assertEqual(optimize(HARNESS, TASKS).verdict, "gain")
         self.assertIn("only the Python program", self.command("-C kept eval", 2)["error"])
+        self.assertEqual(evolvenet.evaluate(HARNESS, TASKS[:2], agent=agent, project="kept").score, 0)
+        edited = Path("kept/tasks.jsonl").read_text() + '{"input": "cat 1", "expected": "yes"}\n'
+        self.write({"kept/tasks.jsonl": edited, "kept/harness/notes.md": "Mine."})
+        optimize(HARNESS | {"more.md": "More."}, TASKS)
+        self.assertRaisesRegex(evolvenet.Error, "not as this package left it", optimize, HARNESS, TASKS[1:])
+        self.assertEqual(
+            [Path("kept", name).read_text() for name in ("tasks.jsonl", "harness/notes.md")],
+            [edited, "Mine."],
+        )
+
+    def test_an_edit_that_is_refused_says_why(self) -> None:
+        result = evolvenet.optimize(
+            HARNESS | {"a.json": "{}"}, TASKS, agent=agent, evolver=lambda *_: {"a.json": "[]"}, quiet=True
+        )
+        self.assertIn("not learnable", result.adaptations[0].reason)
 
     def test_ctrl_c_stops_and_the_project_resumes_and_works_as_a_node(self) -> None:
         self.write({"script.py": INTERRUPTED})

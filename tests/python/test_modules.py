@@ -39,6 +39,8 @@ class Modules(InFolder):
         self.assertRegex(
             self.command("check", 2)["error"], r'(?s)evolvenet\.toml:2.*absent.*own\.py", line 2'
         )
+        self.project('command = "true"\n[judge]\npython = "own.judge"', {})
+        self.assertIn("not of the form module:function", self.command("check", 2)["error"])
 
     def test_a_function_runs_in_the_sandbox(self) -> None:
         peek = "import os\nanswer = lambda _, harness: 'no' if os.path.getsize('tasks.jsonl') or not harness else 'yes'"

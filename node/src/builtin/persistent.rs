@@ -4,7 +4,7 @@ use std::{env, fs, io, path::PathBuf, time::Duration};
 
 use protocol::{Digest, Hasher, text_of};
 use serde::Deserialize;
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::setup::{Setup, SetupError};
 use crate::{
@@ -19,8 +19,6 @@ macro_rules! runner {
 /// The package that calls a function. It is in the binary, so that Python needs nothing installed.
 const RUNNER: [(&str, &str); 6] =
     runner!["__init__.py", "__main__.py", "cluster.py", "roles.py", "serve.py", "sources.py"];
-/// Importing a module may take longer than a call is allowed.
-const LEAST_TO_START: Duration = Duration::from_secs(120);
 
 #[derive(Clone, Copy)]
 pub(super) enum Role {
@@ -97,9 +95,7 @@ impl Role {
         let server = self.server(way, Some(opening), setup, timeout)?;
         let unusable = self.unusable("correct it, or name the Python that has its packages as `interpreter` at the top of this file");
         write_runner(&server).map_err(Fault::from).map_err(&unusable)?;
-        let code = server
-            .call_within(timeout.max(LEAST_TO_START), Digest::default(), json!({"describe": true}))
-            .map_err(unusable)?;
+        let code = server.greet().map_err(unusable)?;
         Ok((server, Hasher::new("python 1").bytes(&*text_of(&code["fingerprint"])).finish()))
     }
 }

@@ -14,7 +14,7 @@ use std::{
     sync::{
         Arc, Mutex,
         atomic::{AtomicBool, AtomicU64, Ordering::Relaxed},
-        mpsc::{self, RecvTimeoutError, Sender},
+        mpsc::{self, Sender},
     },
     time::{Duration, Instant},
 };
@@ -29,6 +29,8 @@ const MAX_LINE: u64 = 8 << 20;
 const MAX_LOG: usize = 2000;
 const MAX_ERROR: usize = 8000;
 const POLL: Duration = Duration::from_millis(50);
+/// Importing a module or reaching a cluster may take longer than a call is allowed.
+const LEAST_TO_START: Duration = Duration::from_secs(120);
 /// How long a process has to tidy up once its input has ended.
 const GRACE: Duration = Duration::from_secs(3);
 
@@ -98,10 +100,12 @@ impl Process {
         self.heard.has_ended.load(Relaxed) || self.family.as_ref().is_some_and(Family::has_ended)
     }
 
+    /// For the end of a message.
     fn last_words(&self) -> String {
-        Some(lock(&self.heard.log).trim().to_owned())
-            .filter(|log| !log.is_empty())
-            .unwrap_or("no output".into())
+        match lock(&self.heard.log).trim() {
+            "" => String::new(),
+            log => format!("; besides replies, it last printed: {log}"),
+        }
     }
 }
 
@@ -123,7 +127,7 @@ pub(crate) struct Server {
     /// Such as "the agent".
     who: &'static str,
     way: Way,
-    /// The first line that each process gets.
+    /// The first call that each process gets.
     opening: Option<Value>,
     shell: Arc<Shell>,
     timeout: Duration,
@@ -170,7 +174,6 @@ impl Server {
                 (Box::new(socket.try_clone()?), None, Some(socket))
             }
         };
-        self.opening.iter().for_each(|opening| drop(input.send(format!("{opening}\n"))));
         std::thread::spawn(move || lines.iter().try_for_each(|line| to.write_all(line.as_bytes())));
         Ok(Arc::new(Process {
             input: Some(input),
@@ -181,32 +184,57 @@ impl Server {
         }))
     }
 
-    fn process_for(&self, subject: Digest) -> io::Result<Arc<Process>> {
+    /// A new process, and its reply to the opening. Starting takes no call's time.
+    fn open(&self) -> Result<(Arc<Process>, Value), Fault> {
+        let process = self
+            .start()
+            .map_err(|error| Fault::Fatal(format!("cannot start {}: {error}", self.who)))?;
+        let reply = self
+            .opening
+            .clone()
+            .map(|opening| self.ask(&process, opening, self.timeout.max(LEAST_TO_START)));
+        Ok((process, reply.transpose()?.unwrap_or_default()))
+    }
+
+    /// Starts it now, and returns its reply to the opening.
+    pub fn greet(&self) -> Result<Value, Fault> {
+        let (process, reply) = self.open()?;
+        *lock(&self.current) = Some(process);
+        Ok(reply)
+    }
+
+    fn process_for(&self, subject: Digest) -> Result<Arc<Process>, Fault> {
+        let open = || self.open().map(|(process, _)| process);
         if lock(&self.suspects).remove(&subject) {
-            return self.start();
+            return open();
         }
         let mut current = lock(&self.current);
         let usable = current
             .take()
             .filter(|process| !process.is_cut_short.load(Relaxed) && !process.has_ended());
-        Ok(current.insert(usable.map_or_else(|| self.start(), Ok)?).clone())
+        Ok(current.insert(usable.map_or_else(open, Ok)?).clone())
     }
 
     /// The reply to an object. `subject` is the same when a call is made again.
     pub fn call(&self, subject: Digest, message: Value) -> Result<Value, Fault> {
-        self.call_within(self.timeout, subject, message)
+        let process = self.process_for(subject)?;
+        let reply = self.ask(&process, message, self.timeout);
+        if reply.is_err() && process.has_ended() {
+            lock(&self.suspects).insert(subject);
+        }
+        if process.is_cut_short.load(Relaxed) {
+            lock(&self.current).take_if(|current| Arc::ptr_eq(current, &process));
+        }
+        reply
     }
 
-    pub fn call_within(
+    fn ask(
         &self,
-        timeout: Duration,
-        subject: Digest,
+        process: &Process,
         mut message: Value,
+        timeout: Duration,
     ) -> Result<Value, Fault> {
         let (who, number) = (self.who, self.calls.fetch_add(1, Relaxed) + 1);
-        let process = self
-            .process_for(subject)
-            .map_err(|error| Fault::Fatal(format!("cannot start {who}: {error}")))?;
         let (caller, replies) = mpsc::channel();
         lock(&process.heard.waiting).insert(number, caller);
         message["call"] = number.into();
@@ -214,31 +242,28 @@ impl Server {
         // Counted in beats, so that the time that the machine sleeps is not.
         let (mut waited, mut had_ended) = (Duration::ZERO, false);
         let fault = loop {
-            match replies.recv_timeout(POLL) {
-                Ok(reply) => {
-                    return match (&reply["fatal"], &reply["error"]) {
-                        (Value::Null, Value::Null) => Ok(reply),
-                        (Value::Null, error) => Err(Fault::Failed(format!(
-                            "{who} failed: {}",
-                            clip(&text_of(error), MAX_ERROR)
-                        ))),
-                        (fatal, _) => Err(Fault::Fatal(clip(&text_of(fatal), MAX_ERROR))),
-                    };
-                }
-                Err(RecvTimeoutError::Timeout | RecvTimeoutError::Disconnected) => waited += POLL,
+            if let Ok(reply) = replies.recv_timeout(POLL) {
+                return match (&reply["fatal"], &reply["error"]) {
+                    (Value::Null, Value::Null) => Ok(reply),
+                    (Value::Null, error) => Err(Fault::Failed(format!(
+                        "{who} failed: {}",
+                        clip(&text_of(error), MAX_ERROR)
+                    ))),
+                    (fatal, _) => Err(Fault::Fatal(clip(&text_of(fatal), MAX_ERROR))),
+                };
             }
+            waited += POLL;
             if self.shell.stop().is_due() {
                 break Fault::Stopped;
             } else if had_ended {
-                lock(&self.suspects).insert(subject);
                 break Fault::Failed(format!(
-                    "{who} ended before it replied: {}",
+                    "{who} ended before it replied{}",
                     process.last_words()
                 ));
             } else if waited >= timeout {
                 let limit = humantime::format_duration(timeout);
                 break Fault::Failed(format!(
-                    "{who} timed out after {limit}, with no line that has its `call`: {}",
+                    "{who} timed out after {limit}{}",
                     process.last_words()
                 ));
             }
@@ -246,7 +271,6 @@ impl Server {
             had_ended = process.has_ended();
         };
         process.is_cut_short.store(true, Relaxed);
-        lock(&self.current).take_if(|current| Arc::ptr_eq(current, &process));
         Err(fault)
     }
 }

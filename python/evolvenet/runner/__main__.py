@@ -10,7 +10,7 @@ from typing import Any
 
 from .roles import PRINTED, Fatal, Function, Json
 from .serve import serve
-from .sources import root_of
+from .sources import digest, loaded_files, root_of
 
 
 class Printed(io.TextIOWrapper):
@@ -21,7 +21,7 @@ class Printed(io.TextIOWrapper):
         return super().write(text) if own is None else own.write(text)
 
 
-def imported(opening: Json) -> Function:
+def imported(opening: Json) -> tuple[Function, str]:
     place, _, name = opening["function"].rpartition(":")
     if not place or not name:
         raise Fatal(f"`{opening['function']}` is not of the form module:function or file.py:function")
@@ -35,8 +35,7 @@ def imported(opening: Json) -> Function:
         sys.path.insert(0, str(root_of(file)))
         place = ".".join(file.relative_to(root_of(file)).with_suffix("").parts).removesuffix(".__init__")
     found: Any = reduce(getattr, name.split("."), importlib.import_module(place))
-    function: Function = found
-    return function
+    return found, digest([place, name], loaded_files())
 
 
 def main() -> None:

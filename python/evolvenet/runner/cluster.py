@@ -13,6 +13,7 @@ import subprocess
 import sys
 import tempfile
 import threading
+import time
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +21,8 @@ from . import sources
 from .roles import Fatal, Files, Function, Harness, Json, guarded, of_agent
 
 THREADS = 32
+# The seconds that Ray has to place an actor. The binary waits a little longer.
+PATIENCE = 100
 HARNESSES_KEPT = 128
 MAX_ARTIFACT = 1 << 20
 # The name that this package has on the cluster, where evolvenet need not be installed.
@@ -57,7 +60,7 @@ def of_command(command: str, seconds: float, call: Json, harness: Harness) -> Js
         for key, value in json.loads(left.get("usage.json", "{}")).items()
         if key in ("tokens", "money")
     }
-    return usage | {"output": done.stdout, "trace": done.stderr, "artifacts": left}
+    return usage | {"output": done.stdout.rstrip(), "trace": done.stderr, "artifacts": left}
 
 
 class Worker:
@@ -120,6 +123,13 @@ class Cluster:
         # The calls that each actor has, and those that have answered since the last loss.
         self.busy, self.ready = list[int](), set[int]()
         self.asked, self.losses, self.trouble = set[int](), 0, ""
+        with self.changed:
+            self.start()
+            try:
+                self.wait_for_one()
+            except Fatal:
+                self.close()
+                raise
 
     def files(self) -> Files:
         """This package, and the project's code: a function's imports, or the files that a command names."""
@@ -172,7 +182,7 @@ class Cluster:
                 self.trouble = str(error)
                 return
             except Exception:  # noqa: BLE001
-                threading.Event().wait(0.5)
+                time.sleep(0.5)
                 continue
             with self.changed:
                 if losses == self.losses:
@@ -180,14 +190,20 @@ class Cluster:
                     self.ready.add(at)
                     return self.changed.notify_all()
 
+    def wait_for_one(self) -> None:
+        until = time.monotonic() + PATIENCE
+        while not self.ready:
+            if self.trouble or not self.actors or time.monotonic() > until:
+                why = (
+                    self.trouble
+                    or f"no node had room in {PATIENCE} s; see `options` under [agent.ray], and `ray status`"
+                )
+                raise Fatal(f"Ray cannot place the agent: {why}")
+            self.changed.wait(0.5)
+
     def reply(self, call: Json, harness: Harness) -> Json:
         with self.changed:
-            if not self.busy:
-                self.start()
-            while not self.ready:
-                if self.trouble or not self.actors:
-                    raise Fatal(f"Ray cannot place the agent: {self.trouble}")
-                self.changed.wait(0.5)
+            self.wait_for_one()
             at = min(self.ready, key=self.busy.__getitem__)
             self.busy[at] += 1
             if call["digest"] not in self.stored:

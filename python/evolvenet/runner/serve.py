@@ -1,4 +1,4 @@
-"""One connection from the binary: a first line that says what to call, and then calls."""
+"""One connection from the binary: a first call that says which function is meant, and then calls of that."""
 
 import contextlib
 import contextvars
@@ -8,11 +8,13 @@ import threading
 from collections.abc import Callable
 from typing import IO
 
-from . import roles, sources
+from . import roles
 from .cluster import Cluster
 from .roles import Function, Harness, Json
 
 HARNESSES_KEPT = 128
+# From the first call: the function that it names, and the key that its results are cached by.
+Finder = Callable[[Json], tuple[Function, str]]
 
 
 class Threads:
@@ -39,9 +41,10 @@ class Threads:
 
 
 class Tool:
-    def __init__(self, opening: Json, find: Callable[[Json], Function]) -> None:
+    def __init__(self, opening: Json, find: Finder) -> None:
         self.role = opening["role"]
-        self.function = find(opening) if "function" in opening else None
+        self.function: Function | None
+        self.function, self.fingerprint = find(opening) if "function" in opening else (None, "")
         self.cluster = Cluster(opening, self.function) if opening.get("ray") else None
         self.harnesses = dict[str, Harness]()
 
@@ -53,8 +56,8 @@ class Tool:
         return known
 
     def reply(self, call: Json) -> Json:
-        if "describe" in call:
-            return {"fingerprint": sources.fingerprint(self.function)}
+        if "role" in call:
+            return {"fingerprint": self.fingerprint}
         if self.cluster:
             return self.cluster.reply(call, self.harness(call))
         assert self.function
@@ -63,9 +66,9 @@ class Tool:
         return (roles.of_judge if self.role == "judge" else roles.of_evolver)(self.function, call)
 
 
-def serve(calls: IO[bytes], replies: IO[bytes], find: Callable[[Json], Function]) -> None:
-    """Returns when the binary hangs up. `find` gives the function that the first line names."""
-    opening, threads, writing = json.loads(calls.readline() or "{}"), Threads(), threading.Lock()
+def serve(calls: IO[bytes], replies: IO[bytes], find: Finder) -> None:
+    """Returns when the binary hangs up."""
+    opening, threads, writing = json.loads(calls.readline() or '{"call": 0}'), Threads(), threading.Lock()
     opened = roles.guarded(lambda: {"tool": Tool(opening, find)}, "fatal")
     tool: Tool | None = opened.get("tool")
     roles.AWAITED.set(set())
@@ -87,6 +90,7 @@ def serve(calls: IO[bytes], replies: IO[bytes], find: Callable[[Json], Function]
         threads.run(lambda: context.run(attend, call))
 
     try:
+        attend(opening)
         for line in calls:
             start(json.loads(line))
     finally:

@@ -133,7 +133,7 @@ impl Agent for PersistentAgent {
         let wrong = |why: String| Fault::Failed(format!("the agent's reply is wrong: {why}"));
         let Reply { output, trace, tokens, money, artifacts } =
             Reply::deserialize(reply).map_err(|error| wrong(error.to_string()))?;
-        let output = text_of(&output).trim_end().to_owned();
+        let output = text_of(&output).into_owned();
         if output.len() > MAX_OUTPUT {
             return Err(wrong(format!("its `output` is over {} MiB", MAX_OUTPUT >> 20)));
         }

@@ -85,6 +85,9 @@ pub struct JudgeConfig {
 impl JudgeConfig {
     /// The Python function that judges, if one does.
     pub fn function(&self) -> Option<&str> {
-        self.python.as_deref().filter(|name| name.contains(':'))
+        // `module.function` is a slip for one, and is refused as such.
+        let is_slip =
+            |name: &str| name.contains('.') && !name.contains('/') && !name.starts_with("py");
+        self.python.as_deref().filter(|name| name.contains(':') || is_slip(name))
     }
 }

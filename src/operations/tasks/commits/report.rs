@@ -119,7 +119,7 @@ impl Report for Mined {
             _ if self.untried > 0 => {
                 format!("A higher --limit would try {} more. Next: `evolvenet check`, then `evolvenet evolve`.", self.untried)
             }
-            ..ENOUGH => "So few tasks can confirm only a very large gain. Next: `evolvenet check`, then `evolvenet evolve`.".into(),
+            1..ENOUGH => "So few tasks can confirm only a very large gain. Next: `evolvenet check`, then `evolvenet evolve`.".into(),
             _ => "Next: `evolvenet check`, then `evolvenet evolve`.".into(),
         };
         format!("{text}\n{next}")

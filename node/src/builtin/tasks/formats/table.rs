@@ -73,7 +73,11 @@ pub(super) fn read(source: &Source, is_column: IsColumn) -> Result<Records, Mist
             header = Some(row.clone());
             continue;
         };
-        if row.iter().all(|cell| cell.trim().is_empty()) || row.iter().eq(header.iter()) {
+        // A table that was copied from a chat may still be in its fence.
+        if row.iter().all(|cell| cell.trim().is_empty())
+            || raw.trim() == "```"
+            || row.iter().eq(header.iter())
+        {
             continue;
         }
         if row.iter().skip(header.len()).any(|cell| !cell.trim().is_empty()) {

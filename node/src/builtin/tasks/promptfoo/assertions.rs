@@ -49,8 +49,10 @@ pub(super) fn advice_on(name: &str) -> String {
 /// The texts in a value.
 fn texts_in(value: &Value) -> Vec<String> {
     let mut texts = Vec::new();
-    let Ok(_) =
-        map_texts(value, &mut |text| Ok::<_, Infallible>(texts.push(text.to_owned()).into()));
+    let Ok(_) = map_texts(value, &mut |text| {
+        texts.push(text.to_owned());
+        Ok::<_, Infallible>(Value::Null)
+    });
     texts
 }
 

@@ -71,7 +71,7 @@ pub(super) fn read(
             name.ok_or_else(|| RowError::shape("prompts", entry, "text, or the name of a file"))?;
         if SERVICES.iter().any(|start| name.starts_with(start)) {
             return Err(RowError::Remote(name.into()));
-        } else if !files::is_name(name) && !(name.contains('/') && folder.join(name).is_file()) {
+        } else if !(files::is_name(name) || name.contains('/') && folder.join(name).is_file()) {
             all.push((name.to_owned(), None));
             continue;
         }
