@@ -65,7 +65,9 @@ class Delivery(Machine):
             self.assertEqual(self.evolvenet(team, "init --from ../shop")["agent"], first)
             self.assertEqual(self.read(f"{team}/tasks.jsonl"), "")
             config = self.read(f"{team}/evolvenet.toml").replace(f'"{first}"', f'"{program}"')
-            config = config.replace("# tools = [", 'deterministic = true\ntools = ["Bash(sh build.sh:*)", ')
+            config = re.sub(
+                r"(# )?tools = \[", 'deterministic = true\ntools = ["Bash(sh build.sh:*)", ', config
+            )
             if team == "blue":
                 config = config.replace(f'[evolver]\nkind = "{program}"', "")
             self.write(
@@ -76,7 +78,8 @@ class Delivery(Machine):
                 },
             )
         self.mock.brain = brain
-        self.assertEqual(self.evolvenet("red", "evolve")["verdict"], "gain")
+        evolved = self.evolvenet("red", "evolve")
+        self.assertEqual(evolved["verdict"], "gain", evolved["stderr"])
         self.assertEqual(self.evolvenet(".", "network run red blue")["teams"]["blue"]["adaptations"], 1)
 
         self.run_in(
