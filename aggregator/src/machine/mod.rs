@@ -136,6 +136,11 @@ impl Aggregator {
         self.replica.version().expect("`load` checked that there is a version").shared()
     }
 
+    /// The latest round that a member answered with an offer, empty or not, and when it last sent one.
+    pub fn last_offer(&self, member: MemberId) -> Option<(u64, Option<Time>)> {
+        self.state.last_offers.get(&member).map(|last| (last.round, last.time))
+    }
+
     /// Whether this key is the one that the roster names. An old backup may hold a retired one.
     pub fn holds_current_key(&self) -> bool {
         self.roster().aggregator() == self.identity.id()
@@ -264,7 +269,7 @@ impl Aggregator {
             Message::Offer(_) if from == record.signer() => {
                 let is_decided =
                     |offer| self.replica.summaries().any(|summary| summary.offers.contains(&offer));
-                if self.state.take_offer(record, is_decided, out) {
+                if self.state.take_offer(self.clock.date(now), record, is_decided, out) {
                     let receipt = self.replica.sign(Message::Receipt(record.digest()));
                     self.replica.send(from, &receipt, out);
                 }

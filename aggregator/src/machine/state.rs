@@ -59,6 +59,9 @@ pub(crate) struct LastOffer {
     /// The member's latest offers, oldest first. A store of format 1 has none.
     #[serde(default)]
     recent: Vec<Digest>,
+    /// When it arrived. Earlier releases did not keep that.
+    #[serde(default)]
+    pub time: Option<Time>,
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -110,6 +113,7 @@ impl State {
     /// Stores an offer unless it is a replay. Returns whether it has earned a receipt.
     pub fn take_offer<J>(
         &mut self,
+        date: Time,
         record: &Verified<Message>,
         is_decided: impl Fn(Digest) -> bool,
         out: &mut Effects<J>,
@@ -127,6 +131,7 @@ impl State {
             return false;
         }
         (last.sequence, last.round) = (offer.sequence, offer.round.max(last.round));
+        last.time = Some(date);
         last.recent.push(digest);
         last.recent.drain(..last.recent.len().saturating_sub(OFFERS_KNOWN));
         out.save(format!("last-offer/{member}"), &(member, &last));
