@@ -20,7 +20,7 @@ use crate::{
     views::Status,
 };
 
-/// Found and run a network
+/// Start and run a network's aggregator, which combines the teams' adaptations
 #[derive(clap::Subcommand)]
 pub enum Aggregator {
     /// Found a network, with this harness as version 0

@@ -3,7 +3,7 @@ use std::path::Path;
 use super::{output::Output, terminal::open};
 use crate::{error::Result, operations::backends::ping};
 
-/// The models and hosts that a project uses
+/// Test the models and coding agents that a project uses
 #[derive(clap::Subcommand)]
 pub enum Backends {
     /// Send each model one short request, and run each host once

@@ -6,7 +6,7 @@ use sim::datasets::{self, DATASETS};
 use super::{output::Output, terminal::note};
 use crate::error::{Error, Result};
 
-/// Public data for scenarios
+/// Download the public data that scenarios use
 #[derive(clap::Subcommand)]
 pub enum Data {
     /// Download CLINC150 and HWU64, check their SHA-256, and convert them to task files

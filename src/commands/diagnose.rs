@@ -5,7 +5,7 @@ use node::model::Endpoint;
 use super::{output::Output, terminal::open};
 use crate::{error::Result, operations::diagnose::diagnose};
 
-/// Tell what a harness allows from how well this model uses it, and how much mere order matters
+/// Find out whether the harness or the model limits the score
 #[derive(clap::Args)]
 #[command(
     after_help = "Example:\n  evolvenet diagnose --stronger llama3.3:70b --harness ../other-harness"

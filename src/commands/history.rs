@@ -41,7 +41,7 @@ pub enum History {
         #[arg(long, value_name = "K=V", value_parser = super::values::tag)]
         tag: Vec<(String, String)>,
     },
-    /// Show the adaptations in use as a tree of modules, each under the scope that contains its own
+    /// Show the adaptations in use as a tree, grouped by the tasks that they apply to
     #[command(after_help = "Example:\n  evolvenet modules")]
     Modules,
     /// Take one adaptation out, or go back to a version's content under a new number

@@ -32,6 +32,7 @@ mod sim;
 mod sync;
 mod tasks;
 
+mod help;
 mod output;
 mod signals;
 mod terminal;
@@ -42,17 +43,17 @@ use std::{
     process::ExitCode,
 };
 
-use clap::{Parser, ValueEnum};
+use clap::{CommandFactory, FromArgMatches, Parser, ValueEnum};
 use output::{Output, fail};
 use tracing_subscriber::EnvFilter;
 
 use crate::error::{Error, Result};
 
-/// Teams evolve one agent harness together, and no task leaves its node.
+/// Improve an agent's harness (its instructions, skills and tools) on your own tasks, alone or with other teams.
 #[derive(Parser)]
 #[command(
     version,
-    after_help = "Examples:\n  evolvenet sim     see a network at work\n  evolvenet init    improve your own harness"
+    after_help = "Examples:\n  evolvenet init           start improving your own harness\n  evolvenet sim            see a network of teams at work\n  evolvenet help evolve    read more about one command"
 )]
 struct Arguments {
     /// The project folder
@@ -208,7 +209,8 @@ struct Usage(clap::Error);
 
 /// Runs the `evolvenet` command with this process's arguments, and returns its exit code.
 pub fn run_command_line() -> ExitCode {
-    let arguments = match Arguments::try_parse() {
+    let matches = help::grouped(Arguments::command()).try_get_matches();
+    let arguments = match matches.and_then(|matches| Arguments::from_arg_matches(&matches)) {
         Ok(arguments) => arguments,
         Err(error)
             if error.use_stderr() && std::env::args_os().any(|argument| argument == "--json") =>

@@ -10,7 +10,7 @@ use crate::{
     state::{Home, Role},
 };
 
-/// Several teams on one machine
+/// Run a network of several teams on this machine
 #[derive(clap::Subcommand)]
 pub enum Network {
     /// Run these projects as one network. Its aggregator is kept in the folder of -C, and starts from

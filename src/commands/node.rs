@@ -9,7 +9,7 @@ use crate::{
     operations::serve::{Serving, serve},
 };
 
-/// Take part in a network
+/// Take part in a network as one team
 #[derive(clap::Subcommand)]
 pub enum Node {
     /// Evolve in each round, try the other teams' adaptations, and install new versions

@@ -3,7 +3,7 @@ use std::path::{Path, PathBuf};
 use super::{output::Output, terminal::Terminal};
 use crate::{error::Result, operations::sync::sync};
 
-/// Take a Git branch as the base, and write the candidate as a branch that releases it when merged
+/// Take the harness from a Git branch, and propose new adaptations as a branch to merge
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  evolvenet sync ../prompts --path agent --pull-request")]
 pub struct Sync {
