@@ -60,6 +60,37 @@ pub fn count(number: impl TryInto<u64>, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }
 
+/// `1 task has`, or `3 tasks have`.
+pub fn count_with(number: impl TryInto<u64>, noun: &str, [one, several]: [&str; 2]) -> String {
+    let number = number.try_into().unwrap_or(u64::MAX);
+    format!("{} {}", count(number, noun), if number == 1 { one } else { several })
+}
+
+/// What a version has, to follow its number.
+pub fn with_adaptations(number: usize) -> String {
+    match number {
+        0 => "the base with no adaptations".into(),
+        _ => format!("with {}", count(number, "adaptation")),
+    }
+}
+
+/// `a`, `a and b`, or `a, b and c`.
+pub fn listed(items: &[impl AsRef<str>]) -> String {
+    match &Vec::from_iter(items.iter().map(AsRef::as_ref))[..] {
+        [first @ .., last] if !first.is_empty() => format!("{} and {last}", first.join(", ")),
+        one_or_none => one_or_none.concat(),
+    }
+}
+
+/// A list of the clauses whose number is not zero, or `None` if there is none.
+pub fn nonzero<N: Default + PartialEq>(
+    clauses: impl IntoIterator<Item = (N, String)>,
+) -> Option<String> {
+    let kept =
+        clauses.into_iter().filter(|(number, _)| *number != N::default()).map(|(_, clause)| clause);
+    Some(listed(&Vec::from_iter(kept))).filter(|text| !text.is_empty())
+}
+
 /// The first few of a list, and how many more there are.
 pub fn some_of(items: &[impl AsRef<str>], shown: usize) -> String {
     let first: Vec<_> = items.iter().take(shown).map(AsRef::as_ref).collect();

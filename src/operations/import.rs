@@ -10,12 +10,19 @@ use crate::{
     error::{Error, Result, cannot},
     requests::socket,
     state::{CONFIG, FOLDER, Home, Role},
-    text::Report,
+    text::{Report, listed},
 };
 
 #[derive(Debug, thiserror::Error)]
 #[error("nothing was written, because {} is in the way; import into a new folder with -C", .0.display())]
 struct InTheWay(PathBuf);
+
+#[derive(Debug, thiserror::Error)]
+#[error(
+    "{0} is a folder, and `import` reads a file that `evolvenet export` wrote\n  fix: to start a \
+     project from the harness in that folder, run `evolvenet init --from {0}`"
+)]
+struct IsFolder(String);
 
 #[derive(Serialize)]
 pub struct Imported {
@@ -34,6 +41,9 @@ fn is_installed(program: &str, folder: &Path) -> bool {
 }
 
 pub fn import(folder: &Path, file: &Path) -> Result<Imported> {
+    if file.is_dir() {
+        return Err(Error::input(IsFolder(file.display().to_string())));
+    }
     let (unit, files, stored) = Unit::read(file)?;
     let steps = files.files().flat_map(|(path, file)| {
         Path::new(path.as_str())
@@ -94,11 +104,14 @@ pub fn import(folder: &Path, file: &Path) -> Result<Imported> {
 
 impl Report for Imported {
     fn text(&self) -> String {
-        let mut text = format!("Imported version {}. {}\n", self.version, self.goal);
+        let mut text = format!("Imported the project, at version {}.\n", self.version);
+        text.extend((!self.goal.is_empty()).then(|| format!("Its goal: {}\n", self.goal)));
         if !self.missing.is_empty() {
-            text += &format!("It still needs {}.\n", self.missing.join(", "));
+            text += &format!("It still needs {}.\n", listed(&self.missing));
         }
-        format!("{text}{CONFIG} names commands that will run as you, so read it first.")
+        format!(
+            "{text}{CONFIG} names commands that will run as you, so read it first. Next: `evolvenet check`."
+        )
     }
 
     fn json(&self) -> Value {

@@ -213,3 +213,12 @@ fn a_commit_a_merged_candidate_and_a_revert_all_reach_the_nodes() {
     assert_eq!(hub.project.json("sync base")["branch"], Value::Null);
     reaches("# Rules\n", "two\n");
 }
+
+#[test]
+fn importing_a_folder_points_to_init() {
+    let project = Project::empty();
+    project.write("prompts/rules.md", "# Rules\n");
+    let advice = format!("`evolvenet init --from {}`", project.path("prompts").display());
+    project.fails("import prompts", 2, &["is a folder", &advice]);
+    assert!(!project.path(".evolvenet").exists());
+}
