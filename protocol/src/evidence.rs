@@ -80,10 +80,28 @@ impl Sum for Counts {
     }
 }
 
+impl Counts {
+    /// What a change did, to follow its subject: "broke 30 and fixed 3 of 60 hidden tasks". `noun` is
+    /// in the singular.
+    pub fn of(&self, noun: &str) -> String {
+        let Self { tasks, fixed, broke, errored, .. } = *self;
+        let moved = match (fixed, broke) {
+            _ if tasks == 0 => return format!("was compared on no {noun}"),
+            (0, 0) => "neither fixed nor broke any".into(),
+            (_, 0) => format!("fixed {fixed}"),
+            (0, _) => format!("broke {broke}"),
+            _ if broke > fixed => format!("broke {broke} and fixed {fixed}"),
+            _ => format!("fixed {fixed} and broke {broke}"),
+        };
+        let plural = if tasks == 1 { "" } else { "s" };
+        let errors = (errored > 0).then(|| format!(" ({errored} could not be run)"));
+        format!("{moved} of {tasks} {noun}{plural}{}", errors.unwrap_or_default())
+    }
+}
+
 impl fmt::Display for Counts {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "fixed {} and broke {} of {}", self.fixed, self.broke, self.tasks)?;
-        if self.errored > 0 { write!(f, " ({} errored)", self.errored) } else { Ok(()) }
+        f.write_str(&self.of("task"))
     }
 }
 
@@ -125,5 +143,24 @@ impl Evidence {
             slice.counts.is_possible() && crate::Scope::of_tags(&slice.tags).is_ok()
         };
         self.slices.len() <= Self::MAX_SLICES && self.slices.iter().all(fits)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn counts_in_words_have_no_zeros() {
+        for ([tasks, fixed, broke, errored], words) in [
+            ([0, 0, 0, 0], "was compared on no task"),
+            ([1, 1, 0, 0], "fixed 1 of 1 task"),
+            ([9, 0, 0, 0], "neither fixed nor broke any of 9 tasks"),
+            ([9, 0, 2, 1], "broke 2 of 9 tasks (1 could not be run)"),
+            ([9, 3, 2, 0], "fixed 3 and broke 2 of 9 tasks"),
+        ] {
+            let counts = Counts { tasks, fixed, broke, errored, ..Counts::default() };
+            assert_eq!(counts.to_string(), words);
+        }
     }
 }

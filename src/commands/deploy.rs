@@ -3,15 +3,20 @@ use std::path::{Path, PathBuf};
 use harness::hosts::Host;
 
 use super::{output::Output, terminal::open};
-use crate::{DeployOptions, error::Result};
+use crate::{
+    DeployOptions,
+    error::Result,
+    operations::deploy_release::deploy_release,
+    state::{CONFIG, Home, Role},
+};
 
 /// Write the current version's files. A person's edit is never overwritten
 #[derive(clap::Args)]
 #[command(
-    after_help = "Examples:\n  evolvenet deploy\n  evolvenet deploy --to ../refunds-bot --tag topic=refunds\n  evolvenet deploy --to ../shop --host codex --team payments --team search"
+    after_help = "Examples:\n  evolvenet deploy\n  evolvenet deploy --to ../refunds-bot --tag topic=refunds\n  evolvenet deploy --to ../shop --host codex --team payments --team search\n  evolvenet -C hub deploy --to ../payments-bot --tag team=payments"
 )]
 pub struct Deploy {
-    /// Where to write [default: the harness folder]
+    /// Where to write [default: the harness folder; an aggregator has none, and needs this]
     #[arg(long, value_name = "DIR")]
     to: Option<PathBuf>,
     /// Write what claude-code, codex, pi or hermes reads, beside what is there already
@@ -32,6 +37,12 @@ impl Deploy {
     pub fn run(self, folder: &Path) -> Result<Output> {
         let Self { to, host, tag, team: teams, force } = self;
         let (to, tags) = (to.map(|to| folder.join(to)), tag.into_iter().collect());
-        Ok(Output::of(&open(folder)?.deploy(&DeployOptions { to, host, tags, teams, force })?))
+        let (options, home) = (DeployOptions { to, host, tags, teams, force }, Home::find(folder));
+        // Without --to, a project that shares its folder with an aggregator means its own harness.
+        let means_project = options.to.is_none() && folder.join(CONFIG).exists();
+        Ok(Output::of(&match home.role {
+            Role::Aggregator if !means_project => deploy_release(folder, &options)?,
+            _ => open(folder)?.deploy(&options)?,
+        }))
     }
 }

@@ -18,7 +18,8 @@ use crate::{
         deployment::{Changes, Deployment},
     },
     requests::Installed,
-    text::{Report, count, some_of},
+    state::Home,
+    text::{Report, count, nonzero, some_of},
 };
 
 const FILES_NAMED: usize = 3;
@@ -40,7 +41,7 @@ pub struct DeployOptions {
 }
 
 #[derive(Debug, thiserror::Error)]
-#[error("a plugin for each team needs a host; name one")]
+#[error("a plugin for each team needs a host; name one with --host")]
 struct TeamsWithoutHost;
 
 /// What a deployment has written.
@@ -187,20 +188,43 @@ fn lint(target: &Path, files: &Harness, host: Host) -> Vec<String> {
 impl Project {
     /// Writes the current version's files. If that would replace a person's edit, nothing is written.
     pub fn deploy(&self, options: &DeployOptions) -> Result<Deployed> {
-        let DeployOptions { to, host, teams, force, .. } = options;
-        let installed = match host {
+        options.vet()?;
+        let installed = match options.host {
             Some(_) => Installed::minding_folder(self)?,
-            None if teams.is_empty() => Installed::of(self)?,
-            None => return Err(Error::input(TeamsWithoutHost)),
+            None => Installed::of(self)?,
         };
-        let (variant, target) =
-            (&installed.variant, to.clone().unwrap_or_else(|| self.harness_folder()));
-        let tags: Tags = installed.tags(self).into_iter().chain(options.tags.clone()).collect();
-        let resolved = variant.resolve(&tags);
-        let mut deployment = Deployment::open(&self.home, &target, &variant.entries)?;
+        let target = options.to.clone().unwrap_or_else(|| self.harness_folder());
         let own_folder = self.harness_folder().canonicalize();
         let is_own =
             target.canonicalize().is_ok_and(|target| own_folder.is_ok_and(|own| own == target));
+        let tags = installed.tags(self).into_iter().chain(options.tags.clone()).collect();
+        Delivery { home: &self.home, installed, tags, target, is_own }.write(options)
+    }
+}
+
+impl DeployOptions {
+    pub(super) fn vet(&self) -> Result<()> {
+        let is_sound = self.host.is_some() || self.teams.is_empty();
+        is_sound.then_some(()).ok_or(Error::input(TeamsWithoutHost))
+    }
+}
+
+/// A version on its way into a folder, from a node or an aggregator.
+pub(super) struct Delivery<'a> {
+    pub home: &'a Home,
+    pub installed: Installed,
+    pub tags: Tags,
+    pub target: PathBuf,
+    /// Whether the target is the project's harness folder.
+    pub is_own: bool,
+}
+
+impl Delivery<'_> {
+    pub fn write(self, options: &DeployOptions) -> Result<Deployed> {
+        let Self { home, installed, tags, target, is_own } = self;
+        let (DeployOptions { host, teams, force, .. }, variant) = (options, &installed.variant);
+        let resolved = variant.resolve(&tags);
+        let mut deployment = Deployment::open(home, &target, &variant.entries)?;
         let is_source = !is_own && teams.is_empty() && hosts::is_source_of(&variant.base, &target);
         let deployed = if host.is_some() && is_source {
             let Layout { files, mut notes } = variant.guarded(&tags);
@@ -269,13 +293,12 @@ pub(super) fn grouped(notes: &[String]) -> impl Iterator<Item = String> {
 impl Report for Deployed {
     fn text(&self) -> String {
         let (Changes { written, removed, kept, saved_in }, version) = (&self.changes, self.version);
-        let (folder, files) = (self.folder.display(), count(written.len(), "file"));
-        let mut text = match written.len() + removed.len() {
-            0 => format!("{folder} already holds version {version}.\n"),
-            _ => format!(
-                "Version {version} is in {folder}: {files} written, {} removed.\n",
-                removed.len()
-            ),
+        let folder = self.folder.display();
+        let done = [("wrote", written.len()), ("removed", removed.len())]
+            .map(|(verb, files)| (files, format!("{verb} {}", count(files, "file"))));
+        let mut text = match nonzero(done) {
+            None => format!("{folder} already holds version {version}.\n"),
+            Some(done) => format!("Deployed version {version} to {folder}: {done}.\n"),
         };
         if !kept.is_empty() {
             text += &format!(
@@ -292,7 +315,9 @@ impl Report for Deployed {
                 &Vec::from_iter(self.other_scopes.iter().map(|scope| format!("`{scope}`"))),
                 4,
             );
-            text += &format!("Adaptations for {scopes} are not in it; --tag selects them.\n");
+            text += &format!(
+                "Adaptations that apply only to {scopes} are left out; `--tag KEY=VALUE` selects them.\n"
+            );
         }
         for Skipped { id, why } in &self.skipped {
             text += &format!("Adaptation {} is skipped: {why}.\n", id.short());

@@ -9,6 +9,7 @@ pub mod check;
 pub mod convert;
 pub mod dashboard;
 pub mod deploy;
+pub mod deploy_release;
 pub mod diagnose;
 pub mod estimate;
 pub mod eval;

@@ -417,3 +417,63 @@ fn a_store_that_cannot_grow_gives_a_clear_error_and_no_wrong_version() {
     );
     assert_eq!(hub.project.json("status"), before);
 }
+
+#[test]
+fn an_aggregator_deploys_what_it_has_released_and_nothing_executable() {
+    let (hub, team) = (Hub::new(), team("ant"));
+    let hub_says = |arguments: &str| hub.project.text(arguments);
+    hub.project.fails("deploy", 2, &["--to DIR"]);
+    let _node = team.spawn(&format!("node run --join {}", hub.invite("a")));
+    let aggregator = hub.run("--require-approval");
+    wait_for(|| hub.project.json("status")["waiting"] == 1);
+    assert!(hub_says("deploy --to out").contains("a newer version waits for your approval"));
+    assert_eq!(hub.project.read("out/rules.md"), "# Rules\n");
+    hub_says("review approve");
+    assert!(hub_says("deploy --to out").contains("Deployed version 1 to"));
+    assert_eq!(hub.project.read("out/rules.md"), "# Rules\nant\n");
+
+    // The team approves a shell line for itself, and adds a rule for itself only.
+    wait_for(|| version(&team) == 1);
+    team.text("deploy --force");
+    team.append("harness/notes.md", "!`echo hello`\n").text("propose --force");
+    team.write("harness/own.md", "only here\n").text("propose --force --scope team=a");
+    wait_for(|| {
+        hub.project.output("review approve");
+        hub.project.json("status")["adaptations"] == 3
+    });
+    drop(aggregator);
+    for arguments in ["deploy --to out", "deploy --to out2 --host claude-code --team a"] {
+        let said = hub_says(arguments);
+        assert!(
+            said.contains("is left out, because notes.md has a new or changed shell"),
+            "{said}"
+        );
+    }
+    assert!(!hub.project.path("out/own.md").exists());
+    hub_says("deploy --to out --tag team=a");
+    assert_eq!(hub.project.read("out/own.md"), "only here\n");
+    let written = ["out", "out2"].map(|folder| files_under(&hub.project.path(folder))).concat();
+    assert!(written.iter().all(|file| !fs::read_to_string(file).unwrap().contains("echo hello")));
+
+    hub.project.write("out/own.md", "edited\n");
+    hub.project.fails("deploy --to out", 2, &["edits to own.md", "add --force"]);
+    assert!(hub_says("deploy --to out3 --tag team=typo").contains("typo: no such team"));
+}
+
+#[test]
+fn a_stopped_aggregator_says_when_each_team_last_reported_and_not_who_is_connected() {
+    let (hub, team) = (Hub::new(), team("ant"));
+    let _node = team.spawn(&format!("node run --join {}", hub.invite("a")));
+    let aggregator = hub.run("--every 1h");
+    wait_for(|| version(&hub.project) == 1);
+    assert!(hub.project.text("status").contains("the aggregator is running; 1 team is connected"));
+    drop(aggregator);
+    let status = hub.project.text("status");
+    assert!(
+        status.contains("the aggregator is not running; `evolvenet aggregator run` starts it")
+            && status.contains(" UTC, in round 1")
+            && !status.contains("connected")
+            && !status.contains("away"),
+        "{status}"
+    );
+}

@@ -130,7 +130,7 @@ impl Variant {
                     layout = next;
                 }
                 (Some(why), [entry]) => notes.push(format!(
-                    "adaptation {0} is left out, because with it {why}; `evolvenet review approve {0}` lets it in",
+                    "adaptation {0} is left out, because with it {why}; `evolvenet review approve {0}` in a team's project lets it in",
                     entry.id().short()
                 )),
                 (Some(_), _) => runs.extend([&run[run.len() / 2..], &run[..run.len() / 2]]),

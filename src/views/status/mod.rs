@@ -75,7 +75,7 @@ pub struct LinkStatus {
 #[derive(Serialize, Deserialize)]
 pub struct AggregatorStatus {
     round: u64,
-    phase: String,
+    phase: Phase,
     quorum: usize,
     invited: Vec<String>,
     pub pending_offers: usize,
@@ -84,12 +84,32 @@ pub struct AggregatorStatus {
     teams: BTreeMap<String, TeamStatus>,
 }
 
+/// Where the latest round stands.
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+enum Phase {
+    Offers,
+    Trial,
+    Review,
+    Closed,
+}
+
+impl Phase {
+    /// From the name that an [`aggregator::Overview`] gives it.
+    fn named(name: &str) -> Self {
+        serde_json::from_value(name.into()).unwrap_or(Self::Closed)
+    }
+}
+
 #[derive(Serialize, Deserialize)]
 struct TeamStatus {
     key: MemberId,
     address: Option<String>,
     connected: bool,
     version: Option<u64>,
+    /// The latest round that the team has answered, and when it last reported.
+    last_round: Option<u64>,
+    last_reported: Option<Time>,
 }
 
 impl NetworkStatus {
@@ -168,11 +188,16 @@ impl Status {
         let team = |(&key, member): (&MemberId, &protocol::Member)| {
             let version = hellos.get(&key).and_then(|hello| Some((*hello)?.version?.0));
             let (address, connected) = (member.address.clone(), replica.is_connected(key));
-            (member.team.clone(), TeamStatus { key, address, connected, version })
+            let (last_round, last_reported) = aggregator.last_offer(key).unzip();
+            let last_reported = last_reported.flatten();
+            (
+                member.team.clone(),
+                TeamStatus { key, address, connected, version, last_round, last_reported },
+            )
         };
         let own = AggregatorStatus {
             round: overview.round,
-            phase: overview.phase.into(),
+            phase: Phase::named(overview.phase),
             quorum: overview.quorum,
             invited: overview.invited,
             pending_offers: overview.pending_offers,
@@ -186,6 +211,11 @@ impl Status {
 
     pub fn role(&self) -> &'static str {
         if self.node().is_some() { "node" } else { "aggregator" }
+    }
+
+    /// Whether it is an aggregator's, with this team on its roster.
+    pub fn has_team(&self, team: &str) -> bool {
+        matches!(&self.member, Member::Aggregator(own) if own.teams.contains_key(team))
     }
 
     pub fn node(&self) -> Option<&NodeStatus> {
