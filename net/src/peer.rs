@@ -239,7 +239,7 @@ impl Peer {
 
     fn back_off(address: &Address, target: &mut Target, why: &str) {
         if target.attempts == 5 {
-            tracing::warn!(%address, "cannot connect ({why}); trying on");
+            tracing::warn!(%address, "cannot connect to a member of the network ({why}); retrying until it answers");
         }
         target.due = Some(Instant::now() + REDIAL.1.min(REDIAL.0 * (1 << target.attempts.min(8))));
         (target.connection, target.attempts) = (None, target.attempts + 1);

@@ -1,6 +1,26 @@
-//! Words, as ranking and scanning see them.
+//! Words, as ranking and scanning see them, and the phrases that the node's messages share.
 
 pub(crate) use protocol::capability::words;
+
+/// `3 tasks`, or `1 task`.
+pub(crate) fn count(number: impl TryInto<u64>, noun: &str) -> String {
+    let number = number.try_into().unwrap_or(u64::MAX);
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
+/// What a comparison on hidden tasks found of a proposal.
+pub(crate) fn on_hidden_tasks(counts: protocol::Counts) -> String {
+    format!("it {}", counts.of("hidden task"))
+}
+
+/// What a trial found of a proposal.
+pub(crate) fn in_trial(estimate: protocol::Estimate) -> String {
+    format!(
+        "it changes the score on hidden tasks by an estimated {estimate}, from {} of rollouts with \
+         and without it",
+        count(estimate.pairs, "pair")
+    )
+}
 
 /// At most `limit` bytes of `text`, with a mark where it was cut.
 pub(crate) fn clip(text: &str, limit: usize) -> String {

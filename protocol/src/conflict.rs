@@ -27,12 +27,12 @@ pub enum Settlement {
 impl fmt::Display for Conflict {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let (a, b) = (self.first.short(), self.second.short());
-        write!(f, "{a} and {b} both change {}: ", self.path)?;
+        write!(f, "adaptations {a} and {b} change the same text in {}: ", self.path)?;
         match &self.settlement {
             Settlement::Split { first, second } => {
                 write!(f, "{a} applies to `{first}`, {b} to `{second}`")
             }
-            Settlement::Evidence => write!(f, "{a} has the better evidence"),
+            Settlement::Evidence => write!(f, "{a} is kept, because it has the better evidence"),
         }
     }
 }

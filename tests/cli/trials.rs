@@ -81,10 +81,12 @@ fn check_and_a_dry_run_say_what_the_budget_buys_in_money_and_hours() {
     project.append("agent.sh", r#"echo '{"money": 0.3}' > "$EVOLVENET_ARTIFACTS/usage.json""#);
     let text = project.text("check");
     for part in [
-        "262 to evolve, and 38 kept for the verdict",
-        "up to 5, 5 at a time in 6 waves",
+        "262 to try proposals, and 38 kept for the verdict on held-out tasks",
+        "if they vary between runs, up to 5, tried 5 at a time",
         "up to 90.00",
         "with 2 jobs",
+        "18 held-out tasks can confirm a gain of",
+        "would confirm one of 20 points.",
     ] {
         assert!(text.contains(part), "{text}");
     }

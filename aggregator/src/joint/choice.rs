@@ -6,7 +6,10 @@ use protocol::{Counts, Scope, TEAM, Tags};
 use trial::{Decision, Fit};
 
 use super::{JointTrial, Role, Team};
-use crate::{Candidate, Policy, reason::Reason};
+use crate::{
+    Candidate, Policy,
+    reason::{Doubt, Effect, Reason},
+};
 
 /// More factors than this are unlikely to be harmful only together, and each costs a comparison.
 const TRIED_APART: usize = 3;
@@ -124,7 +127,7 @@ impl JointTrial {
         usual: &Choice,
         fit: &Fit,
     ) -> Candidate {
-        let mut candidate = self.candidate.clone();
+        let (mut candidate, is_confirmed) = (self.candidate.clone(), self.is_confirmed(fit));
         let number = |team: &str| self.teams.keys().position(|known| known == team);
         for (at, factor) in self.factors.iter().enumerate() {
             let concerned =
@@ -132,11 +135,17 @@ impl JointTrial {
             let (users, others): (Vec<_>, Vec<_>) =
                 concerned.partition(|(_, choice)| choice.used.contains(&at));
             let overall = fit.estimate(at, None);
+            let effect = |estimate| Effect { estimate, adaptations: factor.positions.len() };
             let measured = match overall.pairs {
                 0 => Reason::Unmeasured,
-                _ => Reason::Measured(overall),
+                _ => Reason::Measured(effect(overall)),
             };
-            let there = |team: &str| fit.estimate(at, number(team));
+            let there = |team: &str| effect(fit.estimate(at, number(team)));
+            let doubt = match fit.decide(at, None, factor.standing()) {
+                Decision::Use if is_confirmed => Doubt::Rival,
+                Decision::Use => Doubt::Chance,
+                _ => Doubt::NoGain,
+            };
             for &position in &factor.positions {
                 let authors = candidate.entries[position].authors.clone();
                 let is_spared = |team: &str| factor.spares_authors() && authors.contains(team);
@@ -161,12 +170,19 @@ impl JointTrial {
                         candidate.narrow(position, team, &Scope::tag_in(TEAM, [*team]), &reason);
                     }
                 } else {
-                    let reason = Reason::NotForAll(measured.clone().into());
                     let spared = authors
                         .iter()
                         .filter(|team| is_spared(team) && self.policy == Policy::Scoped);
-                    let keepers = users.iter().map(|(team, _)| *team).chain(spared);
-                    candidate.confine(position, keepers, &reason);
+                    let keepers =
+                        BTreeSet::from_iter(users.iter().map(|(team, _)| *team).chain(spared));
+                    let scope = &candidate.entries[position].scope;
+                    let reached = keepers.iter().copied().filter(|team| scope.reaches(TEAM, team));
+                    let reason = Reason::NotForAll {
+                        keepers: reached.cloned().collect(),
+                        doubt,
+                        measured: measured.clone().into(),
+                    };
+                    candidate.confine(position, keepers.into_iter(), &reason);
                 }
                 for (team, choice) in users.iter().filter(|(team, _)| !is_spared(team)) {
                     for (_, tags) in choice.cut.iter().filter(|(cut, _)| *cut == at) {

@@ -119,7 +119,7 @@ impl Imported {
         let kind = match self.origin {
             _ if !self.is_code_base => None,
             Origin::Plugins => Some("a plugin or a marketplace, so its plugins' files"),
-            _ => Some("a code base, so only the hosts' files"),
+            _ => Some("a code base, so only the files that coding agents read"),
         };
         let partly = |name: &String| match self.harness.under(name).next() {
             Some(_) if name.ends_with('/') => format!("the rest of {name}"),

@@ -58,7 +58,7 @@ impl Staleness {
         self.agent_change = Some(AgentChange { record: installed.history.next_record(), round });
         self.is_stale = !installed.entries().is_empty();
         if self.is_stale {
-            let text = "the agent, its model or the judge has changed, so earlier estimates are \
+            let text = "the agent, its model or the judge has changed, so earlier measurements are \
                         stale, and the adaptations in use go on trial again";
             if installed.follows_network {
                 tracing::warn!("{text}");
@@ -98,8 +98,10 @@ impl Staleness {
         for (ids, estimate) in screening.estimates {
             let action = if ids.is_subset(harmful) { Action::LeftOut } else { Action::Adopted };
             let fate = if action == Action::LeftOut { "does harm" } else { "stays in use" };
-            let text =
-                format!("tried again, because the agent has changed, and it {fate}: {estimate}");
+            let text = format!(
+                "it was tried again because the agent has changed, and {fate}: {}",
+                crate::words::in_trial(estimate)
+            );
             let tried = current.entries.iter().filter(|entry| ids.contains(&entry.id()));
             let adaptations = tried.map(|entry| entry.adaptation.clone()).collect();
             let record =

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use super::{Brief, Episode, Evolver, Proposal};
 use crate::{
     cards::{FOLDER, WHEN, cues, retrieve},
-    words::{clip, words},
+    words::{clip, count, words},
     work::Fault,
 };
 
@@ -108,11 +108,15 @@ impl Evolver for Cards {
                 None => Edit::PutFile { path, file: File::from_text(format!("{lesson}\n{text}")) },
             });
         }
-        let why = format!(
-            "{} cards written or merged, {} retired by their record",
-            edits.len(),
-            retired.len()
-        );
+        let done = [
+            (edits.len(), format!("wrote or extended {}", count(edits.len(), "card"))),
+            (
+                retired.len(),
+                format!("removed {} whose tasks mostly went wrong", count(retired.len(), "card")),
+            ),
+        ];
+        let done = done.into_iter().filter(|(cards, _)| *cards > 0).map(|(_, words)| words);
+        let why = Vec::from_iter(done).join(", and ");
         edits.extend(
             retired
                 .iter()

@@ -9,7 +9,7 @@ use crate::{
         Action, Adopt, Bundle, Out, Record, Rejected, measure::Pairs, pending::Pending,
         push_bounded,
     },
-    words::clip,
+    words::{clip, in_trial, on_hidden_tasks},
 };
 
 const REJECTIONS_KEPT: usize = 500;
@@ -91,7 +91,7 @@ impl Evolving<'_> {
 
     /// Adopts a peer's offer, which `pairs` compared with the harness in use.
     pub fn adopt_borrowed(&mut self, pending: Pending, pairs: &Pairs, out: &mut Out) {
-        let text = format!("{}; on hidden tasks it {}", pending.why, pairs.counts());
+        let text = format!("{}; {}", pending.why, on_hidden_tasks(pairs.counts()));
         let record = self.describe(&pending, Action::Adopted, text, pairs);
         self.adopt(vec![(pending, record)], pairs, out);
     }
@@ -110,17 +110,16 @@ impl Evolving<'_> {
             self.trial.tested[at].open = None;
             let estimate = fit.estimate(at, Some(0));
             let grounds = match self.settings.adopt {
-                Adopt::Confirmed => "it leads in a trial that was more than noise",
-                Adopt::Likely => "it is the best guess",
+                Adopt::Confirmed => "the trial's results as a whole are more than chance",
+                Adopt::Likely => {
+                    "that may be chance, but `adopt = \"likely\"` takes the best guess"
+                }
             };
-            let text = format!("{grounds}: {estimate} in {} pairs of rollouts", estimate.pairs);
+            let text = format!("{}; {grounds}", in_trial(estimate));
             let record = match chosen.len() == 1 && !self.measurer.is_known_noisy() {
-                true => self.describe(
-                    &pending,
-                    Action::Adopted,
-                    format!("on hidden tasks it {}", check.counts()),
-                    check,
-                ),
+                true => {
+                    self.describe(&pending, Action::Adopted, on_hidden_tasks(check.counts()), check)
+                }
                 false => {
                     Record { estimate: Some(estimate), ..pending.record(Action::Adopted, text) }
                 }

@@ -9,10 +9,13 @@ use super::{
     rejection::Rejection,
     steps::{FEWEST_TO_TELL, NEGLIGIBLE},
 };
-use crate::machine::{
-    Action, Adopt, Out,
-    measure::{Halt, Pair, Pairs, affected},
-    pending::Pending,
+use crate::{
+    machine::{
+        Action, Adopt, Out,
+        measure::{Halt, Pair, Pairs, affected},
+        pending::Pending,
+    },
+    words::on_hidden_tasks,
 };
 
 /// Gains smaller than this are rounding.
@@ -68,7 +71,7 @@ impl Evolving<'_> {
         } else {
             let text = match cases.is_empty() {
                 true => "it changes nothing for any hidden task".into(),
-                false => format!("on hidden tasks it {counts}"),
+                false => on_hidden_tasks(counts),
             };
             let record = self.describe(pending, Action::Adopted, text, &pairs);
             self.adopt(vec![(pending.clone(), record)], &pairs, out);
@@ -113,7 +116,7 @@ impl Evolving<'_> {
         self.trial.tested[at].open = None;
         let evolution = self.evolution();
         evolution.misses = if passed { 0 } else { evolution.misses + 1 };
-        let text = format!("on hidden tasks it {counts}");
+        let text = on_hidden_tasks(counts);
         let may_help = !regressed && (gains || counts.fixed > 0 && counts.z() > -2.0 * RULES.harm);
         // The network's trial takes it apart for no further rollouts.
         let parts = if gains || may_help && self.pools() { Vec::new() } else { pending.parts() };

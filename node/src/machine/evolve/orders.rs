@@ -61,7 +61,7 @@ impl Evolving<'_> {
         self.installed.overlay.left_out.retain(|id, _| !ids.contains(id));
         if force {
             Arc::make_mut(&mut self.installed.overlay.approved).extend(&ids);
-            let record = pending.record(Action::Adopted, "adopted untried, by the owner");
+            let record = pending.record(Action::Adopted, "the owner forced it in, without a trial");
             self.adopt(vec![(pending, record)], &Pairs::default(), out);
         } else {
             self.state.pending.retain(|queued| queued.ids() != ids);

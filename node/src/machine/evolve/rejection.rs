@@ -4,7 +4,10 @@ use std::fmt;
 
 use protocol::{Counts, Estimate};
 
-use crate::machine::measure::Refusal;
+use crate::{
+    machine::measure::Refusal,
+    words::{count, in_trial, on_hidden_tasks},
+};
 
 const SMOKE: &str = "with it, the agent fails its smoke test";
 
@@ -54,25 +57,30 @@ impl fmt::Display for Rejection {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Invalid(refusal) => refusal.fmt(f),
-            Self::BreaksAgent(complaint) => write!(f, "{SMOKE}: {complaint}"),
-            Self::Harms(counts) => write!(f, "on hidden tasks it {counts}"),
-            Self::Regresses(counts) => {
-                write!(f, "on hidden tasks it {counts}, and `no_regressions` is set")
+            Self::BreaksAgent(complaint) => {
+                write!(f, "{SMOKE}, a task that runs without it: {complaint}")
             }
+            Self::Harms(counts) => f.write_str(&on_hidden_tasks(*counts)),
+            Self::Regresses(counts) => write!(
+                f,
+                "{}, and `no_regressions` under [gate] lets none break",
+                on_hidden_tasks(*counts)
+            ),
             Self::Mixed(counts) => {
-                write!(f, "on hidden tasks it {counts}, so it is tried for some tasks only")
+                write!(f, "{}, so it is tried for some tasks only", on_hidden_tasks(*counts))
             }
-            Self::NoGain(counts) => write!(f, "no gain: on hidden tasks it {counts}"),
+            Self::NoGain(counts) => write!(f, "no gain: {}", on_hidden_tasks(*counts)),
+            Self::TooFewWrong(0) => f.write_str(
+                "not shown to help: the hidden tasks that it applies to were all right already",
+            ),
             Self::TooFewWrong(wrong) => write!(
                 f,
-                "not shown to help: it fixed no hidden task, but only {wrong} had room to improve"
+                "not shown to help: it fixed nothing, but only {} had room to improve",
+                count(*wrong, "hidden task")
             ),
             Self::Dropped { is_ruled_out, estimate, compared } => {
                 f.write_str(if *is_ruled_out { "no gain: " } else { "not shown to help: " })?;
-                match compared {
-                    Some(counts) => write!(f, "on hidden tasks it {counts}"),
-                    None => write!(f, "{estimate} in {} pairs of rollouts", estimate.pairs),
-                }
+                f.write_str(&compared.map_or_else(|| in_trial(*estimate), on_hidden_tasks))
             }
         }
     }

@@ -15,6 +15,7 @@ use crate::{
         staleness::Staleness,
     },
     stats::Interval,
+    words::count,
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -226,10 +227,17 @@ impl Evolving<'_> {
         let rollouts = self.measurer.results.meter - evolution.first_meter;
         if self.settings.goal == Goal::Evolve {
             let HeldOut { before, after, low, high, tasks, .. } = held_out;
-            let text = format!(
-                "{verdict}: held-out score {before:.3} -> {after:.3} on {tasks} tasks, change \
-                 {low:+.3} to {high:+.3}"
-            );
+            let held = count(tasks, "held-out task");
+            let text = match (tasks, evolution.adopted.is_empty()) {
+                (0, _) => format!("{verdict}; no held-out task was run"),
+                (_, true) => format!(
+                    "{verdict}; nothing was adopted, so the score on {held} stays {after:.3}"
+                ),
+                (_, false) => format!(
+                    "{verdict}; the score on {held} went from {before:.3} to {after:.3} (95% interval \
+                     of the change: {low:+.3} to {high:+.3})"
+                ),
+            };
             self.installed.record(
                 pairs.describe(
                     Record { rollouts: Some(rollouts), ..Record::new(Action::Verdict, text) },

@@ -85,7 +85,11 @@ impl Serving<'_> {
         self.measurer.results.tidy();
         let noisy = self.measurer.is_known_noisy();
         let report = Report { call: call.digest(), noisy, answers: answering.answers.clone() };
-        tracing::info!(round = call.round, questions = questions.len(), "answered a trial");
+        tracing::info!(
+            round = call.round,
+            questions = questions.len(),
+            "compared the round's changes with going without, on hidden tasks, and sent the counts"
+        );
         answering.report = Some(self.link.tell_aggregator(Message::Report(Arc::new(report)), out));
         Ok(())
     }

@@ -253,7 +253,7 @@ impl Serving<'_> {
             tracing::info!(
                 wave = wave.number,
                 pairs = self.link.waves.pairs.len(),
-                "answered a wave"
+                "ran hidden tasks with and without the adaptations on trial, and sent the sums"
             );
         }
         self.link.waves.report =

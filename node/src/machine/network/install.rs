@@ -11,15 +11,19 @@ use std::{
 use protocol::{AdaptationId, Digest, Entry, Harness, Hasher, Manifest, TEAM, Version};
 
 use super::{Link, Serving, answer::harnesses_digest};
-use crate::machine::{
-    Action, LeftOut, Out, Overlay, Record, Sharing, Variant, executable_change,
-    installed::Installed, measure::Halt,
+use crate::{
+    machine::{
+        Action, LeftOut, Out, Overlay, Record, Sharing, Variant, executable_change,
+        installed::Installed, measure::Halt,
+    },
+    words::count,
 };
 
 /// An acknowledged offer that has no outcome after this many rounds was lost with a backup.
 const OUTCOME_WITHIN: u64 = 8;
 const MAX_DISOWNED: usize = 10_000;
-const NO_ROOM: &str = "beside the edits that stay on this node, it would pass `max_bytes`";
+const NO_ROOM: &str =
+    "with this team's unshared edits, it would make the harness larger than `max_bytes` allows";
 
 type Ids = BTreeSet<AdaptationId>;
 
@@ -93,10 +97,20 @@ impl Serving<'_> {
         self.installed.overlay = overlay;
         self.remember_removals();
         if moves {
-            tracing::info!(version = version.number, hash = version.hash().short(), "installed");
+            tracing::info!(
+                version = version.number,
+                hash = version.hash().short(),
+                "installed what the network has released"
+            );
             self.installed.history.follow(version.clone(), base, first, out);
-            let text =
-                format!("version {} with {} adaptations", version.number, version.entries.len());
+            let text = match version.entries.len() {
+                0 => format!("the network's version {}, which is the base alone", version.number),
+                all => format!(
+                    "the network's version {}, with {}",
+                    version.number,
+                    count(all, "adaptation")
+                ),
+            };
             self.installed.record(Record::new(Action::Installed, text), out);
             self.local.note_new_version();
         }
@@ -249,7 +263,10 @@ impl Serving<'_> {
                 Ok(Some((suspects, LeftOut::Untested)))
             }
             Ok(screening) => {
-                let harm = format!("here it {} hidden tasks", screening.whole);
+                let harm = format!(
+                    "against what this team had, the version {}",
+                    screening.whole.of("hidden task")
+                );
                 Ok(Some((screening.harmful, LeftOut::Harmful(harm))))
             }
         }
@@ -258,12 +275,15 @@ impl Serving<'_> {
     fn leave_out(&mut self, version: &Version, left_out: Option<(Ids, LeftOut)>, out: &mut Out) {
         let Some((ids, why)) = left_out.filter(|(ids, _)| !ids.is_empty()) else { return };
         let text = match &why {
-            LeftOut::Harmful(harm) => format!("with it the version does harm: {harm}"),
+            LeftOut::Harmful(harm) => format!("it does harm here: {harm}"),
             _ => {
                 "it could not be tested within the budget, and is tried again next round".to_owned()
             }
         };
-        tracing::warn!(adaptations = ids.len(), "left out: {text}");
+        tracing::warn!(
+            adaptations = ids.len(),
+            "left part of the version out, because {text}; see `evolvenet review`"
+        );
         let adaptations =
             ids.iter().filter_map(|id| version.entry(*id)).map(|entry| entry.adaptation.clone());
         self.installed.record(

@@ -147,7 +147,14 @@ impl Serving<'_> {
                 round: round.max(link.replica.last_round()),
             };
         }
-        tracing::info!(round, adaptations = ids.len(), "offered");
+        match ids.len() {
+            0 => {
+                tracing::info!(round, "told the aggregator that this team has nothing new to offer")
+            }
+            adaptations => {
+                tracing::info!(round, adaptations, "offered this team's adaptations to the network")
+            }
+        }
         out.put(format!("outbox/{:020}", offer.sequence), record.bytes().clone());
         if link.outbox.is_empty() {
             link.replica.send(aggregator, &record, out);
