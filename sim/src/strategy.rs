@@ -31,6 +31,24 @@ impl Strategy {
         Self::Scoped,
     ];
 
+    /// What it does, for a reader of its results.
+    pub fn meaning(self) -> &'static str {
+        match self {
+            Self::Static => "the starting harness, unchanged",
+            Self::LocalOnly => "each team evolves alone",
+            Self::SelectBest => "every team tries every team's offer, and all get the best one",
+            Self::Route => "each adaptation applies to its author's tasks only",
+            Self::Union => "every team gets every adaptation, untried",
+            Self::GlobalOnly => {
+                "the teams try each adaptation together, and all get it or none does"
+            }
+            Self::Centralized => "one node has all the teams' tasks",
+            Self::Scoped => {
+                "evolvenet: the teams try each adaptation together, and those it helps get it"
+            }
+        }
+    }
+
     pub(crate) fn policy(self) -> Policy {
         match self {
             Self::SelectBest => Policy::SelectBest,

@@ -9,14 +9,13 @@ use std::{
 
 use indicatif::{ProgressBar, ProgressStyle};
 use node::{Action, Record};
-use serde_json::json;
 
 use super::signals::on_signal;
 use crate::{
     error::Result,
     observer::Observer,
     project::Project,
-    text::{count, printable},
+    text::{count, printable, word},
 };
 
 /// A line on standard error.
@@ -67,12 +66,12 @@ impl Observer for Terminal {
     }
 
     fn decided(&self, record: &Record) {
-        let (action, text) = (protocol::text_of(&json!(record.action)).to_string(), &record.text);
+        let (action, text) = (word(record.action), &record.text);
         self.note(&match (record.action, &record.adaptations[..]) {
             (Action::Base, _) => text.clone(),
             (_, []) => format!("{action}: {text}"),
             (_, [one]) => format!("{action} {}: {text}", one.id().short()),
-            (_, all) => format!("{action} {}: {text}", count(all.len(), "adaptation")),
+            (_, all) => format!("{action} a change of {}: {text}", count(all.len(), "adaptation")),
         });
     }
 

@@ -21,11 +21,13 @@ use crate::{
     error::{Error, Result},
     project::{Equipment, Project},
     requests::Installed,
-    text::{Report, clip, count, one_line},
+    text::{Report, clip, count, count_with, one_line},
 };
 
 /// The share of tasks whose score is taken to change by itself, to illustrate a noisy agent.
 const SOME_NOISE: f64 = 0.2;
+/// A project that cannot confirm a gain of this size is told how many tasks would.
+const USEFUL_GAIN: f64 = 0.2;
 
 #[derive(Debug, thiserror::Error)]
 enum Finding {
@@ -34,9 +36,13 @@ enum Finding {
          harness, or `check` in harness.toml"
     )]
     FailsCheck(String),
-    #[error("there are no tasks")]
+    #[error(
+        "there are no tasks; write some in the task file, or make them with `evolvenet tasks mine`"
+    )]
     NoTasks,
-    #[error("task {task} failed twice: {error}")]
+    #[error(
+        "task {task} failed twice: {error}\n  fix: correct the agent, its model or the judge in evolvenet.toml, and run this again"
+    )]
     AgentFails { task: String, error: String },
     #[error("task {0} went wrong after the host denied the agent a tool, so it cannot be scored")]
     Handicapped(String),
@@ -225,30 +231,57 @@ pub fn check(project: &Project) -> Result<Checked> {
     })
 }
 
+impl Checked {
+    /// What the held-out tasks can confirm, and if that is little, how many would confirm more.
+    fn describe_gain(&self) -> String {
+        let tasks = |verbs| count_with(self.reported, "held-out task", verbs);
+        let [steady, noisy] =
+            self.smallest_gains.map(|gain| gain.map(|gain| (gain * 100.0).ceil()));
+        let mut text = match (steady, noisy) {
+            (None, _) => format!("{} too few to confirm a gain.", tasks(["is", "are"])),
+            (Some(steady), noisy) => format!(
+                "{} confirm a gain of {steady} points in 100, or {} if one score in five varies between runs.",
+                tasks(["can", "can"]),
+                noisy.map_or("none".into(), |noisy| format!("of {noisy}"))
+            ),
+        };
+        let noise = if self.is_noisy == Some(false) { 0.0 } else { SOME_NOISE };
+        let confirms = |tasks: &usize| {
+            stats::smallest_gain(*tasks, noise).is_some_and(|gain| gain <= USEFUL_GAIN)
+        };
+        if let Some(enough) = (10..=200)
+            .step_by(10)
+            .find(confirms)
+            .filter(|enough| *enough > self.reported && !confirms(&self.reported))
+        {
+            text +=
+                &format!(" About {enough} would confirm one of {:.0} points.", USEFUL_GAIN * 100.0);
+        }
+        text
+    }
+}
+
 impl Report for Checked {
     fn text(&self) -> String {
         let Self { version, learnable, tasks, splits: [visible, hidden, held_out], .. } = self;
         let (task, millis, score) = &self.sample;
-        let [smallest, if_noisy] = self.smallest_gains.map(|gain| {
-            gain.map_or("none".into(), |gain| format!("{:.0} points", (gain * 100.0).ceil()))
-        });
-        let (files, reported) = (count(self.files, "file"), count(self.reported, "held-out task"));
-        let mut text = format!("harness   {files}, {learnable} learnable; version {version}\n");
+        let files = count(self.files, "file");
+        let learnable = if *learnable == 0 { "none".into() } else { learnable.to_string() };
+        let mut text =
+            format!("harness   version {version}, with {files}; {learnable} may be changed\n");
         text += &format!(
-            "tasks     {tasks}: {visible} visible, {hidden} hidden, {held_out} held-out\n"
+            "tasks     {tasks}: {visible} visible to the evolver, {hidden} hidden to choose among its \
+             proposals, {held_out} held-out for the verdict\n"
         );
         text += &format!("agent     ran task {task} in {millis} ms, and scored {score}\n");
         text.extend(
             (*score < 1.0 && !self.feedback.is_empty())
-                .then(|| format!("judge     {}\n", self.feedback)),
+                .then(|| format!("judge     said of that answer: {}\n", self.feedback)),
         );
         text.extend(self.loaded.iter().map(|loaded| format!("host      {}\n", loaded.describe())));
         text += &describe_plan(&self.plan, self.bill.rollouts, self.in_network, self.is_noisy);
         text += &self.bill.describe();
-        text += &format!(
-            "gain      the smallest that {reported} can show: {smallest}, or {if_noisy} if one score in \
-             five changes by itself\n"
-        );
+        text += &format!("gain      {}\n", self.describe_gain());
         text.extend(self.notes.iter().map(|note| format!("note      {note}\n")));
         text.extend(self.flaws.iter().map(|flaw| format!("warning   {flaw}\n")));
         text

@@ -170,16 +170,17 @@ impl Report for Diagnosis {
             [one.harness.clone()].into_iter().chain(cells).collect()
         };
         let advice = if self.harnesses.iter().any(|one| one.ceiling.is_some()) {
-            "The ceiling is the stronger model's score: a low one blames the harness or the tasks.\n\
-             The mismatch is what the working model leaves unused."
+            "The ceiling is the stronger model's score; if it is low, the harness or the tasks are at \
+             fault.\nThe mismatch is how far your model's score is below it."
         } else {
             "There is no stronger model, and so no ceiling; name one with --stronger."
         };
         let header =
             ["harness", "score", "ceiling", "mismatch", "fields reordered", "blocks reordered"];
         format!(
-            "{}\nOn {}, none of them held out.\n{advice}\n\
-             A score that falls when only the order changes shows a brittle harness.",
+            "{}\nEach score is on {}, none of them held out.\n{advice}\nThe last two columns reverse \
+             the order of each task's fields, and of the harness's paragraphs.\nIf that lowers the \
+             score, the harness is brittle.",
             table(&header, self.harnesses.iter().map(row), 1),
             count(self.tasks, "task")
         )

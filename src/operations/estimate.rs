@@ -123,10 +123,13 @@ impl Bill {
         };
         let money = match self.has_price {
             true => {
-                format!("up to {:.2} and {:.0} tokens, without the judge", self.money, self.tokens)
+                format!(
+                    "up to {:.2}, for {:.0} tokens, not counting the judge",
+                    self.money, self.tokens
+                )
             }
             false => format!(
-                "the agent reports no price; at {:.2} a rollout it would be {:.2}",
+                "unknown, since the agent reports no price; if a rollout cost {:.2}, it would be up to {:.2}",
                 SESSION.money,
                 self.money + SESSION.money * self.rollouts as f64
             ),
@@ -138,10 +141,13 @@ impl Bill {
                 count(calls, "call")
             ),
         };
+        let each = match self.rollout.seconds {
+            ..0.1 => "under 0.1".into(),
+            seconds => format!("{seconds:.1}"),
+        };
         format!(
-            "time      up to {time} with {}, at {:.1} s a rollout ({basis})\nmoney     {money}\n{evolver}",
-            count(self.jobs, "job"),
-            self.rollout.seconds
+            "time      up to {time} with {}, at {each} s a rollout ({basis})\nmoney     {money}\n{evolver}",
+            count(self.jobs, "job")
         )
     }
 }
@@ -153,24 +159,27 @@ pub fn describe_plan(
     in_network: bool,
     is_noisy: Option<bool>,
 ) -> String {
-    let kept_for =
-        if in_network { "the network's trial and for installing" } else { "the verdict" };
+    let kept_for = if in_network {
+        "testing the other teams' adaptations"
+    } else {
+        "the verdict on held-out tasks"
+    };
     let together = match plan.proposals(true) {
         0 => "none".to_owned(),
-        open => format!(
-            "up to {}, {open} at a time in {}",
-            plan.most_proposals,
-            count(plan.waves, "wave")
-        ),
+        open => format!("up to {}, tried {open} at a time", plan.most_proposals),
     };
     let one_by_one = plan.proposals(false);
     let proposals = match is_noisy {
-        Some(true) => format!("{together}, since the agent is noisy"),
-        Some(false) => format!("at least {one_by_one}, since the agent is steady"),
-        None => format!("at least {one_by_one} with a steady agent; with a noisy one, {together}"),
+        Some(true) => format!("{together}, since the agent is noisy: its scores vary between runs"),
+        Some(false) => {
+            format!("at least {one_by_one}, since the agent is steady: its scores repeat")
+        }
+        None => format!(
+            "at least {one_by_one} if the agent's scores repeat; if they vary between runs, {together}"
+        ),
     };
     format!(
-        "budget    {}: {} to evolve, and {} kept for {kept_for}\nproposals {proposals}\n",
+        "budget    {} (runs of one task): {} to try proposals, and {} kept for {kept_for}\nproposals {proposals}\n",
         count(rollouts, "rollout"),
         plan.evolving,
         rollouts - plan.evolving,

@@ -242,8 +242,8 @@ impl Report for Evaluation {
         let mut text = format!(
             "Version {version} scores {score:.3} on {tasks} (95%: {low:.3} to {high:.3}).\n"
         );
-        text += "That is all of them, also those that it has learnt from; `evolve` reports on \
-                 held-out tasks.\n";
+        text += "That includes tasks that it may have learnt from; `evolvenet evolve` scores \
+                 held-out tasks only.\n";
         if self.cached > 0 {
             let which = if self.rollouts == 0 {
                 "Every result".into()
@@ -252,12 +252,13 @@ impl Report for Evaluation {
             };
             text += &format!("{which} came from the cache; `eval --fresh` runs the agent again.\n");
         }
-        if let Some(noise) = self.noise {
-            text += &format!(
+        text.extend(self.noise.map(|noise| match noise > 0.0 {
+            true => format!(
                 "The score of {:.0}% of the tasks changed between repeats.\n",
                 noise * 100.0
-            );
-        }
+            ),
+            false => "No task's score changed between repeats.\n".into(),
+        }));
         if !self.slices.is_empty() {
             let row = |one: &TagScore| {
                 vec![one.tag.clone(), format!("{:.3}", one.score), one.tasks.to_string()]
@@ -266,11 +267,11 @@ impl Report for Evaluation {
                 &format!("\n{}", table(&["tag", "score", "tasks"], self.slices.iter().map(row), 1));
         }
         if !self.wrong.is_empty() {
-            text += &format!("\nWrong: {}\n", some_of(&self.wrong, 8));
+            text += &format!("\nThe agent got these tasks wrong: {}\n", some_of(&self.wrong, 8));
         }
         if !self.failed.is_empty() {
             let tasks = count(self.failed.len(), "task");
-            text += &format!("\n{tasks} failed, and count neither as right nor as wrong:\n");
+            text += &format!("\nThe score leaves out {tasks} that could not be run:\n");
             text.extend(
                 self.failed
                     .iter()

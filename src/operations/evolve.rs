@@ -7,7 +7,7 @@ use super::{running::Running, tasks::is_gamed};
 use crate::{
     error::{Error, Result},
     project::Project,
-    text::{Report, count, some_of},
+    text::{Report, count, count_with, some_of},
 };
 
 /// How a run ended. The fields of its [`Conclusion`] can be read from it directly.
@@ -96,19 +96,20 @@ fn describe(conclusion: &Conclusion) -> String {
         seconds,
         objective,
     } = held_out;
-    let mut text = format!(
-        "verdict   {verdict}\nheld-out  {before:.3} -> {after:.3} on {}",
-        count(*tasks, "task")
-    );
-    text += &if *adopted > 0 {
-        format!("; the change is {low:+.3} to {high:+.3} (95%)\n")
-    } else {
-        "; the harness is unchanged\n".into()
+    let held = count(*tasks, "task");
+    let scores = match (tasks, adopted) {
+        (0, _) => "no task was run, so there is no score".into(),
+        (_, 0) => format!("the score on {held} stays {after:.3}; the harness is unchanged"),
+        _ => format!(
+            "the score on {held} went from {before:.3} to {after:.3} (95% interval of the change: \
+             {low:+.3} to {high:+.3})"
+        ),
     };
+    let mut text = format!("verdict   {verdict}\nheld-out  {scores}\n");
     for (what, ids) in
         [("fixed", fixed), ("broke", broke)].into_iter().filter(|(_, ids)| !ids.is_empty())
     {
-        text += &format!("{what}     {}: {}\n", ids.len(), some_of(ids, 6));
+        text += &format!("{what}     {}: {}\n", count(ids.len(), "held-out task"), some_of(ids, 6));
     }
     text.extend((!forgotten.is_empty()).then(|| {
         format!(
@@ -119,30 +120,37 @@ fn describe(conclusion: &Conclusion) -> String {
     }));
     if *errors > 0 {
         text += &format!(
-            "errors    {} failed with the old harness too, and are left out\n",
+            "errors    the score leaves out {} that failed to run with the old harness too\n",
             count(*errors, "held-out task")
         );
     }
     if let Some(net) = objective {
         text += &format!(
-            "cost      {tokens:+.0} tokens and {seconds:+.2} s a task; net of cost, the change is \
-             {:+.3} to {:+.3}\n",
+            "cost      {tokens:+.0} tokens and {seconds:+.2} s a task against the old harness; net of \
+             cost, the change is {:+.3} to {:+.3} (95%)\n",
             net.low, net.high
         );
     }
     text.extend(noise.filter(|noise| noise.changed > 0).map(|noise| {
-        format!("noise     {} of {} scores changed on a second run\n", noise.changed, noise.tasks)
+        format!(
+            "noise     {} of {} scores changed on a second run with the same harness\n",
+            noise.changed, noise.tasks
+        )
     }));
-    text += &format!(
-        "adopted   {} from {}; this is version {version}\n",
-        count(*adopted, "adaptation"),
-        count(*proposals, "proposal")
-    );
-    text += &format!("spent     {}; stopped because {stopped}\n\n", count(*rollouts, "rollout"));
+    let made = count(*proposals, "proposal");
+    let (taken, state) = match (adopted, proposals) {
+        (0, 0) => ("nothing, and nothing was proposed".into(), "is still"),
+        (0, _) => (format!("nothing from {made}"), "is still"),
+        (_, 0) => (count(*adopted, "adaptation"), "is"),
+        _ => (format!("{} from {made}", count(*adopted, "adaptation")), "is"),
+    };
+    text += &format!("adopted   {taken}; this {state} version {version}\n");
+    let spent = if *rollouts == 0 { "no new rollouts".into() } else { count(*rollouts, "rollout") };
+    text += &format!("spent     {spent}; stopped because {stopped}\n\n");
     if *waiting > 0 {
         text += &format!(
-            "{} could run something, and wait for `evolvenet review`.\n",
-            count(*waiting, "proposal")
+            "{} your approval before a trial, because of commands that would run; see `evolvenet review`.\n",
+            count_with(*waiting, "proposal", ["needs", "need"])
         );
     }
     text + match (verdict, adopted) {
@@ -153,10 +161,16 @@ fn describe(conclusion: &Conclusion) -> String {
             "Do not deploy this. `evolvenet log` shows what was adopted, and `evolvenet revert` \
              takes it out."
         }
-        (Verdict::NoGain, 0) => {
-            "No proposal both helped and kept to the rules. `evolvenet log` says why."
+        (Verdict::NoGain, 0) if *proposals == 0 => {
+            "There was nothing to try. Add tasks that the agent gets wrong, or try another evolver."
         }
-        (Verdict::NoGain, _) => "What was adopted did not carry over to the held-out tasks.",
+        (Verdict::NoGain, 0) => {
+            "No proposal was adopted. `evolvenet log` gives the reason for each."
+        }
+        (Verdict::NoGain, _) => {
+            "What was adopted did not raise the score on the held-out tasks. `evolvenet log` shows it, \
+             and `evolvenet revert` takes it out."
+        }
         (Verdict::Undecided, 0)
             if *proposals == 0 && noise.is_some_and(|noise| noise.changed > 0) =>
         {

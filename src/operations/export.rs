@@ -217,15 +217,18 @@ pub fn export(
 
 impl Report for Exported {
     fn text(&self) -> String {
-        let holds =
-            |what: &str, is_in: bool| format!("{what} {}in it.", if is_in { "" } else { "not " });
+        let holds = match (self.with_tasks, self.with_key) {
+            (true, true) => "your tasks and this node's secret key",
+            (true, false) => "your tasks, but not this node's secret key",
+            (false, true) => "this node's secret key, but not your tasks",
+            (false, false) => "neither your tasks nor this node's secret key",
+        };
         format!(
-            "Wrote version {} and {} to {}. {} {}",
-            self.version,
-            count(self.files, "file"),
+            "Wrote the project to {}: version {}, and {}. It holds {holds}.\n`evolvenet -C NEW import \
+             FILE` makes a project from it.",
             self.file.display(),
-            holds("The tasks are", self.with_tasks),
-            holds("The key is", self.with_key)
+            self.version,
+            count(self.files, "file")
         )
     }
 

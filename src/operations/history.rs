@@ -132,12 +132,14 @@ pub fn write_history(folder: &Path, to: &Path) -> Result<Written> {
 
 impl Report for Written {
     fn text(&self) -> String {
-        format!(
-            "Wrote {} to {}, up to the tag v{}.",
-            count(self.commits, "commit"),
-            self.repository.display(),
-            self.version
-        )
+        let (repository, version) = (self.repository.display(), self.version);
+        match self.commits {
+            0 => format!("{repository} already has the history up to version {version}."),
+            commits => format!(
+                "Wrote {} to the Git repository {repository}, up to the tag v{version}.",
+                count(commits, "commit")
+            ),
+        }
     }
 
     fn json(&self) -> Value {

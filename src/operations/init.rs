@@ -20,7 +20,7 @@ use crate::{
     project::Project,
     requests::Installed,
     state::CONFIG,
-    text::{Report, count, some_of},
+    text::{Report, count, listed, some_of},
 };
 
 const HARNESS: &str = "harness";
@@ -131,12 +131,12 @@ impl Report for Started {
         let skills = (self.skills > 0).then(|| format!(", with {}", count(self.skills, "skill")));
         let mut text = format!(
             "Wrote {}. The harness has {}{}.\n",
-            self.written.join(", "),
+            listed(&self.written),
             count(self.files, "file"),
             skills.unwrap_or_default()
         );
         text.extend(
-            (!self.kept.is_empty()).then(|| format!("Kept your {}.\n", self.kept.join(", "))),
+            (!self.kept.is_empty()).then(|| format!("Kept your {}.\n", listed(&self.kept))),
         );
         text.extend(self.imported.iter().flat_map(Imported::notes).map(|note| note + "\n"));
         let next = match self.host.map(Program::name) {

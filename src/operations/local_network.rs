@@ -23,7 +23,7 @@ use crate::{
     project::Project,
     requests::{Done, Installed, Request, aggregator::ask},
     state::Home,
-    text::{Report, count, table},
+    text::{Report, table, with_adaptations},
     views::Status,
 };
 
@@ -214,10 +214,10 @@ impl Report for Ran {
             ]
         };
         format!(
-            "After round {round}, the network has version {version}, with {}.\n\n{}\n\
+            "After round {round}, the network has version {version}, {}.\n\n{}\n\
              `evolvenet log` says what became of each offer. For a team, use -C PROJECT with `status`, \
              `review` or `deploy`.",
-            count(*adaptations, "adaptation"),
+            with_adaptations(*adaptations),
             table(
                 &["team", "version", "adaptations", "waiting for approval"],
                 self.teams.iter().map(row),

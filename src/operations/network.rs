@@ -96,7 +96,7 @@ pub fn run(
     let mut bound = Vec::new();
     for address in listen {
         let address = driver.listen(address)?;
-        tracing::info!(%address, version = aggregator.version().number, "listening");
+        tracing::info!(%address, version = aggregator.version().number, "listening for the teams' nodes");
         bound.push(address);
     }
     let state = home.folder.clone();
@@ -121,8 +121,9 @@ pub fn run(
 impl Report for Founded {
     fn text(&self) -> String {
         format!(
-            "Founded network {}, with {} as version 0.\nNext: `evolvenet aggregator invite` for each \
-             team, then `evolvenet aggregator run`.",
+            "Founded network {}. Its version 0 is your harness, with {}.\nNext: `evolvenet aggregator \
+             invite --team NAME --addr HOST:PORT` for each team, then `evolvenet aggregator run --listen \
+             HOST:PORT`.",
             self.network.short(),
             count(self.files, "file")
         )

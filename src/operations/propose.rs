@@ -15,7 +15,10 @@ use crate::{
 };
 
 #[derive(Debug, thiserror::Error)]
-#[error("your edits are not tried yet: the run was interrupted, or the budget is too small")]
+#[error(
+    "your edits are not tried yet: the run was interrupted, or the budget is too small; run \
+     `evolvenet propose` again, or raise `rollouts` under [budget]"
+)]
 struct NotTried;
 
 pub struct Proposed {
@@ -88,7 +91,7 @@ pub fn propose(project: &Project, why: String, scope: Scope, force: bool) -> Res
         let queued: Queued = ask(project, Request::Propose { screened, force })?;
         deployment.accept_once_adopted(files.clone(), queued.ids.clone())?;
         let ruling = match (force, queued.running) {
-            (true, _) => Ruling::Adopted("untried".into()),
+            (true, _) => Ruling::Adopted("--force skipped the trial".into()),
             (false, true) => Ruling::Queued,
             (false, false) => try_queued(project, &queued)?,
         };
@@ -106,18 +109,22 @@ impl Report for Proposed {
         let (named, version) =
             (format!("{} ({ids})", count(self.ids.len(), "adaptation")), self.version);
         let base = (!self.rebased.is_empty())
-            .then(|| format!("The base now has your {}.\n", some_of(&self.rebased, 5)));
+            .then(|| format!("Your edits to {} went into the base untried, since harness.toml does not list that as learnable.\n", some_of(&self.rebased, 5)));
         let ruling = match &self.ruling {
             Ruling::NoEdits if base.is_some() => String::new(),
             Ruling::NoEdits => {
-                "The harness folder has no edits that are not in the version.".into()
+                format!(
+                    "There is nothing to propose: the harness folder has no edits beyond version {version}."
+                )
             }
             Ruling::Queued => format!(
                 "The running process will try {named}; `evolvenet log` then shows the result."
             ),
-            Ruling::Adopted(why) => format!("Adopted {named}: {why}. This is version {version}."),
+            Ruling::Adopted(why) => {
+                format!("Adopted your edits as {named}: {why}. This is version {version}.")
+            }
             Ruling::Rejected(why) => format!(
-                "Rejected {named}: {why}.\nYour files are as you left them. `--force` adopts the \
+                "Rejected your edits, {named}: {why}.\nYour files are as you left them. `--force` adopts the \
                  edits anyway."
             ),
         };

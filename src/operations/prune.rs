@@ -21,11 +21,14 @@ impl Report for Pruned {
         let runs = |number, bytes: u64| {
             format!("{} ({:.1} MiB)", count(number, "run"), bytes as f64 / f64::from(1 << 20))
         };
-        format!(
-            "Removed {}, and kept {}.",
-            runs(self.removed, self.removed_bytes),
-            runs(self.kept, self.kept_bytes)
-        )
+        let (removed, kept) =
+            (runs(self.removed, self.removed_bytes), runs(self.kept, self.kept_bytes));
+        match (self.removed, self.kept) {
+            (0, 0) => "No run is stored, so there is nothing to remove.".into(),
+            (0, _) => format!("Nothing was removed: the limit has room for the {kept} stored."),
+            (_, 0) => format!("Removed {removed}, which is all that was stored."),
+            _ => format!("Removed the oldest {removed}, and kept {kept}."),
+        }
     }
 
     fn json(&self) -> Value {

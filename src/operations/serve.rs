@@ -43,7 +43,9 @@ enum Unjoined {
         .0.team, .0.network.short(), .1.team, .1.network.short()
     )]
     OtherNetwork(Box<Membership>, Box<Membership>),
-    #[error("no member of the network could be reached within the time limit")]
+    #[error(
+        "no member of the network could be reached within the time limit; ask whether the aggregator is running"
+    )]
     Unreached,
 }
 
@@ -107,11 +109,12 @@ fn deployer(project: &Project) -> impl FnMut(&node::Node) {
             });
             match &deployed {
                 Ok(changes) => tracing::info!(
-                    version = node.history().version().number,
-                    written = changes.written.len(),
-                    "deployed"
-                ),
-                Err(failure) => tracing::error!("not deployed: {failure}"),
+                                    version = node.history().version().number,
+                                    written = changes.written.len(),
+                folder = %target.display(),
+                "deployed the harness that this team uses"
+                                ),
+                Err(failure) => tracing::error!("the harness was not deployed: {failure}"),
             }
             last = Some((resolved.digest, deployed.is_err().then(Instant::now)));
         }
@@ -159,7 +162,7 @@ pub fn serve(project: &Project, serving: Serving) -> Result<Status> {
             tracing::error!(
                 version = fork.rival.number,
                 "HALTED: the aggregator's key has signed two histories, so nothing more is \
-                     installed"
+                 installed until its operator runs `evolvenet aggregator rotate-key`"
             );
         }
         halted = fork.is_some();

@@ -10,7 +10,7 @@ use crate::{
     error::{Result, cannot},
     project::Project,
     state::CONFIG,
-    text::{Report, count},
+    text::{Report, listed},
 };
 
 pub struct Changed(Vec<String>);
@@ -47,7 +47,10 @@ pub fn set(folder: &Path, keys: &[(String, String)]) -> Result<Changed> {
 
 impl Report for Changed {
     fn text(&self) -> String {
-        format!("Changed {} in {CONFIG}.", count(self.0.len(), "key"))
+        match &self.0[..] {
+            [] => format!("{CONFIG} has those values already."),
+            keys => format!("Changed {} in {CONFIG}.", listed(keys)),
+        }
     }
 
     fn json(&self) -> Value {

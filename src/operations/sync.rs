@@ -26,7 +26,7 @@ use crate::{
     packed::Packed,
     requests::{Done, Request, ask},
     state::Home,
-    text::{Report, count},
+    text::{Report, count, count_with, nonzero},
     views::Step,
 };
 
@@ -136,6 +136,7 @@ pub struct Synced {
 
 struct Branch {
     name: String,
+    version: u64,
     description: String,
     /// Whether merging it is what releases its version.
     waits: bool,
@@ -275,6 +276,7 @@ pub fn sync(
     Ok(Synced {
         candidate: Some(Branch {
             name: branch,
+            version: step.version.number,
             description,
             waits: step.waits,
             pushed_to: None,
@@ -284,34 +286,57 @@ pub fn sync(
     })
 }
 
+impl Synced {
+    /// What has happened on the main branch since the last run, and what came of it.
+    fn news(&self, main: &str, commit: &str) -> String {
+        let Some(done) = &self.followed else {
+            return format!(
+                "The harness on `{main}` (commit {commit}) is as it was at the last sync."
+            );
+        };
+        let changes =
+            [(self.merged, "merged"), (self.withdrawn, "reverted")].map(|(number, verb)| {
+                (number, format!("{} {verb}", count_with(number, "adaptation", ["was", "were"])))
+            });
+        let since =
+            nonzero(changes).map(|changes| format!(", where {changes} since the last sync"));
+        format!(
+            "Took the harness from `{main}` (commit {commit}){}. {}",
+            since.unwrap_or_default(),
+            done.text()
+        )
+    }
+}
+
 impl Report for Synced {
     fn text(&self) -> String {
-        let Self { main_branch, withdrawn, .. } = self;
-        let (commit, merged) = (&self.commit[..10], count(self.merged, "merged adaptation"));
-        let took = |done: &Done| {
-            format!(
-                "Took `{main_branch}` at {commit}, with {merged} and {withdrawn} withdrawn. {}\n",
-                done.text()
-            )
-        };
-        let text = self.followed.as_ref().map(took).unwrap_or_default();
-        let Some(Branch { name, waits, pushed_to, pull_request, .. }) = &self.candidate else {
-            return text + "No candidate waits.";
-        };
-        let next = match waits {
-            true => "Merge it and run this again, which releases it.",
-            false => {
-                "It is in use already. Merge it and run this again, which makes it part of the base."
-            }
+        let (main, commit) = (&self.main_branch, &self.commit[..10]);
+        let Some(Branch { name, version, waits, pushed_to, pull_request, .. }) = &self.candidate
+        else {
+            let rest = match self.followed {
+                Some(Done::Followed(None)) => "Run `evolvenet sync` again after that.".into(),
+                _ => format!("There are no new adaptations to merge into `{main}`."),
+            };
+            return format!("{}\n{rest}", self.news(main, commit));
         };
         let place = match (pull_request, pushed_to) {
             (Some(address), _) => format!("Its pull request is {address}"),
             (None, Some(remote)) => {
-                format!("It is pushed to {remote}; --pull-request opens one for it.")
+                format!("It is pushed to {remote}; --pull-request opens a pull request for it.")
             }
-            (None, None) => "Its commit message is the pull request's description.".into(),
+            (None, None) => {
+                "Its commit message has the evidence; --pull-request pushes it for review.".into()
+            }
         };
-        format!("{text}The candidate is on the branch {name}. {place}\n{next}")
+        let (state, effect) = match waits {
+            true => ("waits for approval", "releases it"),
+            false => ("is in use already", "records that in the base"),
+        };
+        format!(
+            "{}\nThe changes of version {version} are on the branch {name}. {place}\nThat version \
+             {state}. Merge the branch into `{main}` and run `evolvenet sync` again, which {effect}.",
+            self.news(main, commit)
+        )
     }
 
     fn json(&self) -> Value {

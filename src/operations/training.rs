@@ -9,11 +9,11 @@ use crate::{
     error::{Error, Result, cannot},
     project::{Equipment, Project},
     requests::Installed,
-    text::{Report, count},
+    text::{Report, count, count_with},
 };
 
 #[derive(Debug, thiserror::Error)]
-#[error("that is the task file; name another")]
+#[error("that is the task file, which would be overwritten; name another file")]
 struct IsTaskFile;
 
 pub struct Training {
@@ -66,8 +66,8 @@ impl Report for Training {
             format!("Wrote {chats} to {file}. It holds task text; held-out tasks are not in it.\n");
         if self.not_run > 0 {
             text += &format!(
-                "{} have not run with this version; `evolvenet eval` runs them.",
-                count(self.not_run, "task")
+                "{} not run with this version; run `evolvenet eval`, and export again.",
+                count_with(self.not_run, "task", ["has", "have"])
             );
         }
         text

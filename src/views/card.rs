@@ -6,7 +6,7 @@ use node::{Action, Record};
 use protocol::{Counts, Entry, Finding, Manifest, Summary, Version};
 
 use super::{Catalogue, Standing};
-use crate::text::{count, some_of};
+use crate::text::{count, count_with, nonzero, some_of};
 
 const ROWS: usize = 60;
 /// The price of a rollout is the mean of this many of the latest.
@@ -47,7 +47,7 @@ impl Catalogue<'_> {
         let more = (rows.len() > 2 * ROWS)
             .then_some("\n`evolvenet show ID` has the estimates of the others.\n");
         format!(
-            "\n## What each adaptation adds\n\nThe change in score on hidden tasks, with its 95% interval.\n\n\
+            "\n## What each adaptation adds\n\nThe score on hidden tasks with it, less the score without it, in points of 100.\n\n\
              | Adaptation | Team | Estimate | Pairs of rollouts | |\n|---|---|---|---|---|\n{}{}",
             rows[..rows.len().min(2 * ROWS)].concat(),
             more.unwrap_or_default()
@@ -63,8 +63,7 @@ impl Catalogue<'_> {
         for Record { version, text: verdict, .. } in
             verdicts.iter().rev().take(ROWS).map(|record| **record)
         {
-            text +=
-                &format!("- Version {version}. Verdict on held-out tasks: {}.\n", cell(verdict));
+            text += &format!("- Version {version}: {}.\n", cell(verdict));
         }
         let mut lines = Vec::new();
         let alone: u64 = verdicts.iter().filter_map(|record| record.rollouts).sum();
@@ -77,10 +76,10 @@ impl Catalogue<'_> {
             *pairs.entry(team).or_default() += of_round;
         }
         let teams: Vec<_> =
-            pairs.iter().map(|(team, pairs)| format!("{} {}", cell(team), 2 * pairs)).collect();
+            pairs.iter().map(|(team, pairs)| format!("{} by {}", 2 * pairs, cell(team))).collect();
         lines.extend((!teams.is_empty()).then(|| {
             format!(
-                "The joint trials of {} took up to {}: {}. What each team spent on its own offers stays with it.",
+                "Testing the offers of {} took up to {}: {}. That leaves out what each team spent on making its offers.",
                 count(rounds.len(), "round"),
                 count(2 * pairs.values().sum::<u32>(), "rollout"),
                 some_of(&teams, ROWS)
@@ -89,7 +88,8 @@ impl Catalogue<'_> {
         let runs = self.runs.as_ref().map(|log| log.latest(PRICED_RUNS)).unwrap_or_default();
         let price = runs.iter().map(|run| run.answer.money).sum::<f64>() / runs.len().max(1) as f64;
         lines.extend((price > 0.0).then(|| {
-            let total = (alone > 0).then(|| format!(", which makes {:.2}", price * alone as f64));
+            let total = (alone > 0)
+                .then(|| format!(", so that run cost about {:.2}", price * alone as f64));
             format!(
                 "A rollout here costs about {price:.3}{}, without the evolver and the judge.",
                 total.unwrap_or_default()
@@ -113,10 +113,10 @@ impl Catalogue<'_> {
         let (new, old): (Vec<&Entry>, Vec<_>) =
             version.entries.iter().partition(|entry| entry.since == version.number);
         let goal = Manifest::of(&self.base).unwrap_or_default().goal;
+        let goal = if goal.is_empty() { goal } else { cell(goal) + "\n\n" };
         let mut text = format!(
-            "# Version {}\n\n{}\n\nHash `{}`.\n\n## How it was evolved\n\n",
+            "# Version {}\n\n{goal}Hash `{}`.\n\n## How it was evolved\n\n",
             version.number,
-            cell(goal),
             version.hash()
         );
         let standings = self.standings();
@@ -128,11 +128,16 @@ impl Catalogue<'_> {
                     outcome.scope.is_nowhere() && standings.of(outcome.id) != Standing::Merged
                 })
                 .count();
-        text += &format!(
-            "It has {} and {} earlier ones. On the way, {rejected} were turned down or retired.\n",
-            count(new.len(), "new adaptation"),
-            old.len()
-        );
+        let has = [(new.len(), "new adaptation"), (old.len(), "earlier adaptation")];
+        text += &match nonzero(has.map(|(number, noun)| (number, count(number, noun)))) {
+            Some(adaptations) => format!("It has {adaptations}."),
+            None => "It is the base, with no adaptations.".into(),
+        };
+        if rejected > 0 {
+            let changes = count_with(rejected, "other change", ["was", "were"]);
+            text += &format!(" On the way, {changes} turned down or retired.");
+        }
+        text += "\n";
         text.extend((!new.is_empty()).then_some(
             "\n| Adaptation | Kind | Files | By | Scope | Reason | Now |\n|---|---|---|---|---|---|---|\n",
         ));
@@ -182,15 +187,14 @@ impl Catalogue<'_> {
                 .entry((
                     team.clone(),
                     if tags.is_empty() {
-                        "its gate".into()
+                        "its own adaptations".into()
                     } else {
-                        format!("its gate, {}", tags.join(", "))
+                        format!("its own adaptations, where {}", tags.join(", "))
                     },
                 ))
                 .or_default() += slice.counts;
         }
-        text += "\n## Scores\n\n";
-        text.extend((!scores.is_empty()).then_some("Paired runs on hidden tasks, summed over all steps so far. These tasks decided, so they flatter.\n\n| Team | Slice | Runs | Fixed | Broke |\n|---|---|---|---|---|\n"));
+        text.extend((!scores.is_empty()).then_some("\n## Scores\n\nHidden tasks that were run with and without a change, summed over all versions so far. The changes were chosen on these tasks, so new tasks are likely to gain less.\n\n| Team | Change | Tasks | Fixed | Broke |\n|---|---|---|---|---|\n"));
         text.extend(scores.iter().take(ROWS).map(|((team, slice), counts)| {
             format!(
                 "| {} | {} | {} | {} | {} |\n",

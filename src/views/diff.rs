@@ -32,7 +32,7 @@ impl Catalogue<'_> {
 impl Report for Diff {
     fn text(&self) -> String {
         if self.diff.is_empty() {
-            "No difference for these tags.".into()
+            "The two versions have the same files. Adaptations that apply only to some tasks show with `--tag KEY=VALUE`.".into()
         } else {
             self.diff.clone()
         }

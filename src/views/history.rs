@@ -81,7 +81,8 @@ impl Catalogue<'_> {
 impl Log {
     fn list(&self, lines: impl ExactSizeIterator<Item = String>) -> String {
         let shown = if self.all { usize::MAX } else { ADAPTATIONS_SHOWN };
-        let more = (lines.len() > shown).then(|| format!("and {} more", lines.len() - shown));
+        let more = (lines.len() > shown)
+            .then(|| format!("and {} more, which --all shows", lines.len() - shown));
         lines
             .take(shown)
             .chain(more)
@@ -112,22 +113,25 @@ impl Report for Log {
         for summary in
             rounds.iter().filter(|round| !round.outcomes.is_empty() || round.note.is_some())
         {
-            let what =
-                summary.note.clone().unwrap_or_else(|| count(summary.outcomes.len(), "outcome"));
+            let decided = || format!("decided on {}", count(summary.outcomes.len(), "adaptation"));
+            let what = summary.note.clone().unwrap_or_else(decided);
             text += &format!("v{:<3} round {}: {what}\n", summary.version, summary.round);
             let line = |outcome| {
                 let RoundOutcome { id, kind, files, authors, fate, scope, reason, .. } =
                     RoundOutcome::new(summary, outcome);
                 let (authors, now) = (some_of(&authors, 3), self.now(id, !scope.is_nowhere()));
-                format!("{}  {kind} in {files} by {authors}: {fate}{now}, {reason}", id.short())
+                format!("{}  {kind} in {files} by {authors}: {fate}{now}; {reason}", id.short())
             };
             text += &self.list(summary.outcomes.iter().map(line));
             text += &self
                 .list(summary.conflicts.iter().map(|conflict| format!("conflict: {conflict}")));
         }
         match skipped {
-            _ if text.is_empty() => "Nothing has happened here yet.".into(),
+            _ if text.is_empty() => {
+                "Nothing has been adopted, rejected or installed here yet.".into()
+            }
             0 => text,
+            1 => format!("(1 earlier entry; --all shows it)\n{text}"),
             _ => format!("({skipped} earlier entries; --all shows them)\n{text}"),
         }
     }

@@ -65,13 +65,25 @@ fn tree(
 
 impl Report for Module {
     fn text(&self) -> String {
-        let cues =
-            self.cues.as_ref().map_or(String::new(), |cues| format!("; its cues are {cues}"));
-        let mut text =
-            format!("{}: {}{cues}\n", self.scope, count(self.adaptations.len(), "adaptation"));
+        let cues = self
+            .cues
+            .as_ref()
+            .map_or(String::new(), |cues| format!("; tasks are routed here by the words {cues}"));
+        let tasks = match self.scope.is_global() {
+            true => "all tasks".into(),
+            false => format!("tasks where {}", self.scope),
+        };
+        let adaptations = match self.adaptations.len() {
+            0 => "the base".into(),
+            all => count(all, "adaptation"),
+        };
+        let mut text = format!("{tasks}: {adaptations}{cues}\n");
         for (_, headline, standing) in self.adaptations.iter().take(SHOWN) {
             let unused = (!standing.is_in_use()).then(|| format!(" ({})", standing.label()));
             text += &format!("  {headline}{}\n", unused.unwrap_or_default());
+        }
+        if let Some(more @ 1..) = self.adaptations.len().checked_sub(SHOWN) {
+            text += &format!("  and {more} more, which --json lists\n");
         }
         for module in &self.modules {
             text.extend(module.text().lines().map(|line| format!("  {line}\n")));

@@ -89,5 +89,5 @@ fn evals_that_the_task_file_names_stay_out_of_the_harness_and_a_negative_trigger
         skill_with("triggers.json", json!([{"query": "The weather", "should_trigger": false}]));
     project.write("all.jsonl", "\"refunds/evals/triggers.json\"\n").text("set tasks=all.jsonl");
     assert_eq!(project.json("tasks check")["warnings"], json!([]));
-    assert!(project.text("check").contains("harness   1 file"));
+    assert!(project.text("check").contains("harness   version 0, with 1 file;"));
 }

@@ -83,7 +83,7 @@ fn run_all(
             let outcome = sim::run(scenario, workload, strategy, &on_round)?;
             on_round(scenario.rounds);
             observer.note(&format!(
-                "  seed {}  {strategy:<12} {:.3}",
+                "  seed {}  {strategy:<12} scores {:.3} on held-out tasks",
                 scenario.seed,
                 outcome.last().held_out
             ));

@@ -103,14 +103,14 @@ impl Series {
             let shares: Vec<_> =
                 teams.iter().map(|(team, share)| format!("{team} {:.0}%", share * 100.0)).collect();
             text += &format!(
-                "{}: `{edit}` is used by {}\n",
+                "{}: the share of seeds on which a team ends up using `{edit}`: {}\n",
                 self.strategy,
                 some_of(&shares, TEAMS_SHOWN)
             );
         }
         text.extend(self.forgetting().iter().map(|(team, lost)| {
             format!(
-                "{}: since its drift, the earlier tasks of {team} changed by {:+.3}\n",
+                "{}: since the work of {team} changed, its score on its earlier tasks moved by {:+.3}\n",
                 self.strategy, -lost
             )
         }));
@@ -178,7 +178,10 @@ impl Series {
     }
 
     fn decisions_text(&self, seed: u64) -> String {
-        let mut text = format!("\nWhat `{}` decided with seed {seed}\n", self.strategy);
+        let mut text = format!(
+            "\nWhat `{}` decided with seed {seed}, and for how many adaptations each reason held\n",
+            self.strategy
+        );
         for (fate, reasons) in self.decisions() {
             text +=
                 &format!("  {fate}: {}\n", count(reasons.values().sum::<usize>(), "adaptation"));
@@ -250,7 +253,7 @@ impl Report for Results {
                         format!("{mean:+.3} ({low:+.3} to {high:+.3})")
                     }
                     gains => format!(
-                        "shown by {} of {}",
+                        "shown by {} of {} seeds",
                         gains.iter().filter(|gain| gain.low > 0.0).count(),
                         gains.len()
                     ),
@@ -266,6 +269,14 @@ impl Report for Results {
             "\n{}\n",
             table(&["strategy", "held-out", &interval, "rollouts", "gain"], overall, 1)
         );
+        text += "`held-out` is the final score on tasks that no team learnt from, and `gain` its change \
+                 from the starting harness.\n";
+        text.extend(
+            self.series
+                .iter()
+                .map(|series| format!("  {:<12} {}\n", series.strategy, series.strategy.meaning())),
+        );
+        text += "\nHeld-out score by team\n";
         let teams = || self.series.iter().take(1).flat_map(Series::teams);
         let by_team = teams().take(TEAMS_SHOWN).map(|(team, scored)| {
             let scores = self

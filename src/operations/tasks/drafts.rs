@@ -11,7 +11,7 @@ use crate::{
         Project,
         drafts::{Draft, Drafts},
     },
-    text::{Report, clip, count, one_line, word},
+    text::{Report, clip, count, count_with, one_line, word},
 };
 
 #[derive(Debug, thiserror::Error)]
@@ -112,17 +112,25 @@ pub fn decide(project: &Project, decision: Decision, ids: &[String]) -> Result<D
 
 impl Report for Decided {
     fn text(&self) -> String {
-        let (drafts, waiting) = (count(self.ids.len(), "draft"), self.waiting);
+        let drafts = count(self.ids.len(), "draft");
+        let waiting = match self.waiting {
+            0 => "No draft is left.".into(),
+            left => format!(
+                "{}; see `evolvenet tasks drafts`.",
+                count_with(left, "more draft", ["waits", "wait"])
+            ),
+        };
         let mut text = match self.decision {
             Decision::Accept => {
-                format!("Added {drafts} to the task file; still waiting: {waiting}.\n")
+                format!("Added {drafts} to the task file. {waiting}\n")
             }
-            Decision::Drop => format!("Dropped {drafts}; still waiting: {waiting}.\n"),
+            Decision::Drop => format!("Dropped {drafts}. {waiting}\n"),
         };
         if self.practice > 0 {
             text += &format!(
-                "Marked `practice`: {}, which a model has been shown, and which so can decide nothing.\n",
-                self.practice
+                "{} marked `practice`, for the evolver to learn from only: a model has seen that text, \
+                 so it cannot test a change.\n",
+                count_with(self.practice, "task", ["is", "are"])
             );
         }
         text

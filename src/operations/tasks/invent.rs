@@ -312,7 +312,7 @@ impl Report for Invented {
             self.file.display(),
             self.model
         );
-        text += "Each accepts its reference and rejects an empty answer. The evolver learns from them, and they decide nothing.\n";
+        text += "Each accepts its reference and rejects an empty answer. The evolver learns from them, but they never test a change.\n";
         let refused: Vec<_> =
             self.refused.iter().map(|(why, tasks)| format!("{tasks} ({})", word(why))).collect();
         text.extend((!refused.is_empty()).then(|| format!("Not taken: {}.\n", refused.join(", "))));

@@ -146,14 +146,16 @@ pub fn check(project: &Project) -> Result<Audit> {
 
 impl Report for Audit {
     fn text(&self) -> String {
+        let tasks = count(self.tasks, "task");
+        let tried =
+            if self.tried == self.tasks { tasks } else { format!("{} of {tasks}", self.tried) };
         let mut text = format!(
-            "Tried {} of {} with no work, and with the reference where there is one, and looked for copies.\n",
-            self.tried,
-            count(self.tasks, "task")
+            "Checked on {tried} that doing nothing fails and that any reference answer passes, and \
+             looked for copies.\n"
         );
         text.extend(self.found.iter().map(|flaw| format!("warning: {flaw}\n")));
         text + if self.found.is_empty() {
-            "Nothing is amiss."
+            "No flaw was found."
         } else {
             "With --json, each warning lists all of its tasks."
         }

@@ -10,7 +10,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::{record::Skip, request::Request, verify::Rejection};
-use crate::text::{Report, count};
+use crate::text::{Report, count, count_with};
 
 /// With fewer, the hidden and the held-out tasks can show only very large gains.
 const ENOUGH: usize = 30;
@@ -71,7 +71,7 @@ impl Report for Mined {
     fn text(&self) -> String {
         let mut text = format!(
             "Added {} to {} in {} s",
-            count(self.added, "task"),
+            if self.added == 0 { "no task".into() } else { count(self.added, "task") },
             self.file.display(),
             self.seconds
         );
@@ -84,7 +84,7 @@ impl Report for Mined {
             text +=
                 "The tests of each failed twice before its commit, and passed twice after it.\n";
         }
-        if let Some(writer) = self.writer.as_ref().filter(|_| self.added > 0) {
+        if let Some(writer) = self.writer.as_ref().filter(|_| self.written_by_model > 0) {
             text += &format!(
                 "Of their requests, {writer} wrote {}; any other is the commit's message.\n",
                 self.written_by_model
@@ -92,8 +92,8 @@ impl Report for Mined {
         }
         if self.terse > 0 {
             text += &format!(
-                "Marked `terse`: {}, for a commit message that may say too little to work from.\nTo have a task made anew, as with a model or another --test, delete its line and use --again.\n",
-                self.terse
+                "{} marked `terse`: the request is a commit message that may say too little to work from.\nTo have a task made anew, as with a model or another --test, delete its line and use --again.\n",
+                count_with(self.terse, "task", ["is", "are"])
             );
         }
         if !self.skipped.is_empty() {

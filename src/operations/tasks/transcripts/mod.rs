@@ -28,7 +28,7 @@ use crate::{
         drafts::{Cause, Draft, Drafts},
     },
     requests::Installed,
-    text::{Report, clip, count, some_of, word},
+    text::{Report, clip, count, nonzero, some_of, word},
 };
 
 /// A longer line is an image or a dump, and would take many times its length to parse.
@@ -265,24 +265,23 @@ impl Report for Drafted {
             );
         }
         let Skipped { unknown, cut_off, too_long } = self.skipped;
-        if unknown + cut_off + too_long > 0 {
-            let skipped = count(unknown + cut_off + too_long, "line");
-            text += &format!(
-                "Skipped {skipped}: {unknown} of an unknown type, {cut_off} cut off, and {too_long} over {} MiB.\n",
-                MAX_LINE >> 20
-            );
-        }
+        let skipped = [
+            (unknown, "of an unknown type".to_owned()),
+            (cut_off, "cut off".to_owned()),
+            (too_long, format!("over {} MiB", MAX_LINE >> 20)),
+        ];
+        let skipped =
+            skipped.map(|(lines, why)| (lines, format!("{} {why}", count(lines, "line"))));
+        text.extend(nonzero(skipped).map(|lines| format!("Skipped {lines}.\n")));
         if !self.unreadable.is_empty() {
             text += &format!("Could not read {}.\n", some_of(&self.unreadable, FOLDERS_NAMED));
         }
         let causes: Vec<_> =
             self.causes.iter().map(|(cause, drafts)| count(*drafts, &word(cause))).collect();
-        text += &format!(
-            "Drafted {}{}{}.\n",
-            count(self.drafted, "new task"),
-            if causes.is_empty() { "" } else { ", from " },
-            causes.join(", ")
-        );
+        let drafted =
+            if self.drafted == 0 { "no new task".into() } else { count(self.drafted, "new task") };
+        let from = if causes.is_empty() { "" } else { ", from " };
+        text += &format!("Drafted {drafted}{from}{}.\n", causes.join(", "));
         if self.left_out > 0 {
             text += &format!(
                 "Another {} found no room, since {MAX_WAITING} may wait; decide on these, and run this again.\n",
