@@ -164,7 +164,7 @@ fn the_history_is_a_repository_with_a_tag_and_a_card_for_each_version() {
         git(&project, "history", "show v1:rules.md").contains("ant")
             && project.read("history/rules.md") == "# Rules\n"
     );
-    assert!(git(&project, "history", "show v1:CARD.md").contains("held-out tasks: gain"));
+    assert!(git(&project, "history", "show v1:CARD.md").contains("Version 1: gain; the score on"));
     project.fails("git harness", 2, &["did not write"]);
 }
 
