@@ -100,13 +100,15 @@ impl Series {
     fn extras_text(&self) -> String {
         let mut text = String::new();
         for (edit, teams) in self.adopted() {
-            let shares: Vec<_> =
-                teams.iter().map(|(team, share)| format!("{team} {:.0}%", share * 100.0)).collect();
-            text += &format!(
-                "{}: the share of seeds on which a team ends up using `{edit}`: {}\n",
-                self.strategy,
-                some_of(&shares, TEAMS_SHOWN)
-            );
+            let seeds = self.seeds.len();
+            let user = |(team, share): (&&String, &f64)| match seeds {
+                1 => team.to_string(),
+                _ => format!("{team} on {:.0} of {seeds} seeds", share * seeds as f64),
+            };
+            let users = Vec::from_iter(teams.iter().filter(|(_, share)| **share > 0.0).map(user));
+            let users =
+                if users.is_empty() { "no team".into() } else { some_of(&users, TEAMS_SHOWN) };
+            text += &format!("{}: the edit `{edit}` ends up in use by {users}\n", self.strategy);
         }
         text.extend(self.forgetting().iter().map(|(team, lost)| {
             format!(
