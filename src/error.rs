@@ -70,6 +70,14 @@ pub enum Refusal {
     AmbiguousId { start: String, matches: usize },
     #[error("name an adaptation; `evolvenet review` lists those that wait")]
     NoId,
+    #[error(
+        "a base is decided by itself; give its id alone, and the adaptations' ids in another command"
+    )]
+    BaseAlone,
+    #[error("{0} has no veto that can be undone; `evolvenet review` lists what is left out")]
+    NotVetoed(String),
+    #[error("no vetoed release is kept; one is kept only until the next version or release")]
+    NoVetoedRelease,
     #[error("there is no version {number} here; the current one is {current}")]
     NoSuchVersion { number: u64, current: u64 },
     #[error("adaptation {} is not in the current version", .0.short())]

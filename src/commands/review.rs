@@ -19,13 +19,16 @@ pub struct Review {
 
 #[derive(clap::Subcommand)]
 enum Decision {
-    /// Let an adaptation be run or sent; on an aggregator, release the waiting version
+    /// Let adaptations or a new base be run or sent; on an aggregator, release the waiting version
     #[command(after_help = "Example:\n  evolvenet review approve 4f2a9c")]
-    Approve { id: Option<String> },
-    /// Keep an adaptation out for this team; on an aggregator, turn the waiting version down
+    Approve(Ids),
+    /// Keep adaptations or a new base out for this team; on an aggregator, turn the waiting version down
     #[command(alias = "reject")]
     #[command(after_help = "Example:\n  evolvenet review veto 4f2a9c")]
-    Veto { id: Option<String> },
+    Veto(Ids),
+    /// Take back a veto, or the revert of an adaptation on a node; this approves nothing
+    #[command(after_help = "Example:\n  evolvenet review undo 4f2a9c")]
+    Undo(Ids),
     /// Comment on an adaptation, on the board that all members share
     #[command(after_help = "Example:\n  evolvenet review comment 4f2a9c \"this breaks refunds\"")]
     Comment { id: String, text: String },
@@ -52,12 +55,25 @@ enum Decision {
     Outgoing,
 }
 
+#[derive(clap::Args)]
+struct Ids {
+    /// The start of each id, as `evolvenet review` prints it
+    id: Vec<String>,
+}
+
+impl Ids {
+    fn joined(self) -> Option<String> {
+        (!self.id.is_empty()).then(|| self.id.join(","))
+    }
+}
+
 impl Review {
     pub fn run(self, folder: &Path) -> Result<Output> {
         let request = match self.decision {
             None => return Output::ask::<views::Review>(folder, Request::Review),
-            Some(Decision::Approve { id }) => Request::Approve(id),
-            Some(Decision::Veto { id }) => Request::Veto(id),
+            Some(Decision::Approve(ids)) => Request::Approve(ids.joined()),
+            Some(Decision::Veto(ids)) => Request::Veto(ids.joined()),
+            Some(Decision::Undo(ids)) => Request::UndoVeto(ids.joined()),
             Some(Decision::Pin { version }) => Request::Pin(Some(version)),
             Some(Decision::Comment { id, text }) => Request::Remark(id, Remark::Comment(text)),
             Some(Decision::Label { id, label, remove: false }) => {

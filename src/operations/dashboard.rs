@@ -58,6 +58,9 @@ fn answer(request: &HttpRequest<Incoming>, token: &str, folder: &Path) -> http::
             (&Method::POST, ["api", "veto", id]) => {
                 ask::<Done>(folder, Request::Veto(Some((*id).into()))).map(|done| done.text())
             }
+            (&Method::POST, ["api", "undo", id]) => {
+                ask::<Done>(folder, Request::UndoVeto(Some((*id).into()))).map(|done| done.text())
+            }
             _ => return (StatusCode::NOT_FOUND, TEXT, "There is no such page.".into()),
         };
     asked.map_or_else(

@@ -13,6 +13,7 @@ use protocol::{Digest, Effects, Identity, Stored};
 
 use super::{
     Done, Reply, Request,
+    decisions::{Decision, on_aggregator},
     socket::{Reached, reach},
     taken_out,
 };
@@ -69,23 +70,6 @@ pub fn ask<T: TryFrom<Reply, Error = Error>>(home: &Home, request: Request) -> R
     reply.try_into()
 }
 
-/// `hash` is the start of that of the release which the operator has looked at.
-fn decide(
-    aggregator: &mut Aggregator,
-    hash: Option<String>,
-    approve: bool,
-    out: &mut Out,
-) -> Result<Done> {
-    let waiting = aggregator.waiting_release().map(|(version, _)| version.hash());
-    if let Some((named, waiting)) = hash.zip(waiting)
-        && !waiting.to_string().starts_with(&named)
-    {
-        return Err(Refusal::OtherRelease { waiting, named }.into());
-    }
-    aggregator.decide_release(net::now(), approve, out)?;
-    Ok(if approve { Done::Released } else { Done::NotReleased })
-}
-
 /// `state` is the aggregator's state folder.
 pub fn answer(
     aggregator: &mut Aggregator,
@@ -106,11 +90,7 @@ pub fn answer(
         Request::Status => Status::of_aggregator(aggregator, running).into(),
         Request::Log { all } => Log { history: view().history(), all }.into(),
         Request::Step(number) => Packed(view().step(number)).into(),
-        Request::Page => {
-            let (mut view, status) = (view(), Status::of_aggregator(aggregator, running));
-            view.summaries.extend(view.release.map(|(_, summary)| summary.clone().into()));
-            Page::of_member(&view, &status, view.review_of_aggregator(aggregator)).into()
-        }
+        Request::Page => Page::of_aggregator(aggregator, running).into(),
         Request::Modules => view().modules().into(),
         Request::Show(name) => view().show(&name)?.into(),
         Request::Diff { from, to, tags } => view().diff(from, to, tags)?.into(),
@@ -151,8 +131,9 @@ pub fn answer(
             aggregator.order_base(base, out)?;
             Done::BaseQueued.into()
         }
-        Request::Approve(hash) => decide(aggregator, hash, true, out)?.into(),
-        Request::Veto(hash) => decide(aggregator, hash, false, out)?.into(),
+        Request::Approve(hash) => on_aggregator(aggregator, Decision::Approve, hash, out)?.into(),
+        Request::Veto(hash) => on_aggregator(aggregator, Decision::Veto, hash, out)?.into(),
+        Request::UndoVeto(hash) => on_aggregator(aggregator, Decision::Undo, hash, out)?.into(),
         Request::Invite { team, address, valid_for } => {
             let (secret, replica, expires) =
                 (Digest(random()?), aggregator.replica(), now + valid_for);

@@ -4,7 +4,10 @@ use protocol::{AdaptationId, Digest, Time};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::text::{Report, count};
+use crate::{
+    text::{Report, count, one_line, some_of},
+    views::Standing,
+};
 
 const QUEUED: &str =
     "It becomes a new version once the aggregator runs and a quorum of members has connected.";
@@ -29,8 +32,13 @@ pub enum Done {
     },
     RevertQueued,
     BaseQueued,
-    Released,
-    NotReleased,
+    /// It is queued if the aggregator may not sign yet.
+    Released {
+        version: u64,
+        is_queued: bool,
+    },
+    NotReleased(u64),
+    ReleaseWaitsAgain(u64),
     Revoked(String),
     Suggested,
     RoundRequested,
@@ -40,9 +48,14 @@ pub enum Done {
 pub enum Change {
     Rebased,
     /// With how many others no longer fit.
-    TookOut(AdaptationId, usize),
+    TookOut(Vec<AdaptationId>, usize),
     WentBackTo(u64, usize),
-    Approved(Acts),
+    /// With where the first stands now.
+    PutBack(Vec<AdaptationId>, Standing),
+    Approved(Vec<AdaptationId>, Acts),
+    ApprovedBase(Digest, Acts),
+    VetoedBase(Digest),
+    BaseWaitsAgain(Digest),
     Pinned(Option<u64>),
 }
 
@@ -54,34 +67,65 @@ pub enum Acts {
     OnNextEvolve,
 }
 
+fn named(ids: &[AdaptationId]) -> String {
+    let short = Vec::from_iter(ids.iter().map(AdaptationId::short));
+    format!("adaptation{} {}", if ids.len() == 1 { "" } else { "s" }, some_of(&short, 4))
+}
+
+impl Acts {
+    fn text(&self) -> &'static str {
+        match self {
+            Self::Now => "The node acts on it now",
+            Self::OnNextRun => "The node acts on it when it next runs",
+            Self::OnNextEvolve => "The next `evolvenet evolve` tries it",
+        }
+    }
+}
+
 impl Change {
     fn text(&self, version: u64) -> String {
-        let reverted = |what: String, suspended: usize| {
-            let also = (suspended > 0).then(|| {
-                format!(", and {} that no longer fit are suspended", count(suspended, "other"))
-            });
-            format!(
-                "{what}{}. This is version {version}; `evolvenet deploy` writes it.",
-                also.unwrap_or_default()
-            )
+        let deploy =
+            format!("This team is on version {version}; `evolvenet deploy` writes its harness.");
+        let misfits = |suspended: usize| match suspended {
+            0 => String::new(),
+            1 => ", and 1 other adaptation that no longer fits is suspended".into(),
+            _ => format!(", and {suspended} other adaptations that no longer fit are suspended"),
         };
-        match *self {
-            Self::Rebased => format!("This is version {version}."),
-            Self::TookOut(id, suspended) => {
-                reverted(format!("Adaptation {} is out", id.short()), suspended)
-            }
+        match self {
+            Self::Rebased => format!("The folder is the new base. {deploy}"),
+            Self::TookOut(ids, suspended) => format!(
+                "Took out {}{}. {deploy} `evolvenet review undo` with the same id takes this back.",
+                named(ids),
+                misfits(*suspended)
+            ),
             Self::WentBackTo(number, suspended) => {
-                reverted(format!("The content is that of version {number} again"), suspended)
+                format!(
+                    "The content is that of version {number} again{}. {deploy}",
+                    misfits(*suspended)
+                )
             }
-            Self::Approved(Acts::Now) => "Approved.".into(),
-            Self::Approved(Acts::OnNextRun) => {
-                "Approved. The node acts on it when it next runs.".into()
+            Self::PutBack(ids, standing) => {
+                format!("Undid the veto of {}: now {}.", named(ids), one_line(standing))
             }
-            Self::Approved(Acts::OnNextEvolve) => {
-                "Approved. The next `evolvenet evolve` tries it.".into()
+            Self::Approved(ids, acts) => format!("Approved {}. {}.", named(ids), acts.text()),
+            Self::ApprovedBase(base, acts) => {
+                format!("Approved base {}. {}.", base.short(), acts.text())
             }
-            Self::Pinned(Some(number)) => format!("No version after {number} will be installed."),
-            Self::Pinned(None) => "This node follows the network again.".into(),
+            Self::VetoedBase(base) => format!(
+                "Vetoed base {0}. This team stays on version {version} until the network has another \
+                 base; `evolvenet review undo {0}` takes this back.",
+                base.short()
+            ),
+            Self::BaseWaitsAgain(base) => {
+                format!(
+                    "Undid the veto of base {}: it waits for your approval again.",
+                    base.short()
+                )
+            }
+            Self::Pinned(Some(number)) => format!(
+                "This node installs no version after {number}, until `evolvenet review unpin`."
+            ),
+            Self::Pinned(None) => "This node installs the network's newest version again.".into(),
         }
     }
 }
@@ -90,11 +134,11 @@ impl Report for Done {
     fn text(&self) -> String {
         match self {
             Self::Changed { change, version, .. } => change.text(*version),
-            Self::Followed(Some(version)) => format!("This is version {version}."),
+            Self::Followed(Some(version)) => format!("The harness is now version {version}."),
             Self::Followed(None) => QUEUED.into(),
-            Self::TakenOut(new) => format!("{new} more are kept out."),
+            Self::TakenOut(new) => format!("Kept out {} that had been reverted or vetoed since the backup.", count(*new, "adaptation")),
             Self::Remarked => {
-                "It is on the board. The other members get it when they next connect.".into()
+                "Your remark is on the review board. The other members get it when they next connect.".into()
             }
             Self::Invited { invite, .. } => invite.clone(),
             Self::RevertQueued => format!("The revert is recorded. {QUEUED}"),
@@ -102,12 +146,24 @@ impl Report for Done {
                 "The base is recorded. {QUEUED} Adaptations that no longer apply are then retired as \
                  conflicts; `evolvenet log` shows them."
             ),
-            Self::Released => "Released.".into(),
-            Self::NotReleased => "The current version stays.".into(),
+            Self::Released { version, is_queued: false } => {
+                format!("Released version {version}. Each node installs it when it next connects.")
+            }
+            Self::Released { version, is_queued: true } => format!(
+                "Approved version {version}. It is released once the aggregator runs and a quorum of \
+                 members has connected."
+            ),
+            Self::NotReleased(version) => format!(
+                "Vetoed version {version}, so the current version stays. `evolvenet review undo` takes \
+                 this back, until the next version or release."
+            ),
+            Self::ReleaseWaitsAgain(version) => {
+                format!("Undid the veto of version {version}: it waits for your approval again.")
+            }
             Self::Revoked(team) => format!(
                 "{team} is off the roster. What it has contributed stays until you revert it."
             ),
-            Self::Suggested => "The next round tries it.".into(),
+            Self::Suggested => "The next round tries this merge in the place of the two adaptations.".into(),
             Self::RoundRequested => {
                 "A round opens as soon as none is open and a quorum of members has connected."
                     .into()

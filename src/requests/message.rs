@@ -45,8 +45,10 @@ pub enum Request {
     Revert(String),
     Rebase(Packed<Harness>),
     Review,
+    /// A node takes several names in each of these three, with commas between them.
     Approve(Option<String>),
     Veto(Option<String>),
+    UndoVeto(Option<String>),
     Remark(String, Remark),
     /// All of the store.
     Backup,

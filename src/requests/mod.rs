@@ -5,6 +5,7 @@
 //! answers, and `socket.rs` the way to a running process.
 
 pub mod aggregator;
+mod decisions;
 mod done;
 mod installed;
 mod message;

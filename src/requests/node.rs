@@ -12,7 +12,8 @@ use protocol::{AdaptationId, Entry, Identity, Stored};
 
 use super::{
     Done, Installed, Queued, Reply, Request,
-    done::{Acts, Change},
+    decisions::{self, Decision},
+    done::Change,
     socket::{Reached, reach},
     taken_out,
 };
@@ -21,7 +22,7 @@ use crate::{
     packed::Packed,
     project::{Project, deployment::Deployment},
     state::{Home, KEY},
-    views::{Catalogue, Log, Named, Standing, Status, Suspension, page::Page},
+    views::{Catalogue, Log, Status, page::Page},
 };
 
 #[derive(Debug, thiserror::Error)]
@@ -79,35 +80,6 @@ fn changed(node: &Node, change: Change) -> Reply {
     Done::Changed { change, version: version.number, hash: version.hash() }.into()
 }
 
-fn revert(node: &mut Node, name: &str, out: &mut Out, state: &Path) -> Result<Change> {
-    let named = Catalogue::of_node(node, state).name(name)?;
-    node.order(net::now(), out, |node, out| match named {
-        Named::Adaptation(id) => node.revert(id, out),
-        Named::Version(number) => node.revert_to(number, out),
-    })?;
-    let view = Catalogue::of_node(node, state);
-    let standings = view.standings();
-    let is_misfit = |standing: &Standing| {
-        matches!(standing, Standing::Suspended { why: Suspension::Misfit(_) })
-    };
-    let suspended =
-        view.entries.iter().map(|entry| standings.of(entry.id())).filter(is_misfit).count();
-    Ok(match named {
-        Named::Adaptation(id) => Change::TookOut(id, suspended),
-        Named::Version(number) => Change::WentBackTo(number, suspended),
-    })
-}
-
-fn approve(node: &mut Node, name: &str, out: &mut Out, state: &Path) -> Result<()> {
-    let base = node.unapproved_base().map(|(digest, _)| digest);
-    if let Some(base) = base.filter(|base| name.len() >= 4 && base.to_string().starts_with(name)) {
-        node.order(net::now(), out, |node, _| node.approve_base(base));
-        return Ok(());
-    }
-    let id = Catalogue::of_node(node, state).adaptation(name)?;
-    Ok(node.order(net::now(), out, |node, _| node.approve(id))?)
-}
-
 /// `state` is the node's state folder.
 pub fn answer(
     node: &mut Node,
@@ -122,6 +94,10 @@ pub fn answer(
         (taken_out::bears_on(&request), matches!(request, Request::Backup));
     // Going back to a version disowns nothing, so only this shows what it takes out.
     let before = if matches!(request, Request::Revert(_)) { in_use(node) } else { BTreeSet::new() };
+    let decide = |node: &mut Node, decision, names: &str, out: &mut Out| {
+        decisions::on_node(node, decision, names, out, state, running)
+            .map(|change| changed(node, change))
+    };
     let reply = match request {
         Request::TakeOut(ids) => {
             let new = ids.difference(&node.taken_out()).count();
@@ -131,15 +107,7 @@ pub fn answer(
         Request::Status => Status::of_node(node, state, running).into(),
         Request::Log { all } => Log { history: view().history(), all }.into(),
         Request::Step(number) => Packed(view().step(number)).into(),
-        Request::Page => {
-            let view = view();
-            Page::of_member(
-                &view,
-                &Status::of_node(node, state, running),
-                view.review_of_node(node),
-            )
-            .into()
-        }
+        Request::Page => Page::of_node(node, state, running).into(),
         Request::Modules => view().modules().into(),
         Request::Show(name) => view().show(&name)?.into(),
         Request::Diff { from, to, tags } => view().diff(from, to, tags)?.into(),
@@ -181,21 +149,18 @@ pub fn answer(
             let ids = node.order(now, out, |node, out| node.propose(screened, force, out));
             Queued { ids, running, record: node.history().next_record() }.into()
         }
-        Request::Revert(name) | Request::Veto(Some(name)) => {
-            let change = revert(node, &name, out, state)?;
-            changed(node, change)
+        Request::Revert(names) | Request::Veto(Some(names)) => {
+            decide(node, Decision::Veto, &names, out)?
         }
-        Request::Approve(Some(name)) => {
-            approve(node, &name, out, state)?;
-            let later =
-                if node.membership().is_some() { Acts::OnNextRun } else { Acts::OnNextEvolve };
-            changed(node, Change::Approved(if running { Acts::Now } else { later }))
-        }
+        Request::Approve(Some(names)) => decide(node, Decision::Approve, &names, out)?,
+        Request::UndoVeto(Some(names)) => decide(node, Decision::Undo, &names, out)?,
         Request::Pin(number) => {
             node.order(now, out, |node, _| node.pin(number))?;
             changed(node, Change::Pinned(number))
         }
-        Request::Approve(None) | Request::Veto(None) => return Err(Refusal::NoId.into()),
+        Request::Approve(None) | Request::Veto(None) | Request::UndoVeto(None) => {
+            return Err(Refusal::NoId.into());
+        }
         Request::Invite { .. }
         | Request::Revoke(_)
         | Request::Round

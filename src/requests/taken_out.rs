@@ -12,8 +12,11 @@ const FILE: &str = "taken-out";
 
 /// Whether a request can change the list. A node's backup drops from it what has been adopted again.
 pub(super) fn bears_on(request: &Request) -> bool {
-    use Request::{Approve, Backup, Follow, Propose, Revert, Veto};
-    matches!(request, Revert(_) | Veto(_) | Approve(_) | Follow { .. } | Propose { .. } | Backup)
+    use Request::{Approve, Backup, Follow, Propose, Revert, UndoVeto, Veto};
+    matches!(
+        request,
+        Revert(_) | Veto(_) | UndoVeto(_) | Approve(_) | Follow { .. } | Propose { .. } | Backup
+    )
 }
 
 /// `state` is the member's state folder.

@@ -8,9 +8,9 @@ use std::{
 
 use aggregator::Aggregator;
 use harness::diff;
-use node::{Approval, LeftOut, Node, Record, work::RunLog};
+use node::{Approval, LeftOut, Node, Record, Sharing, work::RunLog};
 use protocol::{
-    Adaptation, AdaptationId, Edit, Entry, Evidence, Harness, Replica, Summary, TEAM, Tags,
+    Adaptation, AdaptationId, Edit, Entry, Evidence, Harness, Replica, Scope, Summary, TEAM, Tags,
     Verified, Version, apply,
 };
 
@@ -41,6 +41,10 @@ pub struct Catalogue<'a> {
     pub estimates: Measurements,
     pub replica: Option<&'a Replica>,
     pub left_out: BTreeMap<AdaptationId, LeftOut>,
+    /// Where a node's own adaptations are on their way to the network.
+    pub sharing: BTreeMap<AdaptationId, Sharing>,
+    /// What a node's owner has taken out, and can put back.
+    pub undoable: BTreeSet<AdaptationId>,
     pub approvals: Vec<Approval>,
     /// What a node's owner has approved to be run.
     pub approved: Option<Arc<BTreeSet<AdaptationId>>>,
@@ -84,6 +88,8 @@ impl<'a> Catalogue<'a> {
             estimates: Measurements::default(),
             replica,
             left_out: BTreeMap::new(),
+            sharing: BTreeMap::new(),
+            undoable: BTreeSet::new(),
             approvals: Vec::new(),
             approved: None,
             on_trial: BTreeSet::new(),
@@ -124,6 +130,12 @@ impl<'a> Catalogue<'a> {
             runs: RunLog::on_disk(state, false).ok(),
             estimates: Measurements::of_node(node),
             left_out: node.overlay().left_out.clone(),
+            sharing: node
+                .overlay()
+                .locals()
+                .map(|local| (local.entry.id(), local.sharing.clone()))
+                .collect(),
+            undoable: node.undoable(),
             approved: Some(node.overlay().approved.clone()),
             ..Self::new(history.version(), history.base(), node.entries().to_vec(), node.replica())
         }
@@ -133,7 +145,8 @@ impl<'a> Catalogue<'a> {
         let (replica, version, release) =
             (aggregator.replica(), aggregator.version(), aggregator.waiting_release());
         let older = (0..version.number).rev().map_while(|number| aggregator.archived(number));
-        let next = release.into_iter().flat_map(|(next, _)| next.entries.clone());
+        let next = release.map(|(next, _)| next).or(aggregator.vetoed_release());
+        let next = next.into_iter().flat_map(|next| next.entries.clone());
         let versions = next.chain(older.flat_map(|(old, _)| old.entries.clone()));
         let on_trial: Vec<_> =
             aggregator.undecided().cloned().chain(in_open_round(replica)).collect();
@@ -172,6 +185,14 @@ pub fn headline(adaptation: &Adaptation) -> String {
     format!("{}  {} in {}", adaptation.id().short(), adaptation.kind(), adaptation.files())
 }
 
+/// A scope in words.
+pub fn tasks_in(scope: &Scope) -> String {
+    match scope.is_global() {
+        true => "all tasks".into(),
+        false => one_line(format!("tasks with `{scope}`")),
+    }
+}
+
 pub fn evidence_text(evidence: &Evidence) -> String {
     let slices =
         evidence.slices.iter().filter(|slice| !slice.tags.is_empty() && evidence.slices.len() > 1);
@@ -207,6 +228,44 @@ pub fn bare_diff(adaptation: &Adaptation) -> String {
 }
 
 impl Catalogue<'_> {
+    /// A node's.
+    pub fn team(&self) -> Option<&str> {
+        self.tags.get(TEAM).map(String::as_str)
+    }
+
+    /// Every team that is known here: a network's roster, or whoever is named in a simulation.
+    pub fn teams(&self) -> BTreeSet<&str> {
+        let mut teams = BTreeSet::from_iter(self.team());
+        match self.replica.and_then(Replica::roster) {
+            Some(roster) => {
+                teams.extend(roster.members.values().map(|member| member.team.as_str()))
+            }
+            None if teams.is_empty() => {
+                let findings =
+                    self.rounds().flat_map(|round| round.claims.iter().chain(&round.findings));
+                let measured = self.estimates.all().flat_map(|(_, measured)| measured.teams.keys());
+                let authors = self.entries.iter().flat_map(|entry| entry.authors.iter());
+                teams.extend(
+                    findings
+                        .map(|one| &one.team)
+                        .chain(measured)
+                        .chain(authors)
+                        .map(String::as_str),
+                );
+            }
+            None => {}
+        }
+        teams
+    }
+
+    /// The closed rounds, and then the one whose release waits.
+    pub fn rounds(&self) -> impl Iterator<Item = &Summary> {
+        self.summaries
+            .iter()
+            .map(|summary| &**summary)
+            .chain(self.release.map(|(_, summary)| summary))
+    }
+
     pub fn known(&self) -> impl Iterator<Item = &Adaptation> {
         let entries =
             self.entries.iter().chain(&self.version.entries).map(|entry| &entry.adaptation);

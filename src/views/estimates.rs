@@ -93,13 +93,8 @@ impl Measurements {
         pairs
     }
 
-    /// Each factor of a round's trial, with its estimate for each team.
-    pub fn of_round(
-        &self,
-        round: u64,
-    ) -> impl Iterator<Item = (&[AdaptationId], &BTreeMap<String, Estimate>)> {
-        let its = self.0.iter().filter(move |(_, measured)| measured.round == Some(round));
-        its.map(|(ids, measured)| (ids.as_slice(), &measured.teams))
+    pub fn all(&self) -> impl Iterator<Item = (&[AdaptationId], &Measured)> {
+        self.0.iter().map(|(ids, measured)| (ids.as_slice(), measured))
     }
 
     /// One that is not stale if there is any, and then the one of the fewest adaptations.
@@ -114,18 +109,20 @@ impl Measured {
         self.round.is_some()
     }
 
-    /// Lines that each start with `indent`.
-    pub fn text(&self, indent: &str) -> String {
-        let mut text = format!(
-            "{indent}estimate  {} in {} of rollouts",
-            self.overall,
-            count(self.overall.pairs, "pair")
-        );
+    /// The estimate over all teams, and what it rests on.
+    pub fn summary(&self) -> String {
+        let mut text =
+            format!("{} in {} of rollouts", self.overall, count(self.overall.pairs, "pair"));
         text.extend(self.round.map(|round| format!(", in round {round}")));
         if self.together_with > 0 {
             text += &format!(", together with {}", count(self.together_with, "other adaptation"));
         }
-        text += if self.stale { "; stale, because the agent has changed since\n" } else { "\n" };
+        text + if self.stale { "; stale, because the agent has changed since" } else { "" }
+    }
+
+    /// Lines that each start with `indent`.
+    pub fn text(&self, indent: &str) -> String {
+        let mut text = format!("{indent}estimate  {}\n", self.summary());
         for (team, estimate) in self.teams.iter().filter(|_| self.round.is_some()).take(TEAMS_SHOWN)
         {
             text += &format!("{indent}          {team}: {estimate}\n");

@@ -6,11 +6,15 @@
 mod card;
 mod catalogue;
 mod diff;
+mod effects;
 mod estimates;
+mod gains;
 mod history;
+mod holders;
 mod lineage;
 mod modules;
 pub mod page;
+mod proposals;
 mod review;
 mod show;
 mod standing;

@@ -4,15 +4,20 @@ use std::collections::BTreeMap;
 
 use harness::diff;
 use node::{Approval, LeftOut, Permission};
-use protocol::{AdaptationId, Digest, Estimated, Offered, Scope, Summary};
+use protocol::{AdaptationId, Digest, Entry, Estimated, Offered, Scope, Summary, Version};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::{
-    Catalogue, Standing, catalogue::evidence_text, estimates::Measured, history::RoundOutcome,
+    Catalogue, Standing,
+    catalogue::{evidence_text, headline, tasks_in},
+    estimates::Measured,
+    gains::{Gain, Gains},
+    holders::{Explainer, Holders},
+    proposals::Proposals,
     show::Post,
 };
-use crate::text::{Report, one_line, some_of};
+use crate::text::{Report, count, one_line, some_of};
 
 #[derive(Serialize, Deserialize)]
 pub enum Review {
@@ -21,7 +26,11 @@ pub enum Review {
         waiting: Vec<Waiting>,
         left_out: Vec<(AdaptationId, LeftOut, Standing)>,
     },
-    Aggregator(Option<Box<Release>>),
+    Aggregator {
+        release: Option<Box<Release>>,
+        /// The number of the version whose veto can be undone.
+        vetoed: Option<u64>,
+    },
 }
 
 /// A base from the network with changes that could run something.
@@ -30,11 +39,14 @@ pub struct NewBase {
     pub id: Digest,
     pub why: String,
     pub diff: String,
+    pub is_vetoed: bool,
 }
 
 #[derive(Serialize, Deserialize)]
 pub struct Waiting {
     id: AdaptationId,
+    /// The same for all parts of one proposal.
+    proposal: AdaptationId,
     to: Permission,
     why: String,
     authors: Vec<String>,
@@ -52,8 +64,18 @@ pub struct Release {
     pub version: u64,
     summary: Summary,
     estimates: Vec<Estimated>,
-    /// For each of the summary's outcomes: its estimate, and its diff if it is in the release.
-    details: Vec<(Option<Measured>, Option<String>)>,
+    /// Whether the operator has approved or vetoed it, if that has yet to be signed.
+    approved: Option<bool>,
+    gains: Vec<Gain>,
+    /// Each with why each team would have it or not, and its diff.
+    changes: Vec<(Change, Vec<Holders>, String)>,
+}
+
+/// What a release would do with one adaptation.
+#[derive(Serialize, Deserialize)]
+pub struct Change {
+    id: AdaptationId,
+    text: String,
 }
 
 /// The bundles of the next offer, and the diff of each adaptation in them.
@@ -64,7 +86,7 @@ pub struct Outgoing {
 }
 
 impl Catalogue<'_> {
-    fn waiting(&self, approval: &Approval) -> Waiting {
+    fn waiting(&self, approval: &Approval, proposals: &Proposals) -> Waiting {
         let (adaptation, id) = (&approval.adaptation, approval.adaptation.id());
         let rounds = self
             .summaries
@@ -74,10 +96,11 @@ impl Catalogue<'_> {
             .flat_map(|summary| &summary.claims)
             .find(|claim| approval.authors.contains(&claim.team));
         let claimed = claim.map(|claim| {
-            format!("{} says: {} {}", claim.team, one_line(&claim.subject), claim.counts)
+            format!("{} says that on its own hidden tasks, its offer {}", claim.team, claim.counts)
         });
         Waiting {
             id,
+            proposal: proposals.first_part(id),
             to: approval.to,
             why: approval.why.clone(),
             authors: approval.authors.clone(),
@@ -90,16 +113,22 @@ impl Catalogue<'_> {
         }
     }
 
+    /// The network's base that the owner has not approved.
+    pub(super) fn new_base(&self, node: &node::Node) -> Option<NewBase> {
+        let (vetoed, diff) = (node.vetoed_base(), |base| diff::unified(&self.base, base));
+        let (is_vetoed, (id, why)) = (vetoed.is_some(), vetoed.or(node.unapproved_base())?);
+        Some(NewBase { id, why, diff: diff(self.replica?.base()?), is_vetoed })
+    }
+
     pub fn review_of_node(&self, node: &node::Node) -> Review {
-        let base = node.unapproved_base().zip(self.replica.and_then(|replica| replica.base()));
-        let standings = self.standings();
+        let (standings, proposals) = (self.standings(), Proposals::of(self));
         Review::Node {
-            base: base.map(|((id, why), base)| NewBase {
-                id,
-                why,
-                diff: diff::unified(&self.base, base),
-            }),
-            waiting: self.approvals.iter().map(|approval| self.waiting(approval)).collect(),
+            base: self.new_base(node),
+            waiting: self
+                .approvals
+                .iter()
+                .map(|approval| self.waiting(approval, &proposals))
+                .collect(),
             left_out: self
                 .left_out
                 .iter()
@@ -108,22 +137,50 @@ impl Catalogue<'_> {
         }
     }
 
+    /// How a release differs from the current version.
+    pub(super) fn changes_in(&self, next: &Version) -> Vec<Change> {
+        let change = |entry: &Entry, what: &str, scope: String| {
+            let authors = some_of(&Vec::from_iter(entry.authors.iter()), 5);
+            let text = format!("{what} {}, by {authors}{scope}", headline(&entry.adaptation));
+            Change { id: entry.id(), text: one_line(text) }
+        };
+        let kept = next.entries.iter().filter_map(|entry| {
+            let scope = tasks_in(&entry.scope);
+            match self.version.entry(entry.id()) {
+                None => Some(change(entry, "Adds", format!(", for {scope}"))),
+                Some(old) if old.scope == entry.scope => None,
+                Some(old) => Some(change(
+                    entry,
+                    "Moves",
+                    format!(", from {} to {scope}", tasks_in(&old.scope)),
+                )),
+            }
+        });
+        let gone = self.version.entries.iter().filter(|entry| !next.covers(entry.id()));
+        kept.chain(gone.map(|entry| change(entry, "Takes out", String::new()))).collect()
+    }
+
     pub fn review_of_aggregator(&self, aggregator: &aggregator::Aggregator) -> Review {
-        Review::Aggregator(self.release.map(|(version, summary)| {
-            let detail = |id| {
-                (
-                    self.estimates.of(id).cloned(),
-                    version.entry(id).map(|entry| self.diff_of(&entry.adaptation)),
-                )
+        let release = self.release.map(|(version, summary)| {
+            let (gains, standings) = (Gains::new(self), self.standings());
+            let explainer = Explainer::new(self, &gains, &standings);
+            let detail = |change: Change| {
+                let entry = version.entry(change.id).or(self.version.entry(change.id));
+                let diff = entry.map(|entry| self.diff_of(&entry.adaptation)).unwrap_or_default();
+                let holders = explainer.holders_in(version, change.id);
+                (change, holders, diff)
             };
             Box::new(Release {
                 hash: version.hash(),
                 version: version.number,
                 summary: summary.clone(),
                 estimates: aggregator.waiting_estimates().to_vec(),
-                details: summary.outcomes.iter().map(|outcome| detail(outcome.id)).collect(),
+                approved: aggregator.queued_decision(),
+                gains: gains.by_team(&gains.held_in(version)),
+                changes: self.changes_in(version).into_iter().map(detail).collect(),
             })
-        }))
+        });
+        Review::Aggregator { release, vetoed: aggregator.vetoed_release().map(|next| next.number) }
     }
 
     pub fn outgoing(&self, bundles: Vec<Offered>) -> Outgoing {
@@ -135,11 +192,11 @@ impl Catalogue<'_> {
 impl Waiting {
     fn text(&self) -> String {
         let (id, [why, reason]) = (self.id, [&self.why, &self.reason].map(one_line));
-        let claim = one_line(&self.claim);
+        let claim = tasks_in(&self.claim);
         let to = if self.to == Permission::Run { "run" } else { "sent" };
         let mut text = format!("{}  waits to be {to}: {why}\n", id.short());
         text += &format!("  by        {}\n", some_of(&self.authors, 5));
-        text += &format!("  reason    {reason}\n  claims    {claim}\n");
+        text += &format!("  reason    {reason}\n    meant for {claim}\n");
         text += &format!("  evidence  {}\n", self.evidence.as_deref().unwrap_or("none yet"));
         text.extend(self.estimate.as_ref().map(|estimate| estimate.text("  ")));
         text.extend(self.board.iter().map(Post::to_string));
@@ -149,47 +206,91 @@ impl Waiting {
 
 impl Release {
     fn text(&self) -> String {
-        let (summary, hash) = (&self.summary, self.hash.short());
-        let mut text = format!("Version {} waits, with the hash {hash}.\n\n", self.version);
-        for finding in summary.claims.iter().chain(&summary.findings) {
-            text +=
-                &format!("{}: {} {}\n", finding.team, one_line(&finding.subject), finding.counts);
+        let (number, hash) = (self.version, self.hash.short());
+        let mut text = format!(
+            "Version {number} waits, with the hash {hash}.\n\nWith it, the estimated gain on each team's \
+             hidden tasks, against the base with no adaptation:\n"
+        );
+        text.extend(self.gains.iter().map(|gain| format!("  {}\n", gain.text())));
+        for (change, holders, diff) in &self.changes {
+            text += &format!("\n{}. Once it is released:\n", change.text);
+            text.extend(holders.iter().map(|holders| format!("  {}\n", holders.text())));
+            text += diff;
         }
-        for (outcome, (estimate, diff)) in summary.outcomes.iter().zip(&self.details) {
-            let RoundOutcome { id, authors, fate, scope, reason, .. } =
-                RoundOutcome::new(summary, outcome);
+        let is_change = |id| self.changes.iter().any(|(change, ..)| change.id == id);
+        let dropped =
+            self.summary.outcomes.iter().filter(|one| one.scope.is_nowhere() && !is_change(one.id));
+        for outcome in dropped {
+            let (id, authors) =
+                (outcome.id.short(), some_of(&Vec::from_iter(outcome.authors.iter()), 5));
             text += &format!(
-                "\n{}  by {}: {}\n",
-                id.short(),
-                some_of(&authors, 5),
-                one_line(format!("{fate} ({scope}), {reason}"))
+                "\nLeaves out {id}, by {authors}: {}.\n",
+                one_line(self.summary.reason(outcome))
             );
-            text.extend(estimate.as_ref().map(|estimate| estimate.text("  ")));
-            text.extend(diff.as_deref());
         }
-        format!(
-            "{text}\nDecide with `evolvenet review approve {hash}` or `evolvenet review veto {hash}`."
-        )
+        text + "\n" + match self.approved {
+            None => format!("Decide with `evolvenet review approve {hash}` or `evolvenet review veto {hash}`."),
+            Some(true) => "You have approved it. It is released once the aggregator runs and a quorum of members has connected.".into(),
+            Some(false) => "You have vetoed it; `evolvenet review undo` takes that back.".into(),
+        }.as_str()
     }
+}
+
+/// The parts of each proposal together, with the one command that decides them all.
+fn proposals_text(waiting: &[Waiting]) -> String {
+    let mut proposals: Vec<Vec<&Waiting>> = Vec::new();
+    for one in waiting {
+        match proposals.iter_mut().find(|parts| parts[0].proposal == one.proposal) {
+            Some(parts) => parts.push(one),
+            None => proposals.push(vec![one]),
+        }
+    }
+    let text = |parts: &Vec<&Waiting>| {
+        let ids = Vec::from_iter(parts.iter().map(|part| part.id.short())).join(" ");
+        let head =
+            (parts.len() > 1).then(|| format!("One proposal in {}:\n", count(parts.len(), "part")));
+        head.into_iter()
+            .chain(parts.iter().map(|part| part.text()))
+            .chain([decide(&ids)])
+            .collect::<String>()
+    };
+    proposals.iter().map(text).collect()
+}
+
+fn decide(ids: &str) -> String {
+    format!("Decide with `evolvenet review approve {ids}` or `evolvenet review veto {ids}`.\n\n")
 }
 
 impl Report for Review {
     fn text(&self) -> String {
         const NOTHING: &str = "Nothing waits for you.\n";
         let (base, waiting, left_out) = match self {
-            Self::Aggregator(release) => {
-                return release.as_deref().map_or(NOTHING.into(), Release::text);
+            Self::Aggregator { release: Some(release), .. } => return release.text(),
+            Self::Aggregator { vetoed: Some(number), .. } => {
+                return format!(
+                    "{NOTHING}You vetoed version {number}; `evolvenet review undo` brings it back.\n"
+                );
             }
+            Self::Aggregator { .. } => return NOTHING.into(),
             Self::Node { base, waiting, left_out } => (base, waiting, left_out),
         };
-        let base = base.iter().map(|NewBase { id, why, diff }| {
-            format!("{}  a new base waits to be run: {why}\n{diff}\n", id.short())
-        });
-        let mut text: String = base.chain(waiting.iter().map(Waiting::text)).collect();
-        text += match text.is_empty() {
-            true => NOTHING,
-            false => "Decide with `evolvenet review approve ID` or `evolvenet review veto ID`.\n",
-        };
+        let mut text = String::new();
+        if let Some(NewBase { id, why, diff, is_vetoed: false }) = base {
+            text += &format!(
+                "{}  a new base waits to be run: {why}\n{diff}\n{}",
+                id.short(),
+                decide(&id.short())
+            );
+        }
+        text += &proposals_text(waiting);
+        text.extend(text.is_empty().then_some(NOTHING));
+        if let Some(NewBase { id, is_vetoed: true, .. }) = base {
+            text += &format!(
+                "You vetoed the network's base {0}, so this team installs no newer version; `evolvenet review \
+                 undo {0}` takes that back.\n",
+                id.short()
+            );
+        }
         text.extend(left_out.iter().map(|(id, _, standing)| {
             format!("{} is left out: {}\n", id.short(), one_line(standing))
         }));
@@ -198,17 +299,27 @@ impl Report for Review {
 
     fn json(&self) -> Value {
         match self {
-            Self::Aggregator(release) => {
+            Self::Aggregator { release, vetoed } => {
                 let one = |release: &Release| {
-                    let Release { hash, version, summary, estimates, .. } = release;
-                    json!({"id": hash, "version": version, "summary": summary, "estimates": estimates})
+                    let Release { hash, version, summary, estimates, gains, approved, .. } =
+                        release;
+                    json!({
+                        "id": hash,
+                        "version": version,
+                        "summary": summary,
+                        "estimates": estimates,
+                        "gains": gains,
+                        "approved": approved,
+                    })
                 };
-                json!({"waiting": Vec::from_iter(release.as_deref().map(one))})
+                json!({"waiting": Vec::from_iter(release.as_deref().map(one)), "vetoed_version": vetoed})
             }
             Self::Node { base, waiting, left_out } => {
-                let base = base.iter().map(|NewBase { id, why, diff }| json!({"id": id, "to": Permission::Run, "why": why, "diff": diff}));
+                let (vetoed, open): (Vec<_>, Vec<_>) = base.iter().partition(|base| base.is_vetoed);
+                let open = open.iter().map(|NewBase { id, why, diff, .. }| json!({"id": id, "to": Permission::Run, "why": why, "diff": diff}));
                 json!({
-                    "waiting": Vec::from_iter(base.chain(waiting.iter().map(|one| json!(one)))),
+                    "waiting": Vec::from_iter(open.chain(waiting.iter().map(|one| json!(one)))),
+                    "vetoed_base": vetoed.first().map(|base| base.id),
                     "left_out": BTreeMap::from_iter(left_out.iter().map(|(id, why, _)| (id, why))),
                     "standings": BTreeMap::from_iter(left_out.iter().map(|(id, _, standing)| (id, standing))),
                 })
@@ -228,7 +339,7 @@ impl Report for Outgoing {
                     "{}  {}, for {}: {}\n{diff}\n",
                     one.id().short(),
                     one.kind(),
-                    one_line(&one.claim),
+                    tasks_in(&one.claim),
                     one_line(&one.reason)
                 );
             }

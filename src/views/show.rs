@@ -9,9 +9,12 @@ use serde_json::{Value, json};
 
 use super::{
     Catalogue, Named, Standing,
-    catalogue::{evidence_text, headline},
+    catalogue::{evidence_text, headline, tasks_in},
     estimates::Measured,
+    gains::{Gain, Gains},
     history::RoundOutcome,
+    holders::{Explainer, Holders},
+    proposals::Proposals,
 };
 use crate::{
     error::Result,
@@ -21,8 +24,17 @@ use crate::{
 
 #[derive(Serialize, Deserialize)]
 pub enum Shown {
-    Version(Packed<Arc<Version>>),
+    Version(Packed<Arc<Version>>, Worth),
     Adaptation(Box<Dossier>),
+}
+
+/// What a version does for the teams.
+#[derive(Serialize, Deserialize)]
+pub struct Worth {
+    /// Whether the operator has yet to release it.
+    waits: bool,
+    verdict: Option<String>,
+    gains: Vec<Gain>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -33,6 +45,9 @@ pub struct Dossier {
     adaptation: Option<Adaptation>,
     entry: Option<Entry>,
     estimate: Option<Measured>,
+    teams: Vec<Holders>,
+    /// The other parts of its proposal.
+    parts: Vec<AdaptationId>,
     /// Each with how many of the runs behind it are missing or altered.
     records: Vec<(Record, usize)>,
     outcomes: Vec<RoundOutcome>,
@@ -65,8 +80,27 @@ impl Catalogue<'_> {
     pub fn show(&self, name: &str) -> Result<Shown> {
         Ok(match self.name(name)? {
             Named::Adaptation(id) => Shown::Adaptation(self.dossier(id).into()),
-            Named::Version(number) => Shown::Version(Packed(self.numbered(number)?.0)),
+            Named::Version(number) => self.version_shown(number)?,
         })
+    }
+
+    fn version_shown(&self, number: u64) -> Result<Shown> {
+        let waiting = self.release.map(|(next, _)| next).filter(|next| next.number == number);
+        let version = match waiting {
+            Some(next) => Arc::new(next.clone()),
+            None => self.numbered(number)?.0,
+        };
+        let gains = Gains::new(self);
+        let held = match number == self.version.number {
+            true => gains.held_now(&self.standings()),
+            false => gains.held_in(&version),
+        };
+        let worth = Worth {
+            waits: waiting.is_some(),
+            verdict: gains.verdict(&version),
+            gains: gains.by_team(&held),
+        };
+        Ok(Shown::Version(Packed(version), worth))
     }
 
     pub(super) fn posts(&self, id: AdaptationId) -> Vec<Post> {
@@ -100,9 +134,12 @@ impl Catalogue<'_> {
             let its = summary.outcomes.iter().filter(|outcome| outcome.id == id);
             its.map(|outcome| RoundOutcome::new(summary, outcome))
         });
+        let (gains, standings) = (Gains::new(self), self.standings());
         Dossier {
             id,
-            standing: self.standings().of(id),
+            standing: standings.of(id),
+            teams: Explainer::new(self, &gains, &standings).holders(id),
+            parts: Proposals::of(self).others(id),
             adaptation: adaptation.cloned(),
             entry: self.entries.iter().find(|entry| entry.id() == id).cloned(),
             estimate: self.estimates.of(id).cloned(),
@@ -140,16 +177,20 @@ impl Report for Dossier {
         let mut text = format!("adaptation {}\n", self.id);
         if let Some(one) = &self.adaptation {
             text += &format!(
-                "kind      {}\nreason    {}\nclaims    {}\n",
+                "kind      {}\nreason    {}\nmeant for {}\n",
                 one.kind(),
                 one_line(&one.reason),
-                one_line(&one.claim)
+                tasks_in(&one.claim)
             );
         }
         text += &format!("standing  {}\n", one_line(&self.standing));
         let authors =
             self.entry.as_ref().map(|entry| some_of(&Vec::from_iter(entry.authors.iter()), 8));
         text.extend(authors.map(|authors| format!("authors   {authors}\n")));
+        if !self.parts.is_empty() {
+            let parts = Vec::from_iter(self.parts.iter().map(AdaptationId::short));
+            text += &format!("proposed  together with {}\n", some_of(&parts, 8));
+        }
         let below = self.adaptation.iter().flat_map(Adaptation::builds_on);
         text.extend(below.map(|id| format!("builds on {}\n", id.short())));
         text.extend(self.estimate.as_ref().map(|estimate| estimate.text("")));
@@ -157,10 +198,17 @@ impl Report for Dossier {
             text += "          It was measured beside other new edits. Where they fix the same tasks, each\n          \
                      looks smaller than it is alone.\n";
         }
+        text.extend((!self.teams.is_empty()).then_some("\n"));
+        text.extend(self.teams.iter().map(|holders| holders.text() + "\n"));
         text.extend(self.records.iter().map(record_text));
         for RoundOutcome { round, fate, scope, reason, .. } in &self.outcomes {
-            text +=
-                &format!("\nround {round}  {fate} ({}): {}\n", one_line(scope), one_line(reason));
+            let scope = (!scope.is_nowhere()).then(|| format!(", for {}", tasks_in(scope)));
+            let reason = (!reason.is_empty()).then(|| format!(": {}", one_line(reason)));
+            text += &format!(
+                "\nround {round}  {fate}{}{}\n",
+                scope.unwrap_or_default(),
+                reason.unwrap_or_default()
+            );
         }
         text.extend((!self.board.is_empty()).then_some("\nboard\n"));
         text.extend(self.board.iter().map(Post::to_string));
@@ -191,6 +239,8 @@ impl Report for Dossier {
             "builds_on": one.map(Adaptation::builds_on),
             "authors": entry.map(|entry| &entry.authors),
             "estimate": self.estimate,
+            "teams": self.teams,
+            "parts": self.parts,
             "board": self.board,
             "evidence": Vec::from_iter(evidence),
             "outcomes": self.outcomes,
@@ -203,18 +253,22 @@ impl Report for Shown {
     fn text(&self) -> String {
         match self {
             Self::Adaptation(dossier) => dossier.text(),
-            Self::Version(Packed(version)) => {
+            Self::Version(Packed(version), Worth { waits, verdict, gains }) => {
                 let line = |entry: &Entry| {
-                    format!("  {}  for {}\n", headline(&entry.adaptation), one_line(&entry.scope))
+                    format!("  {}  for {}\n", headline(&entry.adaptation), tasks_in(&entry.scope))
                 };
                 let (size, lines) =
                     (count(version.entries.len(), "adaptation"), version.entries.iter().map(line));
-                format!(
-                    "version {}\nhash {}\n{size}\n{}",
-                    version.number,
-                    version.hash(),
-                    String::from_iter(lines)
-                )
+                let waits = if *waits { " (not yet released)" } else { "" };
+                let mut text =
+                    format!("version {}{waits}\nhash {}\n{size}\n", version.number, version.hash());
+                text.extend(lines);
+                text += "\nEstimated gain on each team's hidden tasks, against the base with no adaptation:\n";
+                text.extend(gains.iter().map(|gain| format!("  {}\n", gain.text())));
+                text.extend(verdict.iter().map(|verdict| {
+                    format!("Verdict of the `evolve` that ended with it: {}\n", one_line(verdict))
+                }));
+                text
             }
         }
     }
@@ -222,10 +276,18 @@ impl Report for Shown {
     fn json(&self) -> Value {
         match self {
             Self::Adaptation(dossier) => dossier.json(),
-            Self::Version(Packed(version)) => {
+            Self::Version(Packed(version), Worth { waits, verdict, gains }) => {
                 let entry = |e: &Entry| json!({"id": e.id(), "scope": e.scope, "since": e.since, "authors": e.authors});
                 let entries = Vec::from_iter(version.entries.iter().map(entry));
-                json!({"version": version.number, "hash": version.hash(), "base": version.base, "adaptations": entries})
+                json!({
+                    "version": version.number,
+                    "hash": version.hash(),
+                    "base": version.base,
+                    "adaptations": entries,
+                    "waits": waits,
+                    "gains": gains,
+                    "verdict": verdict,
+                })
             }
         }
     }

@@ -11,7 +11,7 @@ use protocol::{
 };
 use serde::{Deserialize, Serialize};
 
-use super::Catalogue;
+use super::{Catalogue, catalogue::tasks_in};
 
 /// Where an adaptation stands for one team. For an aggregator, it is where it stands for any team.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -81,8 +81,10 @@ impl fmt::Display for Standing {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(self.label())?;
         match self {
-            Self::InUse { scope } => write!(f, " for: {scope}"),
-            Self::OutOfScope { scope } => write!(f, " here; it is for: {scope}"),
+            Self::InUse { scope } => write!(f, " for {}", tasks_in(scope)),
+            Self::OutOfScope { scope } => {
+                write!(f, " for this team: only tasks with `{scope}` get it")
+            }
             Self::AwaitsApproval { why } => write!(f, " for your approval, because {why}"),
             Self::AwaitsRelease { version } => write!(f, " in version {version}"),
             Self::Vetoed => f.write_str(" for this team"),
@@ -153,7 +155,7 @@ fn is_part_of(adaptation: &Adaptation, files: &Harness) -> bool {
 
 impl Catalogue<'_> {
     /// Whether some task of this team is in a scope.
-    fn reaches(&self, scope: &Scope) -> bool {
+    pub(super) fn reaches(&self, scope: &Scope) -> bool {
         self.tags.iter().all(|(key, value)| scope.reaches(key, value))
     }
 
@@ -256,6 +258,9 @@ impl Standings<'_> {
             _ if view.on_trial.contains(&id) => Standing::OnTrial,
             (Some((summary, outcome)), _) if outcome.scope.is_nowhere() => {
                 Standing::Dropped { why: summary.reason(outcome) }
+            }
+            (None, Some(record)) if record.action == Action::Waiting => {
+                Standing::Dropped { why: "it left the queue before it was tried".into() }
             }
             (None, Some(record))
                 if !matches!(record.action, Action::Adopted | Action::Reverted) =>

@@ -291,12 +291,13 @@ fn converted_skills_pass_the_reference_validator() {
     }
 }
 
-fn run_client(script: &str, project: &Project) {
+pub fn run_client(script: &str, projects: &[&Project]) {
     let mut client = std::process::Command::new(python());
     let output = client
         .arg(format!("{}/tests/clients/{script}", env!("CARGO_MANIFEST_DIR")))
         .arg(env!("CARGO_BIN_EXE_evolvenet"))
-        .arg(project.path(""))
+        .args(projects.iter().map(|project| project.path("")))
+        .env("PYTHONDONTWRITEBYTECODE", "1")
         .output()
         .unwrap();
     assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
@@ -317,20 +318,6 @@ fn the_official_mcp_client_gets_the_harness_and_reports() {
             .status
             .success()
     );
-    run_client("mcp_client.py", &project);
+    run_client("mcp_client.py", &[&project]);
     assert!(project.read(".evolvenet/node/outcomes.jsonl").contains("\"score\":0.5"));
-}
-
-#[test]
-#[ignore = "needs Chromium, and playwright in the environment of $EVOLVENET_PYTHON"]
-fn a_browser_follows_the_matrix_to_a_diff_and_approves() {
-    let project = Project::new();
-    project.append("evolver.sh", "echo '<img src=x onerror=\"window.ran=1\"></script>' >> \"$EVOLVENET_HARNESS/rules.md\"").text("evolve");
-    project
-        .append("tasks.jsonl", &tasks(&["dog"], 10))
-        .append("evolver.sh", "\necho '!`date`' >> \"$EVOLVENET_HARNESS/rules.md\"")
-        .text("evolve");
-    assert_eq!(project.json("status")["waiting"], 1);
-    run_client("browser.py", &project);
-    assert_eq!(project.json("status")["waiting"], 0);
 }

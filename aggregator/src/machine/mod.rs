@@ -1,11 +1,12 @@
 //! The aggregator's state machine: events in, effects out.
 //!
-//! This file takes in members' messages, and keeps the roster. `round.rs` runs a round, and
-//! `operator.rs` carries out the operator's orders.
+//! This file takes in members' messages, and keeps the roster. `round.rs` runs a round,
+//! `release.rs` holds its result for approval, and `operator.rs` carries out the operator's other orders.
 
 mod archive;
 mod merges;
 mod operator;
+mod release;
 mod round;
 mod size;
 mod state;
@@ -27,6 +28,7 @@ use protocol::{
 use archive::Archive;
 pub use merges::Versions;
 pub use operator::{OrderError, Overview};
+use release::Release;
 use round::Round;
 pub use state::Amendment;
 use state::State;
@@ -45,6 +47,8 @@ pub struct Aggregator {
     state: State,
     archive: Archive,
     round: Option<Round>,
+    /// The last release that was vetoed, until another version or release takes its place.
+    vetoed: Option<Release>,
     /// The teams that the open round asks, if it does not ask all.
     panel: BTreeSet<String>,
     /// When the last round closed, and how many rounds in a row brought nothing.
@@ -95,13 +99,15 @@ impl Aggregator {
         if replica.roster().is_none() || replica.version().is_none() {
             return Err(StoreError::at("record", "the roster or the version is missing"));
         }
+        let (round, vetoed) = Release::load(stored)?;
         Ok(Self {
             identity,
             settings,
             replica,
             state: State::load(stored, network)?,
             archive: Archive::load(stored, network)?,
-            round: None,
+            round,
+            vetoed,
             panel: BTreeSet::new(),
             rest: (Time::default(), 0),
             started: None,
@@ -193,6 +199,10 @@ impl Aggregator {
             && self.holds_current_key()
     }
 
+    fn may_sign(&self, now: Time) -> bool {
+        self.started.is_some() && self.is_caught_up(now) && self.replica.fork().is_none()
+    }
+
     fn publish_roster(&mut self, change: impl FnOnce(&mut Roster), out: &mut Out) {
         let before = self.roster();
         let mut roster = Roster { serial: before.serial + 1, ..(*before).clone() };
@@ -205,7 +215,7 @@ impl Aggregator {
             self.left.remove(&gone);
             self.heard.remove(&gone);
             // What a revoked member offered or reported must not reach a version.
-            self.round = None;
+            self.abandon_round(out);
         }
         self.name_peers(out);
     }
@@ -304,7 +314,7 @@ impl Aggregator {
     /// A member held a later record than this store: the open round began on stale ground.
     fn caught_up(&mut self, out: &mut Out) {
         tracing::warn!(version = self.version().number, "caught up from a member");
-        self.round = None;
+        self.abandon_round(out);
         let decided: Vec<_> =
             self.replica.summaries().flat_map(|summary| summary.offers.clone()).collect();
         self.state.discharge(&decided, out);
@@ -349,12 +359,13 @@ impl Machine for Aggregator {
         for member in self.replica.ahead() {
             self.claims.entry(member).or_insert(now);
         }
-        let may_sign = self.is_caught_up(now) && self.replica.fork().is_none();
+        let may_sign = self.may_sign(now);
         if may_sign {
             let is_stuck =
                 self.replica.version().is_some_and(|version| size::is_unsendable(version.bytes()));
             self.state.amendments.extend(is_stuck.then_some(Amendment::Resign));
             self.amend(&mut out);
+            self.sign_decision(now, &mut out);
         }
         self.advance(now, may_sign, &mut out);
         let waits_for =

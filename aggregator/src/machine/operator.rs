@@ -3,15 +3,16 @@
 use std::sync::Arc;
 
 use protocol::{
-    Digest, Entry, Fate, Harness, Identity, Message, Outcome, Roster, Scope, Succession, Summary,
-    TEAM, Time, Verified, Version, apply,
+    Digest, Entry, Fate, Harness, Identity, Message, Outcome, Roster, Scope, Succession, TEAM,
+    Time, Verified, Version, apply,
 };
 use serde::Serialize;
 
 use super::{
     Aggregator, Out,
     archive::VERSIONS_KEPT,
-    round::{Phase, Release},
+    release::Release,
+    round::Phase,
     size::keep_sendable,
     state::{Amendment, Invite},
     withdrawn::MAX_WITHDRAWN,
@@ -77,14 +78,6 @@ impl Aggregator {
         teams
     }
 
-    /// What the trial measured of the release that waits for approval.
-    pub fn waiting_estimates(&self) -> &[protocol::Estimated] {
-        match self.round.as_ref().map(|round| &round.phase) {
-            Some(Phase::Review(release)) => &release.estimates,
-            _ => &[],
-        }
-    }
-
     /// The adaptations that have been offered, and have no outcome yet.
     pub fn undecided(&self) -> impl Iterator<Item = &protocol::Adaptation> {
         self.state.pending.values().flat_map(|offer| offer.adaptations())
@@ -109,12 +102,6 @@ impl Aggregator {
             id,
             self.archive.versions.values().rev().cloned(),
         )
-    }
-
-    /// The release that waits for approval.
-    pub fn waiting_release(&self) -> Option<(&Version, &Summary)> {
-        let Phase::Review(release) = &self.round.as_ref()?.phase else { return None };
-        Some((release.version.as_ref()?, &release.summary))
     }
 
     pub fn invite(
@@ -156,34 +143,6 @@ impl Aggregator {
     pub fn request_round(&mut self, out: &mut Out) {
         self.state.round_requested = true;
         self.state.save(out);
-    }
-
-    /// Releases the waiting version, or keeps the current one.
-    pub fn decide_release(
-        &mut self,
-        now: Time,
-        approve: bool,
-        out: &mut Out,
-    ) -> Result<(), OrderError> {
-        let waiting = self.round.take_if(|round| matches!(round.phase, Phase::Review(_)));
-        let Some(Phase::Review(release)) = waiting.map(|round| round.phase) else {
-            return Err(OrderError::NothingToApprove);
-        };
-        let Release { version, mut summary, estimates } = *release;
-        if !approve {
-            let reasons = vec![summary.intern("the operator rejected the release")];
-            let current = self.version();
-            for outcome in summary.outcomes.iter_mut().skip(self.state.unreported.outcomes.len()) {
-                (outcome.fate, outcome.scope) = match current.entry(outcome.id) {
-                    Some(entry) => (Fate::Adopted, entry.scope.clone()),
-                    None => (Fate::Dropped, Scope::nowhere()),
-                };
-                outcome.reasons.clone_from(&reasons);
-            }
-        }
-        let now = self.clock.read(now);
-        self.close(now, Release { version: version.filter(|_| approve), summary, estimates }, out);
-        Ok(())
     }
 
     pub fn order(&mut self, amendment: Amendment, out: &mut Out) -> Result<(), OrderError> {
@@ -232,12 +191,13 @@ impl Aggregator {
         let is_merged =
             self.waiting_release().is_some_and(|(version, _)| merged.contains(&version.hash()));
         let next = current.next(base.unwrap_or(current.base), current.amended(&changes));
-        if let Some(Phase::Review(release)) =
-            self.round.take_if(|_| is_merged).map(|round| round.phase)
+        let now = self.clock.read(now);
+        if is_merged
+            && self.may_sign(now)
+            && let Some(release) = self.take_release(out)
         {
             let base = self.archive.bases.get(&next.base).cloned();
-            let now = self.clock.read(now);
-            self.close(now, Release { version: Some(next), ..*release }, out);
+            self.close(now, Release { version: Some(next), ..release }, out);
             base.into_iter().for_each(|base| self.replica.publish(Message::Base(base), out));
             return Ok(false);
         }
@@ -258,7 +218,7 @@ impl Aggregator {
         for summary in self.replica.summaries().map(Verified::shared).collect::<Vec<_>>() {
             self.replica.publish(Message::Summary(summary), out);
         }
-        self.round = None;
+        self.abandon_round(out);
         self.state.invites.clear();
         self.state.amendments.insert(0, Amendment::Resign);
         self.state.save(out);
@@ -319,7 +279,8 @@ impl Aggregator {
             self.replica.publish(Message::Base(harness), out);
             self.archive.keep(&self.replica, out);
             // The round is opened again, on the new version, and carries these outcomes.
-            (self.round, self.state.round_requested) = (None, true);
+            self.abandon_round(out);
+            self.state.round_requested = true;
             self.served.clear();
             self.state.save(out);
             self.send_withdrawn(&Vec::from_iter(self.roster().members.keys().copied()), out);

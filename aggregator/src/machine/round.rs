@@ -1,16 +1,13 @@
 //! One round: call for offers, try the candidate, release it.
 //!
-//! Nothing of an open round is stored but its offers. After a restart the round opens again under
-//! the same number, and members answer its trial from the runs that they have.
+//! Until it has a result, nothing of a round is stored but its offers. After a restart it opens again
+//! under the same number, and members answer its trial from the runs that they have.
 
 use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
-use protocol::{
-    Ask, Call, Digest, Estimated, Estimates, MemberId, Message, Offer, Profile, Summary, Time,
-    Version,
-};
+use protocol::{Ask, Call, Digest, Estimates, MemberId, Message, Offer, Profile, Summary, Time};
 
-use super::{Aggregator, Out, size::keep_sendable};
+use super::{Aggregator, Out, release::Release, size::keep_sendable};
 use crate::{
     Policy, Schedule, compose,
     joint::{Decided, JointTrial},
@@ -58,13 +55,12 @@ pub(crate) struct Trials {
     is_first: bool,
 }
 
-pub(crate) struct Release {
-    pub version: Option<Version>,
-    pub summary: Summary,
-    pub estimates: Vec<Estimated>,
-}
-
 impl Round {
+    pub fn in_review(release: Release) -> Self {
+        let (number, (ends, deadline)) = (release.summary.round, Default::default());
+        Self { number, ends, deadline, phase: Phase::Review(release.into()) }
+    }
+
     pub fn deadline(&self) -> Option<Time> {
         (!matches!(self.phase, Phase::Review(_))).then_some(self.deadline)
     }
@@ -335,12 +331,7 @@ impl Aggregator {
         self.state.record = record;
         if self.settings.approve_releases && release.version.is_some() {
             tracing::info!(round = number, "a release waits for approval");
-            self.round = Some(Round {
-                number,
-                ends: now,
-                deadline: now,
-                phase: Phase::Review(Box::new(release)),
-            });
+            self.hold(release, out);
         } else {
             self.close(now, release, out);
         }
@@ -354,6 +345,7 @@ impl Aggregator {
             self.replica.publish(Message::Estimates(Arc::new(estimates)), out);
         }
         if let Some(version) = version {
+            self.forget_vetoed(out);
             self.replica.publish(Message::Version(Arc::new(version)), out);
             self.archive.keep(&self.replica, out);
         }

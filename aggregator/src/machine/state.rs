@@ -76,6 +76,8 @@ pub(crate) struct State {
     /// Outcomes of amendments, which go out with the next round's.
     pub unreported: Summary,
     pub round_requested: bool,
+    /// Whether the operator has approved or vetoed the waiting release, until that is signed.
+    pub decision: Option<bool>,
     pub last_opened: Option<Time>,
     pub record: Record,
     /// What each member last said that it can do in a round.

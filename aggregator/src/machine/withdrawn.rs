@@ -58,7 +58,7 @@ impl Aggregator {
         if self.state.withdrawn.len() > known {
             tracing::warn!("a member knew of reverts that this store did not");
             // Its trial may have them in it.
-            self.round = None;
+            self.abandon_round(out);
             self.state.save(out);
         }
     }

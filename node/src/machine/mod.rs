@@ -35,6 +35,7 @@ mod staleness;
 #[cfg(test)]
 mod tests;
 mod variant;
+mod vetoes;
 
 use std::{collections::VecDeque, mem::take, sync::Arc};
 
@@ -80,6 +81,7 @@ pub struct Node {
     settings: Arc<Settings>,
     tasks: Arc<Tasks>,
     installed: Installed,
+    vetoes: vetoes::Vetoes,
     measurer: Measurer,
     staleness: Staleness,
     local: LocalLoop,
@@ -102,8 +104,16 @@ impl Node {
         stored: &Stored,
         meter: u64,
     ) -> Result<Self, StoreError> {
-        let Saved { membership, overlay, disowned, mut staleness, mut measurer, local, mut link } =
-            Saved::load(stored)?;
+        let Saved {
+            membership,
+            overlay,
+            disowned,
+            vetoes,
+            mut staleness,
+            mut measurer,
+            local,
+            mut link,
+        } = Saved::load(stored)?;
         let (has_run, evolver) = (staleness.agent().is_some(), staleness.evolver());
         let changes = staleness.meet(settings.context(&tasks));
         if changes.agent {
@@ -121,6 +131,7 @@ impl Node {
             installed: Installed::new(History::load(stored)?, overlay, disowned, follows_network),
             measurer: Measurer::new(settings.clone(), tasks.clone(), measurer, meter),
             local: LocalLoop::load(local, stored, evolver, changes, meter)?,
+            vetoes,
             staleness,
             settings,
             tasks,
@@ -244,7 +255,8 @@ impl Node {
 
     /// Why the newest version's base waits for the owner. The first base comes with joining.
     pub fn unapproved_base(&self) -> Option<(Digest, String)> {
-        self.link.as_ref()?.unapproved_base(&self.installed)
+        let base = self.link.as_ref()?.unapproved_base(&self.installed);
+        base.filter(|(digest, _)| self.vetoes.base != Some(*digest))
     }
 
     /// The bundles that the next offer would hold.
@@ -272,6 +284,7 @@ impl Node {
             membership: self.membership(),
             overlay: &self.installed.overlay,
             disowned: &self.installed.disowned,
+            vetoes: &self.vetoes,
             staleness: &self.staleness,
             measurer: self.measurer.state(),
             local: self.local.state(),

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeSet, sync::Arc};
 
-use protocol::{AdaptationId, Digest, Entry, Harness, Time, Version, unfolded};
+use protocol::{AdaptationId, Digest, Entry, Harness, Time, Version};
 
 use super::{Action, LeftOut, Node, Out, Record, Screened, Sharing, approvals::Permission};
 
@@ -114,47 +114,6 @@ impl Node {
         self.evolving().take_owners(screened, force, out)
     }
 
-    /// Takes an adaptation out: by a new version, or in a network by a veto for this team.
-    pub fn revert(&mut self, id: AdaptationId, out: &mut Out) -> Result<(), OrderError> {
-        let (history, follows) = (&self.installed.history, self.installed.follows_network);
-        let own = unfolded(self.installed.entries(), id, history.newest_first());
-        let waiting = self.approvals().into_iter().map(|waiting| waiting.adaptation);
-        let mut known = own.iter().flatten().map(|entry| entry.adaptation.clone()).chain(waiting);
-        let fold = self
-            .installed
-            .entries()
-            .iter()
-            .find(|entry| entry.adaptation.stands_for().any(|own| own == id));
-        let found = known.find(|adaptation| adaptation.id() == id);
-        let adaptation = match (found, fold) {
-            // A team cannot take a signed entry apart.
-            (found, Some(fold)) if follows || found.is_none() => {
-                return Err(OrderError::Folded(id.short(), fold.id().short()));
-            }
-            (found, _) => found.ok_or(OrderError::NotInUse(id.short()))?,
-        };
-        let entries = unfolded(&history.version().entries, id, history.newest_first());
-        self.installed.overlay.retain_locals(|local| local.entry.id() != id);
-        let text = match entries.filter(|_| !follows) {
-            Some(mut entries) => {
-                entries.retain(|entry| entry.id() != id);
-                self.installed.install_next(entries, out);
-                "reverted by the owner"
-            }
-            None => {
-                self.installed.overlay.left_out.insert(id, LeftOut::Vetoed);
-                "vetoed for this team"
-            }
-        };
-        self.installed.refresh();
-        self.evolving().disown(&adaptation);
-        self.installed.record(
-            Record { adaptations: vec![adaptation], ..Record::new(Action::Reverted, text) },
-            out,
-        );
-        Ok(())
-    }
-
     /// What the owner has reverted or vetoed, and not brought back.
     pub fn taken_out(&self) -> BTreeSet<AdaptationId> {
         let in_use: BTreeSet<_> = self.installed.entries().iter().flat_map(Entry::ids).collect();
@@ -203,6 +162,10 @@ impl Node {
     /// Lets an adaptation be run or sent, or gives one that was left out another test. Of the evolver's
     /// proposal, any part stands for the whole.
     pub fn approve(&mut self, id: AdaptationId) -> Result<(), OrderError> {
+        if self.vetoes.was_proposal(id) && self.undoable().contains(&id) {
+            // A proposal comes back without a new version, so there is nothing to write.
+            self.put_back(id, &mut Out::default());
+        }
         let waiting = self.approvals().into_iter().find(|waiting| waiting.adaptation.id() == id);
         if let Some(parts) = self.local.release(id) {
             Arc::make_mut(&mut self.installed.overlay.approved).extend(parts);
@@ -254,5 +217,6 @@ impl Node {
 
     pub fn approve_base(&mut self, digest: Digest) {
         self.installed.overlay.approved_base = Some(digest);
+        self.vetoes.base = None;
     }
 }

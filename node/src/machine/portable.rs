@@ -11,6 +11,7 @@ pub fn strip_tasks(stored: &mut Stored) -> Result<Vec<Adaptation>, StoreError> {
     let (mut state, history, mut out) =
         (Saved::load(stored)?, History::load(stored)?, Effects::<()>::default());
     state.measurer.strip_tasks();
+    state.vetoes.strip_tasks();
     state.local.strip_tasks(&mut out);
     state.link.strip_tasks(&mut out);
     state.save(&mut out);

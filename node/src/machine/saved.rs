@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     Membership, Overlay, evolve::LoopState, measure::MeasurerState, network::LinkState,
-    staleness::Staleness,
+    staleness::Staleness, vetoes::Vetoes,
 };
 
 const KEY: &str = "node";
@@ -19,6 +19,7 @@ pub(super) struct Saved {
     pub membership: Option<Membership>,
     pub overlay: Overlay,
     pub disowned: BTreeSet<AdaptationId>,
+    pub vetoes: Vetoes,
     #[serde(skip)]
     pub staleness: Staleness,
     #[serde(skip)]
@@ -35,6 +36,7 @@ pub(super) struct Saving<'a> {
     pub membership: Option<&'a Membership>,
     pub overlay: &'a Overlay,
     pub disowned: &'a BTreeSet<AdaptationId>,
+    pub vetoes: &'a Vetoes,
     #[serde(flatten)]
     pub staleness: &'a Staleness,
     #[serde(flatten)]
@@ -63,9 +65,10 @@ impl Saved {
     }
 
     pub fn save<J>(&self, out: &mut Effects<J>) {
-        let Self { membership, overlay, disowned, staleness, measurer, local, link } = self;
+        let Self { membership, overlay, disowned, vetoes, staleness, measurer, local, link } = self;
         let (membership, link) = (membership.as_ref(), Some(link));
-        Saving { membership, overlay, disowned, staleness, measurer, local, link }.save(out);
+        Saving { membership, overlay, disowned, vetoes, staleness, measurer, local, link }
+            .save(out);
     }
 }
 

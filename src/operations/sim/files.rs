@@ -6,7 +6,7 @@ use std::{
 };
 
 use serde_json::json;
-use sim::TeamScore;
+use sim::{Strategy, TeamScore};
 
 use super::report::{Results, Series};
 use crate::{
@@ -14,7 +14,7 @@ use crate::{
     text::Report,
     views::{
         Catalogue,
-        page::{self, Chart, Page, Table},
+        page::{self, Chart, Page, Question, Table},
     },
 };
 
@@ -27,6 +27,21 @@ enum Unusable {
     Foreign(PathBuf),
     #[error("cannot make {folder}: {1}; give --out another folder", folder = .0.display())]
     CannotMake(PathBuf, std::io::Error),
+}
+
+fn explained(strategy: Strategy) -> &'static str {
+    match strategy {
+        Strategy::Static => "Keeps the starting harness.",
+        Strategy::LocalOnly => "Each team evolves alone, and shares nothing.",
+        Strategy::SelectBest => "Every team tries every team's offer, and all take the best one.",
+        Strategy::Route => "Keeps every adaptation, for its author's tasks only.",
+        Strategy::Union => "Gives every adaptation to every team, untried.",
+        Strategy::GlobalOnly => "Tries adaptations on all teams, and gives each to all or to none.",
+        Strategy::Centralized => "One team that has everyone's tasks; no task stays private.",
+        Strategy::Scoped => {
+            "evolvenet's default: tries adaptations on all teams, and gives each to the teams that it helps."
+        }
+    }
 }
 
 impl Results {
@@ -58,6 +73,7 @@ impl Results {
             let score = format!("{:.3}", series.at_end(|round| round.held_out));
             [
                 json!(series.strategy),
+                json!(explained(series.strategy)),
                 json!(score),
                 json!(series.at_end(|round| round.rollouts as f64).round()),
             ]
@@ -76,8 +92,13 @@ impl Results {
             ),
         ];
         page.tables = vec![
-            Table::new("Members", ["Team", "Held-out tasks", "Score", "Rollouts"], members),
-            Table::new("Spending", ["Strategy", "Score", "Rollouts"], spending),
+            Table::new(
+                "Strategies",
+                ["Strategy", "What it does", "Held-out score", "Rollouts"],
+                spending,
+            ),
+            Table::new("Members", ["Team", "Held-out tasks", "Score", "Rollouts"], members)
+                .answering(Question::Cost),
         ];
         page
     }

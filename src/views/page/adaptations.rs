@@ -5,26 +5,31 @@ use std::{
     collections::{BTreeMap, BTreeSet},
 };
 
-use node::Record;
-use protocol::{Adaptation, AdaptationId, Finding, Kind, Outcome, Scope, Summary, TEAM};
+use node::{Action, Record};
+use protocol::{Adaptation, AdaptationId, Estimate, Kind, Scope};
 use serde::{Deserialize, Serialize};
 
 use crate::{
     text::{printable, word},
     views::{
-        Catalogue,
+        Catalogue, Standing,
         catalogue::{bare_diff, evidence_text},
+        gains::Gains,
+        holders::{Explainer, Holders},
+        proposals::Proposals,
+        standing::Standings,
     },
 };
 
 const MOST: usize = 4000;
 /// Past this many, diffs are shown without their context, which takes too long to work out.
 const WITH_CONTEXT: usize = 200;
-const FINDINGS_SHOWN: usize = 6;
 
 #[derive(Serialize, Deserialize)]
 pub struct Item {
-    id: AdaptationId,
+    pub id: AdaptationId,
+    /// The same for all parts of one proposal.
+    proposal: AdaptationId,
     kind: Option<Kind>,
     files: Option<String>,
     authors: Vec<String>,
@@ -33,88 +38,110 @@ pub struct Item {
     /// The name of its standing, and then all of it in words.
     state: String,
     standing: String,
+    /// The last round's ruling on it.
+    fate: Option<String>,
     /// Why it waits for the owner, to be run or to be sent.
     waits: Option<String>,
     may_veto: bool,
+    may_undo: bool,
     diff: Option<String>,
+    effects: Vec<TeamEffect>,
+    /// Why each team has it or not, as `show` says it.
+    teams: Vec<String>,
     evidence: Vec<String>,
     outcomes: Vec<String>,
     comments: Vec<String>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct TeamEffect {
+    team: String,
+    #[serde(flatten)]
+    estimate: Estimate,
+    /// How many adaptations were measured as one.
+    among: usize,
 }
 
 fn trimmed_lines(text: &str) -> impl Iterator<Item = String> {
     text.lines().map(|line| line.trim().to_owned())
 }
 
-fn evidence(
-    view: &Catalogue,
-    id: AdaptationId,
-    records: &[&Record],
-    rounds: &[(&Summary, &Outcome)],
-) -> Vec<String> {
+/// Only what was measured of this adaptation: a round's findings about its author's others are not.
+fn evidence(view: &Catalogue, id: AdaptationId, records: &[&Record]) -> Vec<String> {
     let own = records.iter().filter_map(|record| record.evidence.as_ref());
-    let mut lines: Vec<_> =
-        own.map(|one| format!("This team's tasks: {}", evidence_text(one))).collect();
-    if let Some(estimate) = view.estimates.of(id) {
-        lines.extend(trimmed_lines(&estimate.text("")));
-    }
-    for (summary, outcome) in rounds {
-        let bears = |finding: &&Finding| {
-            !finding.is_of_whole()
-                && finding.authors.iter().any(|author| outcome.authors.contains(author))
-        };
-        let claims = summary.claims.iter().filter(|claim| outcome.authors.contains(&claim.team));
-        let findings = claims.chain(summary.findings.iter().filter(bears)).take(FINDINGS_SHOWN);
-        lines.extend(findings.map(|one| format!("{}: {} {}", one.team, one.subject, one.counts)));
-    }
-    lines
+    let own = own.map(|one| format!("On this team's hidden tasks it {}", evidence_text(one)));
+    own.chain(
+        view.estimates.of(id).map(|measured| format!("Its estimate is {}", measured.summary())),
+    )
+    .collect()
 }
 
-/// Those that no round has decided come first, then the latest rounds'. Also how many are left out.
-pub fn list(view: &Catalogue) -> (Vec<Item>, usize) {
-    let mut rounds: BTreeMap<AdaptationId, Vec<(&Summary, &Outcome)>> = BTreeMap::new();
-    for summary in &view.summaries {
-        summary
-            .outcomes
-            .iter()
-            .for_each(|one| rounds.entry(one.id).or_default().push((summary, one)));
-    }
+/// What waits comes first, then what no round has decided, then the latest rounds'. Also how many are
+/// left out.
+pub fn list(view: &Catalogue, gains: &Gains, standings: &Standings) -> (Vec<Item>, usize) {
+    let (explainer, proposals) = (Explainer::new(view, gains, standings), Proposals::of(view));
     let known: BTreeMap<_, _> = view.known().map(|one| (one.id(), one)).collect();
-    let entries: BTreeMap<_, _> = view.entries.iter().map(|entry| (entry.id(), entry)).collect();
-    let standings = view.standings();
+    let entries = view.version.entries.iter().chain(&view.entries);
+    let entries: BTreeMap<_, _> = entries.map(|entry| (entry.id(), entry)).collect();
+    let mut records: BTreeMap<AdaptationId, Vec<&Record>> = BTreeMap::new();
+    for record in &view.records {
+        record.adaptations.iter().for_each(|one| records.entry(one.id()).or_default().push(record));
+    }
     let diff = |one: &Adaptation| {
         printable(&if entries.len() > WITH_CONTEXT { bare_diff(one) } else { view.diff_of(one) })
     };
-    let item = |&id: &AdaptationId| {
+    let approval = |id| view.approvals.iter().find(|approval| approval.adaptation.id() == id);
+    let rounds = |id| explainer.rounds.get(&id).map_or(&[][..], Vec::as_slice);
+    let item = |id: AdaptationId| {
         let (adaptation, entry) = (known.get(&id).copied(), entries.get(&id));
-        let rounds = rounds.get(&id).map_or(&[][..], Vec::as_slice);
-        let (last, standing) = (rounds.last().map(|(_, outcome)| outcome), standings.of(id));
-        let approval = view.approvals.iter().find(|approval| approval.adaptation.id() == id);
-        let has_it = |record: &&Record| record.adaptations.iter().any(|one| one.id() == id);
-        let records: Vec<_> = view.records.iter().filter(has_it).collect();
+        let (last, standing) = (rounds(id).last().map(|(_, outcome)| outcome), standings.of(id));
+        let (approval, records) = (approval(id), records.get(&id).map_or(&[][..], Vec::as_slice));
         let authors = entry.map(|entry| &entry.authors).or(last.map(|outcome| &outcome.authors));
         let authors = authors
             .map(|all| all.iter().cloned().collect())
             .or(approval.map(|one| one.authors.clone()));
         let scope = entry.map(|entry| &entry.scope).or(last.map(|outcome| &outcome.scope));
+        // That it once waited says nothing about it now.
+        let decided_here = records.iter().filter(|record| record.action != Action::Waiting);
         let decided_here =
-            records.iter().map(|record| format!("{}: {}", word(record.action), record.text));
-        let decided_by_all = rounds.iter().map(|(summary, outcome)| {
-            format!("Round {}, {}: {}", summary.round, outcome.fate, summary.reason(outcome))
+            decided_here.map(|record| format!("{}: {}", word(record.action), record.text));
+        let decided_by_all = rounds(id).iter().map(|(summary, outcome)| {
+            let is_waiting =
+                view.release.is_some_and(|(_, waiting)| waiting.round == summary.round);
+            let fate =
+                if is_waiting { "not yet released".into() } else { outcome.fate.to_string() };
+            let reason = Some(summary.reason(outcome)).filter(|reason| !reason.is_empty());
+            format!(
+                "Round {}, {fate}{}",
+                summary.round,
+                reason.map_or(String::new(), |why| format!(": {why}"))
+            )
         });
+        let effect = |(team, at): (&str, usize)| {
+            let effect = gains.effects.numbered(at);
+            TeamEffect { team: team.into(), estimate: effect.estimate, among: effect.among }
+        };
+        let is_suspended = matches!(standing, Standing::Suspended { .. }) && entry.is_some();
         Item {
             id,
+            proposal: proposals.first_part(id),
             kind: adaptation.map(Adaptation::kind).or(last.map(|outcome| outcome.kind)),
             files: adaptation.map(Adaptation::files).or(last.map(|outcome| outcome.files.clone())),
-            authors: authors.unwrap_or_else(|| Vec::from_iter(view.tags.get(TEAM).cloned())),
+            authors: authors.unwrap_or_else(|| Vec::from_iter(view.team().map(String::from))),
             scope: scope.or(adaptation.map(|one| &one.claim)).cloned(),
             reason: adaptation.map_or(String::new(), |one| one.reason.to_string()),
             state: standing.label().into(),
             standing: standing.to_string(),
+            fate: last
+                .filter(|_| !matches!(standing, Standing::AwaitsRelease { .. }))
+                .map(|outcome| outcome.fate.to_string()),
             waits: approval.map(|approval| approval.why.clone()),
-            may_veto: approval.is_some() || standing.is_in_use(),
+            may_veto: approval.is_some() || standing.is_in_use() || is_suspended,
+            may_undo: view.undoable.contains(&id),
             diff: adaptation.map(diff),
-            evidence: evidence(view, id, &records, rounds),
+            effects: gains.effects.by_team(id).map(effect).collect(),
+            teams: explainer.holders(id).iter().map(Holders::text).collect(),
+            evidence: evidence(view, id, records),
             outcomes: decided_here.chain(decided_by_all).collect(),
             comments: trimmed_lines(&String::from_iter(
                 view.posts(id).iter().map(ToString::to_string),
@@ -122,9 +149,13 @@ pub fn list(view: &Catalogue) -> (Vec<Item>, usize) {
             .collect(),
         }
     };
-    let mut ids = Vec::from_iter(BTreeSet::from_iter(known.keys().chain(rounds.keys())));
-    ids.sort_by_key(|id| {
-        rounds.get(*id).and_then(|all| all.last()).map(|(summary, _)| Reverse(summary.round))
+    let mut ids =
+        Vec::from_iter(BTreeSet::from_iter(known.keys().chain(explainer.rounds.keys()).copied()));
+    ids.sort_by_cached_key(|&id| {
+        let round = rounds(id).last().map(|(summary, _)| Reverse(summary.round));
+        let written =
+            records.get(&id).and_then(|all| all.last()).map(|record| Reverse(record.time));
+        (approval(id).is_none(), round, written, proposals.first_part(id))
     });
     (ids.iter().copied().take(MOST).map(item).collect(), ids.len().saturating_sub(MOST))
 }

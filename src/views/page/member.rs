@@ -1,116 +1,144 @@
 //! The page of a node or an aggregator.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, path::Path};
 
-use node::{Action, work::Run};
+use aggregator::Aggregator;
+use node::{Node, model::Spent, work::Run};
 use protocol::{Member, MemberId};
 
-use super::{Chart, Decision, Page, Series, Table};
-use crate::views::{Catalogue, Review, Status};
+use super::{Chart, Decision, Page, Question, Ruling, Series, Table, snapshots::Stage};
+use crate::{
+    state::ACCOUNT,
+    text::date,
+    views::{Catalogue, review::NewBase},
+};
 
-/// Spending is estimated from this many of the latest runs.
+/// Tokens are estimated from this many of the latest runs.
 const RUNS_READ: usize = 200;
 
-/// Each team's change on its hidden tasks, summed over the steps. No member knows another's score.
-fn progress(view: &Catalogue) -> Chart {
-    let mut steps: BTreeMap<&str, BTreeMap<u64, f64>> = BTreeMap::new();
-    let change = |counts: protocol::Counts| counts.net() as f64 / f64::from(counts.tasks.max(1));
-    for summary in &view.summaries {
-        let whole: BTreeMap<_, _> = summary
-            .findings
-            .iter()
-            .filter(|finding| finding.is_of_whole())
-            .map(|finding| (&finding.team, finding))
-            .collect();
-        for finding in summary.claims.iter().chain(whole.into_values()) {
-            *steps.entry(&finding.team).or_default().entry(summary.round).or_default() +=
-                change(finding.counts);
-        }
+/// `link` says how this member is connected to another, if it can know.
+fn members(view: &Catalogue, link: impl Fn(MemberId) -> &'static str) -> Table {
+    let mut rollouts: BTreeMap<&str, u64> = BTreeMap::new();
+    for ((team, _), pairs) in view.estimates.pairs_until(u64::MAX) {
+        *rollouts.entry(team).or_default() += 2 * u64::from(pairs);
     }
-    for record in view
-        .records
-        .iter()
-        .filter(|record| record.action == Action::Adopted && view.summaries.is_empty())
-    {
-        let own =
-            steps.entry(view.tags.get(protocol::TEAM).map_or("", String::as_str)).or_default();
-        *own.entry(record.version).or_default() +=
-            record.evidence.as_ref().map_or(0.0, |evidence| change(evidence.total()));
-    }
-    let summed = |(team, steps): (&str, BTreeMap<u64, f64>)| {
-        let start = (steps.keys().next().map_or(0, |first| first.saturating_sub(1)), 0.0);
-        Series::new(
-            team,
-            [start].into_iter().chain(steps).scan(0.0, |sum, (at, change)| {
-                *sum += change;
-                Some((at, *sum))
-            }),
-        )
-    };
-    let x = if view.summaries.is_empty() { "version" } else { "round" };
-    Chart::new("Change on hidden tasks, by team", x, steps.into_iter().map(summed))
-}
-
-fn members(view: &Catalogue) -> Table {
-    let row = |(id, member): (&MemberId, &Member)| {
-        let findings = view
-            .summaries
-            .iter()
-            .flat_map(|summary| summary.claims.iter().chain(&summary.findings));
-        let own = findings.filter(|finding| finding.team == member.team);
-        let runs: u64 = own.map(|finding| u64::from(finding.counts.tasks)).sum();
-        let link = match view.replica {
-            Some(replica) if replica.me() == *id => "this node",
-            Some(replica) if replica.is_connected(*id) => "connected",
-            _ => "not connected",
-        };
-        [member.team.as_str().into(), id.short().into(), link.into(), runs.into()]
+    let row = |(id, Member { team, .. }): (&MemberId, &Member)| {
+        let reported = view.rounds().filter(|summary| {
+            summary.claims.iter().chain(&summary.findings).any(|finding| finding.team == *team)
+        });
+        let tried = view.estimates.pairs_until(u64::MAX).into_keys().filter(|(who, _)| who == team);
+        let last = reported.map(|summary| summary.round).chain(tried.map(|(_, round)| round)).max();
+        let last = last.map_or("none yet".into(), |round| format!("round {round}"));
+        let spent = rollouts.get(team.as_str()).copied().unwrap_or_default();
+        [team.as_str().into(), id.short().into(), link(*id).into(), last.into(), spent.into()]
     };
     let roster = view.replica.and_then(|replica| replica.roster());
     let rows = roster.into_iter().flat_map(|roster| &roster.members).map(row);
-    Table::new("Members", ["Team", "Key", "Link", "Paired runs reported"], rows)
+    let head = ["Team", "Key", "Link", "Last measurement", "Rollouts in shared trials"];
+    Table::new("Members", head, rows).answering(Question::Cost)
 }
 
-fn spending(view: &Catalogue, rollouts: Option<u64>) -> Table {
+fn spending(view: &Catalogue, rollouts: u64, state: &Path) -> Table {
     let runs = view.runs.as_ref().map(|log| log.latest(RUNS_READ)).unwrap_or_default();
-    let row = rollouts.map(|rollouts| {
-        let in_all = |of: fn(&Run) -> f64| {
-            runs.iter().map(of).sum::<f64>() / runs.len().max(1) as f64 * rollouts as f64
-        };
-        let money = format!("{:.2}", in_all(|run| run.answer.money) + 0.0);
-        [rollouts.into(), in_all(|run| run.answer.tokens as f64).round().into(), money.into()]
-    });
-    Table::new("Spending", ["Rollouts", "Tokens (estimate)", "Money (estimate)"], row)
+    let in_all = |of: fn(&Run) -> f64| {
+        runs.iter().map(of).sum::<f64>() / runs.len().max(1) as f64 * rollouts as f64
+    };
+    let money = match Spent::read(&state.join(ACCOUNT)) {
+        Ok(spent) if spent.total > 0.0 => format!("{:.2}", spent.total),
+        _ => match in_all(|run| run.answer.money) {
+            0.0 => "no price is known".into(),
+            money => format!("about {money:.2}"),
+        },
+    };
+    let row =
+        [rollouts.into(), in_all(|run| run.answer.tokens as f64).round().into(), money.into()];
+    Table::new("Spending", ["Rollouts (runs of the agent)", "Tokens (estimate)", "Money"], [row])
+        .answering(Question::Cost)
 }
 
 impl Page {
-    pub fn of_member(view: &Catalogue, status: &Status, review: Review) -> Self {
-        let name = status.node().map_or(status.role(), |node| &node.team);
-        let verdicts = view.records.iter().rev().filter(|record| record.action == Action::Verdict);
-        let verdicts =
-            verdicts.take(10).map(|record| [record.version.into(), record.text.as_str().into()]);
-        let decision = match review {
-            Review::Node { base, .. } => base.map(|base| Decision {
-                id: base.id,
-                text: format!("A new base waits: {}.", base.why),
-                diff: Some(base.diff),
-            }),
-            Review::Aggregator(release) => release.map(|release| Decision {
-                id: release.hash,
-                text: format!("Version {} waits for release.", release.version),
-                diff: None,
-            }),
+    /// `state` is the node's state folder.
+    pub fn of_node(node: &Node, state: &Path, running: bool) -> Self {
+        let view = Catalogue::of_node(node, state);
+        let link = |id| {
+            if view.replica.is_some_and(|replica| replica.me() == id) {
+                "this node"
+            } else {
+                "through the aggregator"
+            }
         };
+        let tables = vec![spending(&view, node.meter(), state), members(&view, link)];
+        let decision = |NewBase { id, why, diff, is_vetoed }| Decision {
+            id,
+            text: format!(
+                "The network has a new base (the files beneath all adaptations) that could run something: {why}. \
+                 This team stays on version {} unless you approve it.",
+                view.version.number
+            ),
+            ruling: if is_vetoed { Ruling::Vetoed } else { Ruling::Open },
+            diff: Some(diff),
+            version: None,
+            changes: Vec::new(),
+        };
+        let notice = node.membership().zip(node.replica()).and_then(|(member, replica)| {
+            let contact = member.contact.map_or("It has never reached it.".into(), |time| format!("It last heard from it on {}.", date(time)));
+            let is_linked = replica.roster().is_some_and(|roster| replica.is_connected(roster.aggregator()));
+            match (running, is_linked) {
+                (true, true) => None,
+                (true, false) => Some(format!("The aggregator is away, so this node keeps its version and goes on alone. {contact}")),
+                (false, _) => Some(format!("This node is not running, so it hears nothing from the aggregator. {contact} `evolvenet node run` starts it.")),
+            }
+        });
         Self {
-            role: status.role().into(),
-            charts: vec![progress(view)],
-            tables: vec![
-                Table::new("Held-out verdicts", ["Version", "Verdict"], verdicts),
-                members(view),
-                spending(view, status.node().map(|node| node.rollouts)),
-            ],
-            releases: Vec::from_iter(decision),
-            ..Self::new(format!("{name}, version {}", view.version.number), view)
+            notices: notice.into_iter().chain(node.trouble().map(String::from)).collect(),
+            releases: Vec::from_iter(view.new_base(node).map(decision)),
+            ..Self::of_member(&view, node.team(), "node", tables)
         }
+    }
+
+    pub fn of_aggregator(aggregator: &Aggregator, running: bool) -> Self {
+        let view = Catalogue::of_aggregator(aggregator);
+        let link = |id| match aggregator.replica().is_connected(id) {
+            _ if !running => "unknown while the aggregator is stopped",
+            true => "connected",
+            false => "away",
+        };
+        let waiting = view.release.map(|(next, _)| {
+            let (ruling, text) = match aggregator.queued_decision() {
+                None => (Ruling::Open, "waits for release"),
+                Some(true) => (Ruling::Approved, "is approved. It is released once the aggregator runs and enough members have connected"),
+                Some(false) => (Ruling::Vetoed, "is vetoed"),
+            };
+            (next, ruling, text, view.changes_in(next))
+        });
+        let vetoed =
+            aggregator.vetoed_release().map(|next| (next, Ruling::Vetoed, "is vetoed", Vec::new()));
+        let decision = waiting.or(vetoed).map(|(next, ruling, text, changes)| Decision {
+            id: next.hash(),
+            text: format!("Version {} {text}.", next.number),
+            ruling,
+            diff: None,
+            version: Some(next.number),
+            changes,
+        });
+        let notice = "The aggregator is not running, so no round takes place. `evolvenet aggregator run` starts it.";
+        Self {
+            notices: Vec::from_iter((!running).then(|| notice.into())),
+            releases: Vec::from_iter(decision),
+            ..Self::of_member(&view, "aggregator", "aggregator", vec![members(&view, link)])
+        }
+    }
+
+    fn of_member(view: &Catalogue, name: &str, role: &str, tables: Vec<Table>) -> Self {
+        let page = Self::new(format!("{name}, version {}", view.version.number), view);
+        let mut teams: BTreeMap<&str, Vec<_>> = BTreeMap::new();
+        for snapshot in page.snapshots.iter().filter(|snapshot| snapshot.stage != Stage::Waiting) {
+            for gain in &snapshot.gains {
+                teams.entry(&gain.team).or_default().push((snapshot.version, gain.estimate.mean));
+            }
+        }
+        let series = teams.into_iter().map(|(team, points)| Series::new(team, points));
+        let charts = vec![Chart::new("Estimated gain of each version, by team", "version", series)];
+        Self { role: role.into(), charts, tables, ..page }
     }
 }

@@ -38,6 +38,11 @@ impl LocalLoop {
         });
     }
 
+    /// Lets a proposal wait for the owner again.
+    pub fn hold(&mut self, pending: Pending, why: String) {
+        self.state.waiting.push((pending, why));
+    }
+
     /// Queues the waiting proposal that has this adaptation, and returns the ids of all its parts.
     pub fn release(&mut self, id: AdaptationId) -> Option<BTreeSet<AdaptationId>> {
         let at = self.state.waiting.iter().position(|(pending, _)| pending.ids().contains(&id))?;
@@ -74,16 +79,26 @@ impl Evolving<'_> {
     pub fn disown(&mut self, adaptation: &Adaptation) {
         self.state.waiting.retain(|(pending, _)| !pending.ids().contains(&adaptation.id()));
         self.installed.disowned.insert(adaptation.id());
+        self.remember_rejection(&self.by_itself(adaptation), "the owner took it out", true);
+    }
+
+    /// Undoes [`Self::disown`].
+    pub fn own_again(&mut self, adaptation: &Adaptation) {
+        let key = self.by_itself(adaptation).key();
+        self.state.rejected.retain(|(known, _)| *known != key);
+        self.installed.disowned.remove(&adaptation.id());
+    }
+
+    fn by_itself(&self, adaptation: &Adaptation) -> Pending {
         let local = Local {
             entry: Entry::new(adaptation.clone(), self.settings.team(), 0),
             sharing: Sharing::Ready { approved: false },
         };
-        let pending = Pending {
+        Pending {
             locals: vec![local],
             why: adaptation.reason.to_string(),
             by_owner: false,
             divisible: false,
-        };
-        self.remember_rejection(&pending, "the owner took it out", true);
+        }
     }
 }

@@ -1,0 +1,142 @@
+//! A round's result that waits for the operator. It is stored, so that it outlasts a restart.
+
+use protocol::{Estimated, Fate, Scope, StoreError, Stored, Summary, Time, Version};
+use serde::{Deserialize, Serialize};
+
+use super::{
+    Aggregator, OrderError, Out,
+    round::{Phase, Round},
+};
+
+/// Its keys in the store. At most one of the two is there.
+const WAITING: &str = "release/waiting";
+const VETOED: &str = "release/vetoed";
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Release {
+    pub version: Option<Version>,
+    pub summary: Summary,
+    pub estimates: Vec<Estimated>,
+}
+
+impl Release {
+    /// The round that waits for the operator, and the release whose veto can still be undone.
+    pub(super) fn load(stored: &Stored) -> Result<(Option<Round>, Option<Self>), StoreError> {
+        Ok((stored.load(WAITING)?.map(Round::in_review), stored.load(VETOED)?))
+    }
+}
+
+impl Aggregator {
+    fn in_review(&self) -> Option<&Release> {
+        let Phase::Review(release) = &self.round.as_ref()?.phase else { return None };
+        Some(release)
+    }
+
+    /// The release that waits for approval.
+    pub fn waiting_release(&self) -> Option<(&Version, &Summary)> {
+        let release = self.in_review()?;
+        Some((release.version.as_ref()?, &release.summary))
+    }
+
+    /// What the trial measured of the release that waits for approval.
+    pub fn waiting_estimates(&self) -> &[Estimated] {
+        self.in_review().map_or(&[], |release| &release.estimates)
+    }
+
+    /// Whether the operator has approved or vetoed the waiting release, if that has yet to be signed.
+    pub fn queued_decision(&self) -> Option<bool> {
+        self.state.decision
+    }
+
+    /// The version that the operator vetoed, while that can be undone.
+    pub fn vetoed_release(&self) -> Option<&Version> {
+        self.vetoed.as_ref()?.version.as_ref()
+    }
+
+    /// Ends the open round with a release for the operator to decide on.
+    pub(super) fn hold(&mut self, release: Release, out: &mut Out) {
+        self.abandon_round(out);
+        out.save(WAITING, &release);
+        self.round = Some(Round::in_review(release));
+        self.state.save(out);
+    }
+
+    /// Ends the open round with no result, and forgets any release that was made on the same ground.
+    pub(super) fn abandon_round(&mut self, out: &mut Out) {
+        self.take_release(out);
+        self.forget_vetoed(out);
+        self.round = None;
+    }
+
+    pub(super) fn forget_vetoed(&mut self, out: &mut Out) {
+        if self.vetoed.take().is_some() {
+            out.delete(VETOED);
+        }
+    }
+
+    pub(super) fn take_release(&mut self, out: &mut Out) -> Option<Release> {
+        let round = self.round.take_if(|round| matches!(round.phase, Phase::Review(_)))?;
+        let Phase::Review(release) = round.phase else { return None };
+        out.delete(WAITING);
+        self.state.decision = None;
+        self.state.save(out);
+        Some(*release)
+    }
+
+    /// Releases the waiting version, or keeps the current one. Either is signed, so after a start it is
+    /// queued until members have shown that this store is not behind.
+    pub fn decide_release(
+        &mut self,
+        now: Time,
+        approve: bool,
+        out: &mut Out,
+    ) -> Result<(), OrderError> {
+        self.in_review().ok_or(OrderError::NothingToApprove)?;
+        let now = self.clock.read(now);
+        self.state.decision = Some(approve);
+        self.state.save(out);
+        if self.may_sign(now) {
+            self.sign_decision(now, out);
+        }
+        Ok(())
+    }
+
+    /// Closes the round as the operator has decided. Run without approvals, it releases what waits.
+    pub(super) fn sign_decision(&mut self, now: Time, out: &mut Out) {
+        let unasked = (!self.settings.approve_releases).then_some(true);
+        let Some(approve) = self.state.decision.or(unasked) else { return };
+        let Some(mut release) = self.take_release(out) else { return };
+        if !approve {
+            let (reported, current) = (self.state.unreported.outcomes.len(), self.version());
+            // This round's summary settles the offers and the amendments' outcomes for good.
+            let mut vetoed = release.clone();
+            vetoed.summary.offers.clear();
+            vetoed.summary.outcomes.drain(..reported.min(release.summary.outcomes.len()));
+            out.save(VETOED, &vetoed);
+            self.vetoed = Some(vetoed);
+
+            let reasons = vec![release.summary.intern("the operator rejected the release")];
+            for outcome in release.summary.outcomes.iter_mut().skip(reported) {
+                (outcome.fate, outcome.scope) = match current.entry(outcome.id) {
+                    Some(entry) => (Fate::Adopted, entry.scope.clone()),
+                    None => (Fate::Dropped, Scope::nowhere()),
+                };
+                outcome.reasons.clone_from(&reasons);
+            }
+            release.version = None;
+        }
+        self.close(now, release, out);
+    }
+
+    /// Lets the vetoed release wait again, in the place of the open round. Returns whether there is one.
+    pub fn undo_veto(&mut self, out: &mut Out) -> bool {
+        if self.state.decision.take_if(|approve| !*approve).is_some() {
+            self.state.save(out);
+            return true;
+        }
+        let Some(mut release) = self.vetoed.clone() else { return false };
+        release.summary.round = self.replica.last_round() + 1;
+        self.hold(release, out);
+        true
+    }
+}

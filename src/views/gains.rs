@@ -1,0 +1,204 @@
+//! What one version does for each team: the sum of the effects of the adaptations that the team has.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
+
+use node::Action;
+use protocol::{AdaptationId, Counts, Entry, Estimate, Scope, TEAM, Version};
+use serde::{Deserialize, Serialize};
+
+use super::{
+    Catalogue,
+    effects::{Effects, sum},
+    standing::Standings,
+};
+use crate::text::{count, one_line};
+
+/// What a version is estimated to add to one team's score on its hidden tasks, against its base alone.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Gain {
+    pub team: String,
+    #[serde(flatten)]
+    pub estimate: Estimate,
+    /// How many adaptations the team has, and how many of those were not measured on its tasks.
+    pub adaptations: usize,
+    pub unmeasured: usize,
+}
+
+/// What one author's adaptations do for one team.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Cell {
+    author: String,
+    team: String,
+    change: f64,
+    /// Tasks, of the plain comparisons among its evidence.
+    fixed: u32,
+    broke: u32,
+    /// Whether a measurement did not tell them from other adaptations.
+    shared: bool,
+}
+
+/// An adaptation in a version, and the teams that get it.
+pub struct Held<'a> {
+    pub id: AdaptationId,
+    /// What it stands for, if it is a fold.
+    folded: Vec<AdaptationId>,
+    authors: Arc<BTreeSet<String>>,
+    pub teams: BTreeSet<&'a str>,
+}
+
+/// Works out any version's gains from one catalogue.
+pub struct Gains<'a> {
+    view: &'a Catalogue<'a>,
+    pub effects: Effects<'a>,
+    pub teams: BTreeSet<&'a str>,
+}
+
+/// For each measurement by its number, how many of its adaptations count.
+type Shares = BTreeMap<usize, f64>;
+
+impl<'a> Gains<'a> {
+    pub fn new(view: &'a Catalogue<'a>) -> Self {
+        Self { view, effects: Effects::of(view), teams: view.teams() }
+    }
+
+    pub fn held(
+        &self,
+        id: AdaptationId,
+        scope: &Scope,
+        authors: &Arc<BTreeSet<String>>,
+    ) -> Held<'a> {
+        let teams = self.teams.iter().copied().filter(|team| scope.reaches(TEAM, team)).collect();
+        Held { id, folded: Vec::new(), authors: authors.clone(), teams }
+    }
+
+    fn of_entry(&self, entry: &Entry) -> Held<'a> {
+        let folded = entry.adaptation.stands_for().collect();
+        Held { folded, ..self.held(entry.id(), &entry.scope, &entry.authors) }
+    }
+
+    /// A version's adaptations, without those that this team keeps out or that are not for its tasks.
+    pub fn held_in(&self, version: &Version) -> Vec<Held<'a>> {
+        let (view, own) = (self.view, self.view.team());
+        let of_entry = |entry: &Entry| {
+            let mut held = self.of_entry(entry);
+            let is_out = view.left_out.contains_key(&held.id) || !view.reaches(&entry.scope);
+            held.teams.retain(|team| !is_out || Some(*team) != own);
+            held
+        };
+        version.entries.iter().map(of_entry).collect()
+    }
+
+    /// Those of the installed version. This team has what stands as in use, its unreleased edits too.
+    pub fn held_now(&self, standings: &Standings) -> Vec<Held<'a>> {
+        let (view, own) = (self.view, self.view.team());
+        let signed: BTreeSet<_> = view.version.entries.iter().map(Entry::id).collect();
+        let unsigned = view.entries.iter().filter(|entry| !signed.contains(&entry.id()));
+        let of_entry = |entry: &Entry| {
+            let mut held = self.of_entry(entry);
+            let is_in_use = standings.of(held.id).is_in_use();
+            held.teams.retain(|team| match own {
+                Some(own) if own != *team => signed.contains(&held.id),
+                _ => is_in_use,
+            });
+            held
+        };
+        view.version.entries.iter().chain(unsigned).map(of_entry).collect()
+    }
+
+    /// For each team that has an adaptation, the measurements that say what it does there.
+    fn measurements(&self, held: &Held<'a>) -> Vec<(&'a str, usize)> {
+        let own = Vec::from_iter(self.effects.by_team(held.id));
+        let is_open = |team| !own.iter().any(|(measured, _)| *measured == team);
+        let folded = held.folded.iter().flat_map(|id| self.effects.by_team(*id));
+        let all = own.iter().copied().chain(folded.filter(|(team, _)| is_open(*team)));
+        all.filter(|(team, _)| held.teams.contains(team)).collect()
+    }
+
+    /// Adaptations that were measured together get equal shares of their effect.
+    fn total(&self, shares: &Shares) -> Estimate {
+        sum(shares.iter().map(|(at, number)| {
+            let effect = self.effects.numbered(*at);
+            (effect.estimate, (number / effect.among as f64).min(1.0))
+        }))
+    }
+
+    pub fn by_team(&self, all: &[Held<'a>]) -> Vec<Gain> {
+        let mut teams: BTreeMap<&str, (Shares, usize, usize)> =
+            self.teams.iter().map(|team| (*team, Default::default())).collect();
+        for held in all {
+            let measurements = self.measurements(held);
+            for (team, at) in &measurements {
+                *teams.entry(team).or_default().0.entry(*at).or_default() += 1.0;
+            }
+            for team in &held.teams {
+                let (_, adaptations, unmeasured) = teams.entry(team).or_default();
+                *adaptations += 1;
+                *unmeasured += usize::from(!measurements.iter().any(|(on, _)| on == team));
+            }
+        }
+        let gain = |(team, (shares, adaptations, unmeasured)): (&str, _)| Gain {
+            team: team.into(),
+            estimate: self.total(&shares),
+            adaptations,
+            unmeasured,
+        };
+        teams.into_iter().map(gain).collect()
+    }
+
+    /// A team's cells add up to its gain. An adaptation of several authors counts for each in part.
+    pub fn matrix(&self, all: &[Held<'a>]) -> Vec<Cell> {
+        let mut cells: BTreeMap<(&str, &str), Shares> = BTreeMap::new();
+        for held in all {
+            for (team, at) in self.measurements(held) {
+                for author in held.authors.iter() {
+                    let number = cells.entry((author, team)).or_default().entry(at).or_default();
+                    *number += 1.0 / held.authors.len() as f64;
+                }
+            }
+        }
+        let cell = |((author, team), shares): ((&str, &str), Shares)| {
+            let (mut counts, mut shared) = (Counts::default(), false);
+            for (at, number) in &shares {
+                counts += self.effects.numbered(*at).counts;
+                shared |= number.round() < self.effects.numbered(*at).among as f64;
+            }
+            let (author, team, change) = (author.into(), team.into(), self.total(&shares).mean);
+            Cell { author, team, change, fixed: counts.fixed, broke: counts.broke, shared }
+        };
+        cells.into_iter().map(cell).collect()
+    }
+
+    /// The held-out verdict of the last `evolve` that ended with this content.
+    pub fn verdict(&self, version: &Version) -> Option<String> {
+        let view = self.view;
+        let verdicts = view.records.iter().rev().filter(|record| record.action == Action::Verdict);
+        let mut its = verdicts.filter(|record| {
+            record.version <= version.number
+                && (view.numbered)(record.version)
+                    .is_some_and(|(old, _)| old.hash() == version.hash())
+        });
+        its.next().map(|record| record.text.clone())
+    }
+}
+
+impl Gain {
+    pub fn text(&self) -> String {
+        let (team, all) = (one_line(&self.team), count(self.adaptations, "adaptation"));
+        match (self.adaptations, self.unmeasured) {
+            (0, _) => format!("{team} has no adaptation"),
+            (has, unmeasured) if has == unmeasured => {
+                format!("{team} has {all}, not measured on its tasks")
+            }
+            (_, 0) => format!("{team}: {}, from {all}", self.estimate),
+            (_, unmeasured) => {
+                format!(
+                    "{team}: {}, from {all}, of which {unmeasured} not measured there",
+                    self.estimate
+                )
+            }
+        }
+    }
+}

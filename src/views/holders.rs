@@ -1,0 +1,203 @@
+//! Why each team has an adaptation or not, in plain words.
+
+use std::collections::BTreeMap;
+
+use protocol::{AdaptationId, Entry, Outcome, Scope, Summary, TEAM, Version};
+use serde::{Deserialize, Serialize};
+
+use super::{Catalogue, Standing, gains::Gains, standing::Standings};
+use crate::text::{count, one_line, some_of};
+
+/// Teams that have an adaptation, or go without it, for the same reason.
+#[derive(Serialize, Deserialize)]
+pub struct Holders {
+    teams: Vec<String>,
+    has: bool,
+    why: String,
+}
+
+/// A catalogue's entries and outcomes, by adaptation.
+pub struct Explainer<'a> {
+    view: &'a Catalogue<'a>,
+    gains: &'a Gains<'a>,
+    standings: &'a Standings<'a>,
+    /// Those of the newest version, which a node may not have installed.
+    signed: BTreeMap<AdaptationId, &'a Entry>,
+    installed: BTreeMap<AdaptationId, &'a Entry>,
+    pub rounds: BTreeMap<AdaptationId, Vec<(&'a Summary, &'a Outcome)>>,
+}
+
+/// Whether a sentence has a team's name as a word. A summary has its reasons only as sentences.
+fn names(sentence: &str, team: &str) -> bool {
+    let words = sentence.split(|c: char| !c.is_alphanumeric() && !"-_.".contains(c));
+    words.map(|word| word.trim_end_matches('.')).any(|word| word == team)
+}
+
+impl<'a> Explainer<'a> {
+    pub fn new(
+        view: &'a Catalogue<'a>,
+        gains: &'a Gains<'a>,
+        standings: &'a Standings<'a>,
+    ) -> Self {
+        let by_id =
+            |entries: &'a [Entry]| entries.iter().map(|entry| (entry.id(), entry)).collect();
+        let newest = view.replica.and_then(|replica| replica.version());
+        let mut rounds: BTreeMap<_, Vec<_>> = BTreeMap::new();
+        for summary in view.rounds() {
+            summary
+                .outcomes
+                .iter()
+                .for_each(|one| rounds.entry(one.id).or_default().push((summary, one)));
+        }
+        let signed = by_id(newest.map_or(&view.entries, |version| &version.entries));
+        Self { view, gains, standings, signed, installed: by_id(&view.entries), rounds }
+    }
+
+    pub fn holders(&self, id: AdaptationId) -> Vec<Holders> {
+        let standing = self.standings.of(id);
+        self.grouped(|team| self.explain(id, &standing, team))
+    }
+
+    /// As it would be with a version that waits for release.
+    pub fn holders_in(&self, next: &Version, id: AdaptationId) -> Vec<Holders> {
+        self.grouped(|team| match next.entry(id) {
+            Some(entry) => self.in_version(entry, team),
+            None => (false, self.last_round(id, team).unwrap_or_else(|| "it is taken out".into())),
+        })
+    }
+
+    fn grouped(&self, explain: impl Fn(&str) -> (bool, String)) -> Vec<Holders> {
+        let mut all = Vec::<Holders>::new();
+        for team in &self.gains.teams {
+            let (has, why) = explain(team);
+            match all.iter_mut().find(|same| same.has == has && same.why == why) {
+                Some(same) => same.teams.push((*team).into()),
+                None => all.push(Holders { teams: vec![(*team).into()], has, why }),
+            }
+        }
+        all.sort_by_key(|holders| !holders.has);
+        all
+    }
+
+    fn explain(&self, id: AdaptationId, standing: &Standing, team: &str) -> (bool, String) {
+        let view = self.view;
+        let is_other = view.team().is_some_and(|own| own != team);
+        let entry = if is_other { &self.signed } else { &self.installed }.get(&id);
+        let next = view.release.and_then(|(next, _)| Some((next.number, next.entry(id)?)));
+        match (standing, entry, next) {
+            (Standing::InUse { .. } | Standing::OutOfScope { .. }, Some(entry), _) => {
+                self.in_version(entry, team)
+            }
+            (_, Some(entry), _) if is_other => self.in_version(entry, team),
+            (Standing::AwaitsRelease { .. }, _, Some((number, entry))) => {
+                match self.in_version(entry, team) {
+                    (true, why) => (
+                        false,
+                        format!(
+                            "it comes with version {number}, which the operator has yet to release; {why}"
+                        ),
+                    ),
+                    without => without,
+                }
+            }
+            (Standing::Merged, ..) => (true, format!("it was {standing}")),
+            (Standing::Reverted, ..) if !is_other => (false, "a person reverted it".into()),
+            (Standing::Dropped { why }, ..) if !is_other => {
+                (false, format!("it was dropped: {why}"))
+            }
+            _ if !is_other => (false, format!("it is {standing}")),
+            (Standing::OnTrial, ..) => {
+                (false, "it is on trial, and in no version of the network yet".into())
+            }
+            _ => (false, self.last_round(id, team).unwrap_or_else(|| self.unsent(id))),
+        }
+    }
+
+    /// Why the network has never ruled on an adaptation.
+    fn unsent(&self, id: AdaptationId) -> String {
+        match self.view.sharing.get(&id) {
+            Some(node::Sharing::Private(why)) => format!("it stays on its author's node: {why}"),
+            Some(node::Sharing::Ready { .. }) => {
+                "its author has yet to offer it to the network".into()
+            }
+            Some(_) => {
+                "it has been offered to the network, and no round has decided on it yet".into()
+            }
+            None => "it is in no version of the network".into(),
+        }
+    }
+
+    fn in_version(&self, entry: &Entry, team: &str) -> (bool, String) {
+        let (id, claim) = (entry.id(), &entry.adaptation.claim);
+        let reaches = |scope: &Scope| match self.view.team() == Some(team) {
+            true => self.view.reaches(scope),
+            false => scope.reaches(TEAM, team),
+        };
+        let measured = self.gains.effects.on(id, team).map(|effect| {
+            let others = (effect.among > 1).then(|| {
+                format!(", together with {}", count(effect.among - 1, "other adaptation"))
+            });
+            format!(
+                "on this team's hidden tasks it changed the score by {}{}",
+                effect.estimate,
+                others.unwrap_or_default()
+            )
+        });
+        if !reaches(&entry.scope) {
+            let why = match self.last_round(id, team) {
+                _ if !reaches(claim) => {
+                    let claimed = format!("its author meant it only for tasks with `{claim}`");
+                    measured.map_or(claimed.clone(), |measured| format!("{claimed}; {measured}"))
+                }
+                Some(why) => why,
+                None => format!("an earlier round limited it to tasks with `{}`", entry.scope),
+            };
+            return (false, why);
+        }
+        let is_author = entry.authors.contains(team);
+        let parts = [
+            is_author.then(|| "this team wrote it".into()),
+            measured.or((!is_author).then(|| {
+                "the network adopted it on other teams' evidence; no measurement on this team's tasks is kept".into()
+            })),
+            entry.scope.keys().any(|key| key != TEAM).then(|| format!("only tasks with `{}` get it", entry.scope)),
+        ];
+        (true, Vec::from_iter(parts.into_iter().flatten()).join("; "))
+    }
+
+    /// What a round last said about an adaptation and this team, or else about it and no other team.
+    fn last_round(&self, id: AdaptationId, team: &str) -> Option<String> {
+        let said = |bears: &dyn Fn(&str) -> bool| {
+            self.rounds.get(&id)?.iter().rev().find_map(|(summary, outcome)| {
+                let reasons =
+                    outcome.reasons.iter().filter_map(|at| summary.reasons.get(*at as usize));
+                let reasons =
+                    Vec::from_iter(reasons.map(String::as_str).filter(|reason| bears(reason)));
+                let is_without = outcome.scope.is_nowhere()
+                    || !outcome.scope.contains(&Scope::tag_in(TEAM, [team]));
+                (is_without && !reasons.is_empty())
+                    .then(|| format!("in round {}, {}", summary.round, reasons.join("; ")))
+            })
+        };
+        let is_gone = self.rounds.get(&id)?.last()?.1.scope.is_nowhere();
+        let is_general = |reason: &str| !self.gains.teams.iter().any(|team| names(reason, team));
+        match is_gone {
+            true => said(&|_| true),
+            false => said(&|reason| names(reason, team))
+                .or_else(|| said(&is_general))
+                .or_else(|| said(&|_| true)),
+        }
+    }
+}
+
+impl Holders {
+    pub fn text(&self) -> String {
+        let verb = match (self.has, self.teams.len()) {
+            (true, 1) => "has it",
+            (true, _) => "have it",
+            (false, 1) => "does not have it",
+            (false, _) => "do not have it",
+        };
+        one_line(format!("{} {verb}: {}.", some_of(&self.teams, 30), self.why))
+    }
+}
