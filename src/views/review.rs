@@ -196,7 +196,7 @@ impl Waiting {
         let to = if self.to == Permission::Run { "run" } else { "sent" };
         let mut text = format!("{}  waits to be {to}: {why}\n", id.short());
         text += &format!("  by        {}\n", some_of(&self.authors, 5));
-        text += &format!("  reason    {reason}\n    meant for {claim}\n");
+        text += &format!("  reason    {reason}\n  meant for {claim}\n");
         text += &format!("  evidence  {}\n", self.evidence.as_deref().unwrap_or("none yet"));
         text.extend(self.estimate.as_ref().map(|estimate| estimate.text("  ")));
         text.extend(self.board.iter().map(Post::to_string));

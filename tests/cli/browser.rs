@@ -11,7 +11,7 @@ use crate::{
 fn a_team_alone_reads_its_page_and_approves_vetoes_and_undoes() {
     let project = Project::new();
     project.append("evolver.sh", "echo '<img src=x onerror=\"window.ran=1\"></script>' >> \"$EVOLVENET_HARNESS/rules.md\"").text("evolve");
-    let script = "\nprintf '#!/bin/sh\\n' > \"$EVOLVENET_HARNESS/run.sh\"";
+    let script = "\necho 'Mind the date.' > \"$EVOLVENET_HARNESS/notes.md\"";
     project.append("tasks.jsonl", &tasks(&["dog"], 10)).append("evolver.sh", script);
     project
         .append("evolver.sh", "\necho '!`date`' >> \"$EVOLVENET_HARNESS/rules.md\"")

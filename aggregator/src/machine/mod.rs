@@ -28,8 +28,7 @@ use protocol::{
 use archive::Archive;
 pub use merges::Versions;
 pub use operator::{OrderError, Overview};
-use release::Release;
-use round::Round;
+use round::{Release, Round};
 pub use state::Amendment;
 use state::State;
 

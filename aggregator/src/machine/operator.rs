@@ -11,8 +11,7 @@ use serde::Serialize;
 use super::{
     Aggregator, Out,
     archive::VERSIONS_KEPT,
-    release::Release,
-    round::Phase,
+    round::{Phase, Release},
     size::keep_sendable,
     state::{Amendment, Invite},
     withdrawn::MAX_WITHDRAWN,

@@ -1,23 +1,15 @@
 //! A round's result that waits for the operator. It is stored, so that it outlasts a restart.
 
 use protocol::{Estimated, Fate, Scope, StoreError, Stored, Summary, Time, Version};
-use serde::{Deserialize, Serialize};
 
 use super::{
     Aggregator, OrderError, Out,
-    round::{Phase, Round},
+    round::{Phase, Release, Round},
 };
 
 /// Its keys in the store. At most one of the two is there.
 const WAITING: &str = "release/waiting";
 const VETOED: &str = "release/vetoed";
-
-#[derive(Clone, Serialize, Deserialize)]
-pub(crate) struct Release {
-    pub version: Option<Version>,
-    pub summary: Summary,
-    pub estimates: Vec<Estimated>,
-}
 
 impl Release {
     /// The round that waits for the operator, and the release whose veto can still be undone.

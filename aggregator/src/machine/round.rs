@@ -5,9 +5,13 @@
 
 use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
-use protocol::{Ask, Call, Digest, Estimates, MemberId, Message, Offer, Profile, Summary, Time};
+use protocol::{
+    Ask, Call, Digest, Estimated, Estimates, MemberId, Message, Offer, Profile, Summary, Time,
+    Version,
+};
+use serde::{Deserialize, Serialize};
 
-use super::{Aggregator, Out, release::Release, size::keep_sendable};
+use super::{Aggregator, Out, size::keep_sendable};
 use crate::{
     Policy, Schedule, compose,
     joint::{Decided, JointTrial},
@@ -53,6 +57,13 @@ pub(crate) struct Trials {
     /// The open call, with its digest.
     call: Option<(Digest, Ask)>,
     is_first: bool,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Release {
+    pub version: Option<Version>,
+    pub summary: Summary,
+    pub estimates: Vec<Estimated>,
 }
 
 impl Round {
