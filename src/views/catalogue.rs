@@ -187,10 +187,17 @@ pub fn headline(adaptation: &Adaptation) -> String {
 
 /// A scope in words.
 pub fn tasks_in(scope: &Scope) -> String {
-    match scope.is_global() {
-        true => "all tasks".into(),
-        false => one_line(format!("tasks with `{scope}`")),
-    }
+    let named = BTreeSet::from_iter(scope.values().map(|(_, team)| team));
+    let teams = some_of(&Vec::from_iter(&named), 12);
+    one_line(match scope.keys().all(|key| key == TEAM) {
+        _ if scope.is_global() => "all tasks".into(),
+        _ if scope.is_nowhere() => "no task".into(),
+        true if named.iter().all(|team| scope.reaches(TEAM, team)) => {
+            format!("the tasks of {teams}")
+        }
+        true => format!("the tasks of every team but {teams}"),
+        false => format!("tasks with `{scope}`"),
+    })
 }
 
 pub fn evidence_text(evidence: &Evidence) -> String {

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use protocol::{AdaptationId, Entry, Outcome, Scope, Summary, TEAM, Version};
 use serde::{Deserialize, Serialize};
 
-use super::{Catalogue, Standing, gains::Gains, standing::Standings};
+use super::{Catalogue, Standing, catalogue::tasks_in, gains::Gains, standing::Standings};
 use crate::text::{count, one_line, some_of};
 
 /// Teams that have an adaptation, or go without it, for the same reason.
@@ -146,47 +146,70 @@ impl<'a> Explainer<'a> {
         if !reaches(&entry.scope) {
             let why = match self.last_round(id, team) {
                 _ if !reaches(claim) => {
-                    let claimed = format!("its author meant it only for tasks with `{claim}`");
+                    let claimed = format!("its author meant it only for {}", tasks_in(claim));
                     measured.map_or(claimed.clone(), |measured| format!("{claimed}; {measured}"))
                 }
                 Some(why) => why,
-                None => format!("an earlier round limited it to tasks with `{}`", entry.scope),
+                None => format!("an earlier round limited it to {}", tasks_in(&entry.scope)),
             };
             return (false, why);
         }
-        let is_author = entry.authors.contains(team);
+        let grounds = match entry.authors.contains(team) {
+            true => "this team wrote it".into(),
+            false => self.granted(id, team).unwrap_or_else(|| "an earlier round adopted it".into()),
+        };
         let parts = [
-            is_author.then(|| "this team wrote it".into()),
-            measured.or((!is_author).then(|| {
-                "the network adopted it on other teams' evidence; no measurement on this team's tasks is kept".into()
-            })),
-            entry.scope.keys().any(|key| key != TEAM).then(|| format!("only tasks with `{}` get it", entry.scope)),
+            Some(grounds),
+            measured.or(Some("no measurement on this team's tasks is kept".into())),
+            entry
+                .scope
+                .keys()
+                .any(|key| key != TEAM)
+                .then(|| format!("only {} get it", tasks_in(&entry.scope))),
         ];
         (true, Vec::from_iter(parts.into_iter().flatten()).join("; "))
     }
 
-    /// What a round last said about an adaptation and this team, or else about it and no other team.
+    /// An outcome's reasons that name a team, or else those that name none.
+    fn reasons_for(&self, summary: &'a Summary, outcome: &Outcome, team: &str) -> Vec<&'a str> {
+        let all = outcome.reasons.iter().filter_map(|at| summary.reasons.get(*at as usize));
+        let (its, rest): (Vec<_>, Vec<_>) =
+            all.map(String::as_str).partition(|reason| names(reason, team));
+        let is_general = |reason: &&str| !self.gains.teams.iter().any(|team| names(reason, team));
+        if its.is_empty() { rest.into_iter().filter(is_general).collect() } else { its }
+    }
+
+    /// The round since which a team has had an adaptation, with its reasons.
+    fn granted(&self, id: AdaptationId, team: &str) -> Option<String> {
+        let rounds = self.rounds.get(&id)?.iter().rev();
+        let (summary, outcome) =
+            rounds.take_while(|(_, outcome)| outcome.scope.reaches(TEAM, team)).last()?;
+        let reasons = self.reasons_for(summary, outcome, team);
+        let why = (!reasons.is_empty()).then(|| format!(" ({})", reasons.join("; ")));
+        Some(format!("round {} chose it for this team{}", summary.round, why.unwrap_or_default()))
+    }
+
+    /// Why a round last left a team without an adaptation.
     fn last_round(&self, id: AdaptationId, team: &str) -> Option<String> {
-        let said = |bears: &dyn Fn(&str) -> bool| {
-            self.rounds.get(&id)?.iter().rev().find_map(|(summary, outcome)| {
-                let reasons =
-                    outcome.reasons.iter().filter_map(|at| summary.reasons.get(*at as usize));
-                let reasons =
-                    Vec::from_iter(reasons.map(String::as_str).filter(|reason| bears(reason)));
-                let is_without = outcome.scope.is_nowhere()
-                    || !outcome.scope.contains(&Scope::tag_in(TEAM, [team]));
-                (is_without && !reasons.is_empty())
-                    .then(|| format!("in round {}, {}", summary.round, reasons.join("; ")))
-            })
-        };
-        let is_gone = self.rounds.get(&id)?.last()?.1.scope.is_nowhere();
-        let is_general = |reason: &str| !self.gains.teams.iter().any(|team| names(reason, team));
-        match is_gone {
-            true => said(&|_| true),
-            false => said(&|reason| names(reason, team))
-                .or_else(|| said(&is_general))
-                .or_else(|| said(&|_| true)),
+        let rounds = self.rounds.get(&id)?;
+        let said = |summary: &Summary, why: String| format!("in round {}, {why}", summary.round);
+        if let (summary, outcome) = rounds.last()?
+            && outcome.scope.is_nowhere()
+        {
+            return Some(format!(
+                "round {} left it out: {}",
+                summary.round,
+                summary.reason(outcome)
+            ));
         }
+        let is_whole = |outcome: &Outcome| outcome.scope.contains(&Scope::tag_in(TEAM, [team]));
+        let without = rounds.iter().rev().take_while(|(_, outcome)| !is_whole(outcome));
+        let reasons =
+            without.map(|(summary, outcome)| (summary, self.reasons_for(summary, outcome, team)));
+        let reasons = reasons.filter(|(_, reasons)| !reasons.is_empty());
+        let (summary, reasons) =
+            reasons.max_by_key(|(summary, reasons)| (names(reasons[0], team), summary.round))?;
+        Some(said(summary, reasons.join("; ")))
     }
 }
 

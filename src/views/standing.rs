@@ -83,7 +83,7 @@ impl fmt::Display for Standing {
         match self {
             Self::InUse { scope } => write!(f, " for {}", tasks_in(scope)),
             Self::OutOfScope { scope } => {
-                write!(f, " for this team: only tasks with `{scope}` get it")
+                write!(f, " here: it is for {}", tasks_in(scope))
             }
             Self::AwaitsApproval { why } => write!(f, " for your approval, because {why}"),
             Self::AwaitsRelease { version } => write!(f, " in version {version}"),

@@ -108,3 +108,39 @@ fn what_git_has_merged_into_the_base_is_not_called_reverted() {
     project.text("sync repo");
     assert_stands(&project, &id, "merged", "merged");
 }
+
+#[test]
+fn a_revert_takes_its_gain_along_and_can_be_undone() {
+    let project = Project::new();
+    project.json("eval");
+    let ant = propose(&project, "# Rules\nant\n", "");
+    project.write("harness/notes.md", "Bees too.\n");
+    propose(&project, "# Rules\nbee\nant\n", "");
+    let gain = |number: u64| {
+        project.json(&format!("show v{number}"))["gains"][0]["mean"].as_f64().unwrap()
+    };
+    assert!(0.0 < gain(1) && gain(1) < gain(2));
+    assert!(
+        project
+            .text(&format!("show {ant}"))
+            .contains("local has it: this team wrote it; on this team's hidden")
+    );
+
+    project.fails(&format!("review undo {ant}"), 2, &["no veto that can be undone"]);
+    project.fails(&format!("review veto {ant} ffff"), 2, &["ffff"]);
+    assert_eq!(project.json("status")["version"], 2, "a mistyped id changes nothing");
+    project.text(&format!("review veto {ant}"));
+    assert!(gain(3) <= gain(2) - gain(1) + 1e-9);
+    assert!(
+        project
+            .text(&format!("show {ant}"))
+            .contains("local does not have it: a person reverted it")
+    );
+    project.text(&format!("review undo {ant}"));
+    assert_stands(&project, &ant, "in-use", "in use");
+    assert_eq!(
+        (gain(4), &project.json("show v4")["hash"]),
+        (gain(2), &project.json("show v2")["hash"])
+    );
+    assert_eq!(project.read(".evolvenet/node/taken-out"), "[]");
+}

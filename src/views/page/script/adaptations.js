@@ -7,10 +7,10 @@ import { NO_FILTER, choose, chosen, heldBy, picked } from "./state.js";
 
 const ROWS = 20;
 /** Of a proposal's parts that need no approval, only this many are shown whole. */
-const PARTS_SHOWN = 8;
+const PARTS_SHOWN = 3;
 
 /** @type {(scope: string) => string} */
-const scopeInWords = (scope) => ({ global: "all tasks", nowhere: "no task" })[scope] ?? scope;
+const scopeInWords = (scope) => ({ global: "all tasks", nowhere: "no task" })[scope] ?? scope.replace(/^team (not )?in \{([^}]*)\}$/, (_, not, teams) => (not ? `all but ${teams}` : teams));
 
 /** @type {(item: Adaptation) => Element} */
 const link = ({ id }) => button(short(id), `open ${id}`, { class: "id", "aria-pressed": String(chosen.id === id) }, () => choose({ id }, "detail"));
@@ -26,7 +26,7 @@ export const dossier = (item, title) => {
     make("p", { class: "standing" }, `It is ${item.standing}.`),
     item.waits !== null && item.state !== "waiting" && make("p", {}, `It waits for your approval to be sent: ${item.waits}.`),
     diff(item.diff),
-    item.effects.length > 0 && make("h4", {}, "Change in each team's score, in points, with its 95% interval"),
+    item.effects.length > 0 && make("h4", {}, "Change in each team's score, in points, with its 95% interval. The upright line is no change."),
     item.effects.length > 0 && intervals(item.effects.map((effect) => ({ ...effect, note: note(effect.among) }))),
     bullets("Who has it, and why", item.teams),
     bullets("Evidence", item.evidence),
@@ -47,7 +47,7 @@ export const proposal = (page, item, key) => {
   const rest = parts.filter((part) => !isWhole(part));
   const subject = ids.veto.length > 1 ? `all ${ids.veto.length} parts of this proposal` : `adaptation ${short(ids.veto[0] ?? "")}`;
   return [
-    parts.length > 1 && make("p", {}, `This proposal has ${parts.length} parts, which are decided together.`),
+    parts.length > 1 && make("p", {}, `This proposal has ${parts.length} parts.${page.role === "node" ? " They are decided together." : ""}`),
     ...parts.filter(isWhole).map((part) => dossier(part, `${short(part.id)}: ${part.kind} in ${part.files}`)),
     rest.length > 0 && make("p", {}, "Its other parts: ", ...rest.map(link)),
     page.role === "node" && decisions(key, ids, `Veto ${subject}? This team then goes without it. You can undo the veto.`),

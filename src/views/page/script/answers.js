@@ -19,7 +19,7 @@ const teamGains = ({ gains }) => {
   return [
     intervals(gains.map((gain) => ({ ...gain, note: note(gain) }))),
     faint(
-      "Points of score (of 100) on each team's hidden tasks, against the base with no adaptation, with the 95% interval. It is the sum of the effects " +
+      "Points of score (of 100) on each team's hidden tasks, against the base with no adaptation, with the 95% interval; the upright line is no change. It is the sum of the effects " +
         "that trials measured. The same tasks chose the adaptations, so it can be too high; where they fix the same tasks, it can be too low.",
     ),
   ];
@@ -68,7 +68,7 @@ const who = (page) => {
     const teams = snapshot.gains.filter(test).map((gain) => gain.team);
     return teams.length > 0 ? [`${verb}: ${teams.join(", ")}.`] : [];
   };
-  const lines = [...named("Hurt", (gain) => gain.high < 0), ...named("Helped", (gain) => gain.low > 0), ...named("No change is shown for", (gain) => gain.low <= 0 && gain.high >= 0)];
+  const lines = [...named("Hurt", (gain) => gain.high < 0), ...named("Helped", (gain) => gain.low > 0), ...named("Not shown to be helped or hurt", (gain) => gain.low <= 0 && gain.high >= 0)];
   const conflicts = page.conflicts.length > 0 && card("Adaptations that changed the same text", "", make("div", { class: "scroll" }, bullets("", page.conflicts)));
   return section("Who is helped or hurt?", "who", make("p", { class: "wide" }, lines.join(" ")), make("div", { class: "wide" }, matrix(snapshot)), conflicts);
 };

@@ -18,7 +18,7 @@ const header = (page) => {
     {},
     make("h1", {}, page.title),
     faint(page.goal),
-    faint("An adaptation is one edit to the agent's harness: its instructions, skills, tools and hooks. A version is a base (the starting files) with adaptations."),
+    faint("An adaptation is one edit to the agent's harness: its instructions, skills, tools and hooks. A version is a base (the starting files) with adaptations. Adaptations are measured on each team's hidden tasks, which the program that proposes them never sees."),
     ...page.notices.map((notice) => make("p", { class: "notice" }, notice)),
     make(
       "div",
