@@ -9,8 +9,7 @@ use crate::{
     views::Standing,
 };
 
-const QUEUED: &str =
-    "It becomes a new version once the aggregator runs and a quorum of members has connected.";
+const QUEUED: &str = "It becomes a new version once the aggregator runs and enough teams (its `--quorum`) have connected.";
 
 #[derive(Serialize, Deserialize)]
 pub enum Done {
@@ -150,8 +149,8 @@ impl Report for Done {
                 format!("Released version {version}. Each node installs it when it next connects.")
             }
             Self::Released { version, is_queued: true } => format!(
-                "Approved version {version}. It is released once the aggregator runs and a quorum of \
-                 members has connected."
+                "Approved version {version}. It is released once the aggregator runs and enough teams \
+                 (its `--quorum`) have connected."
             ),
             Self::NotReleased(version) => format!(
                 "Vetoed version {version}, so the current version stays. `evolvenet review undo` takes \
@@ -165,7 +164,7 @@ impl Report for Done {
             ),
             Self::Suggested => "The next round tries this merge in the place of the two adaptations.".into(),
             Self::RoundRequested => {
-                "A round opens as soon as none is open and a quorum of members has connected."
+                "A round opens as soon as none is open and enough teams (its `--quorum`) have connected."
                     .into()
             }
         }

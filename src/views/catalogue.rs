@@ -153,7 +153,11 @@ impl<'a> Catalogue<'a> {
         let base = replica.base().map(Verified::shared).unwrap_or_default();
         Self {
             on_trial: on_trial.iter().map(Adaptation::id).collect(),
-            others: versions.map(|entry| entry.adaptation).chain(on_trial).collect(),
+            others: versions
+                .map(|entry| entry.adaptation)
+                .chain(aggregator.settled_in_git().cloned())
+                .chain(on_trial)
+                .collect(),
             numbered: Box::new(|number| aggregator.archived(number)),
             estimates: Measurements::of_network(replica, aggregator.waiting_estimates()),
             withdrawn: aggregator.withdrawn().clone(),

@@ -230,7 +230,7 @@ impl Release {
         }
         text + "\n" + match self.approved {
             None => format!("Decide with `evolvenet review approve {hash}` or `evolvenet review veto {hash}`."),
-            Some(true) => "You have approved it. It is released once the aggregator runs and a quorum of members has connected.".into(),
+            Some(true) => "You have approved it. It is released once the aggregator runs and enough teams have connected.".into(),
             Some(false) => "You have vetoed it; `evolvenet review undo` takes that back.".into(),
         }.as_str()
     }

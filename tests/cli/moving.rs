@@ -10,6 +10,7 @@ use serde_json::{Value, json};
 
 use crate::{
     network::{Hub, team},
+    standing::assert_stands,
     support::*,
 };
 
@@ -193,7 +194,7 @@ fn a_commit_a_merged_candidate_and_a_revert_all_reach_the_nodes() {
     };
 
     wait_for(|| hub.project.json("status")["waiting"] == 1);
-    let candidate = hub.project.json("sync base");
+    let (id, candidate) = (node.first_adaptation(), hub.project.json("sync base"));
     assert!(candidate["description"].as_str().unwrap().contains("| a | its own offer |"));
     commit("one\n");
     repository(&format!("merge --no-edit {}", candidate["branch"].as_str().unwrap()));
@@ -201,8 +202,11 @@ fn a_commit_a_merged_candidate_and_a_revert_all_reach_the_nodes() {
     reaches("# Rules\nant\n", "one\n");
     commit("two\n");
     reaches("# Rules\nant\n", "two\n");
+    assert_stands(&hub.project, &id, "merged", "merged");
     repository(&format!("revert --no-edit -m 1 {}", merge.trim()));
     reaches("# Rules\n", "two\n");
+
+    assert_stands(&hub.project, &id, "reverted", "reverted");
 
     // The node's evolver finds the same edit again, and it stays out.
     let round = hub.project.json("status")["round"].as_u64().unwrap();

@@ -26,7 +26,7 @@ def scenario_report(team: Member) -> None:
     team.text("report helpdesk --out scenario.html")
     page = team.page
     page.goto(Path(team.folder, "scenario.html").as_uri())
-    expect(page.locator("#better")).to_contain_text("Each team evolves alone")
+    expect(page.locator("#better")).to_contain_text("each team evolves alone")
     items = page.evaluate("JSON.parse(document.getElementById('data').textContent).adaptations")
     place, rows = page.locator("#rows [role=status]"), page.locator("#rows tr:has(td)")
 

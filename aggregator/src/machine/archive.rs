@@ -3,7 +3,8 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use protocol::{
-    Digest, Harness, Message, NetworkId, Replica, StoreError, Stored, Verified, Version,
+    Adaptation, Digest, Entry, Harness, Message, NetworkId, Replica, StoreError, Stored, Verified,
+    Version,
 };
 
 use super::Out;
@@ -15,6 +16,9 @@ pub(super) const VERSIONS_KEPT: usize = 32;
 pub(crate) struct Archive {
     pub versions: BTreeMap<u64, Arc<Version>>,
     pub bases: BTreeMap<Digest, Arc<Harness>>,
+    /// What Git took out of the entries, by the version of that time. A release that is merged there
+    /// goes straight into the base, so no version has its adaptations.
+    pub from_git: BTreeMap<u64, Vec<Adaptation>>,
 }
 
 impl Archive {
@@ -31,7 +35,21 @@ impl Archive {
                 _ => return Err(StoreError::at(key, "it is neither a version nor a base")),
             }
         }
+        for (key, _) in stored.under("from-git/") {
+            archive.from_git.extend(stored.load::<(u64, Vec<Adaptation>)>(key)?);
+        }
         Ok(archive)
+    }
+
+    pub fn keep_from_git(&mut self, version: u64, changes: &[Entry], out: &mut Out) {
+        let kept = self.from_git.entry(version).or_default();
+        for entry in changes.iter().filter(|entry| entry.scope.is_nowhere()) {
+            kept.retain(|known| known.id() != entry.id());
+            kept.push(entry.adaptation.clone());
+        }
+        if !kept.is_empty() {
+            out.save(format!("from-git/{version}"), &(version, kept));
+        }
     }
 
     pub fn keep(&mut self, replica: &Replica, out: &mut Out) {
@@ -48,6 +66,9 @@ impl Archive {
             && let Some((number, old)) = self.versions.pop_first()
         {
             out.delete(format!("archive/version/{number}"));
+            if self.from_git.remove(&number).is_some() {
+                out.delete(format!("from-git/{number}"));
+            }
             if self.versions.values().all(|version| version.base != old.base) {
                 self.bases.remove(&old.base);
                 out.delete(format!("archive/base/{}", old.base));

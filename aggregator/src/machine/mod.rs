@@ -247,7 +247,7 @@ impl Aggregator {
             }
         };
         if let Some(team) = team {
-            tracing::info!(%team, member = id.short(), "joined");
+            tracing::info!(%team, member = id.short(), "a team joined the network");
             self.state.invites.remove(&Digest::of(&join.secret.0));
             self.state.save(out);
             self.rest.1 = 0;
@@ -312,7 +312,10 @@ impl Aggregator {
 
     /// A member held a later record than this store: the open round began on stale ground.
     fn caught_up(&mut self, out: &mut Out) {
-        tracing::warn!(version = self.version().number, "caught up from a member");
+        tracing::warn!(
+            version = self.version().number,
+            "caught up from a member, which held a later record than this store"
+        );
         self.abandon_round(out);
         let decided: Vec<_> =
             self.replica.summaries().flat_map(|summary| summary.offers.clone()).collect();

@@ -87,6 +87,11 @@ impl Aggregator {
         &self.state.withdrawn
     }
 
+    /// The adaptations that were lately merged into the base, or reverted, in Git.
+    pub fn settled_in_git(&self) -> impl Iterator<Item = &protocol::Adaptation> {
+        self.archive.from_git.values().flatten()
+    }
+
     /// A recent version with its base.
     pub fn archived(&self, number: u64) -> Option<(Arc<Version>, Arc<Harness>)> {
         let version = self.archive.versions.get(&number)?;
@@ -187,6 +192,7 @@ impl Aggregator {
         self.state.withdrawn.extend(
             changes.iter().filter(|entry| entry.scope.is_nowhere()).map(Entry::id).take(room),
         );
+        self.archive.keep_from_git(current.number, &changes, out);
         let is_merged =
             self.waiting_release().is_some_and(|(version, _)| merged.contains(&version.hash()));
         let next = current.next(base.unwrap_or(current.base), current.amended(&changes));
@@ -273,7 +279,7 @@ impl Aggregator {
                 self.retire_misfits(&harness, &mut next.entries);
             }
             keep_sendable(&mut next, &harness, &mut self.state.unreported);
-            tracing::info!(version = next.number, "amended");
+            tracing::info!(version = next.number, "released a version with the operator's change");
             self.replica.publish(Message::Version(Arc::new(next)), out);
             self.replica.publish(Message::Base(harness), out);
             self.archive.keep(&self.replica, out);

@@ -131,7 +131,11 @@ impl Aggregator {
 
     fn open(&mut self, now: Time, out: &mut Out) {
         let number = self.replica.last_round() + 1;
-        tracing::info!(round = number, version = self.version().number, "round opened");
+        tracing::info!(
+            round = number,
+            version = self.version().number,
+            "round opened: the teams are asked for their new adaptations"
+        );
         (self.state.round_requested, self.state.last_opened) = (false, Some(now));
         self.state.save(out);
         self.panel = self.draw_panel(number);
@@ -293,9 +297,12 @@ impl Aggregator {
                 round = number,
                 wave = wave.number,
                 teams = wave.teams.len(),
-                "wave opened"
+                "wave opened: the teams run their hidden tasks with and without the adaptations"
             ),
-            _ => tracing::info!(round = number, "comparison opened"),
+            _ => tracing::info!(
+                round = number,
+                "comparison opened: the teams compare the chosen adaptations with what they have"
+            ),
         }
         trials.is_first = trials.call.is_none();
         trials.call = Some((self.call(number, ask.clone(), out), ask));
@@ -341,7 +348,10 @@ impl Aggregator {
         let release = Release { version, summary, estimates };
         self.state.record = record;
         if self.settings.approve_releases && release.version.is_some() {
-            tracing::info!(round = number, "a release waits for approval");
+            tracing::info!(
+                round = number,
+                "a release waits for approval; `evolvenet review` shows it"
+            );
             self.hold(release, out);
         } else {
             self.close(now, release, out);
@@ -366,7 +376,7 @@ impl Aggregator {
             version = summary.version,
             outcomes = summary.outcomes.len(),
             note = summary.note,
-            "round closed"
+            "round closed; `evolvenet log` says what became of each adaptation"
         );
         self.rest = (now, if summary.offers.is_empty() { self.rest.1 + 1 } else { 0 });
         if summary.outcomes.starts_with(&self.state.unreported.outcomes) {

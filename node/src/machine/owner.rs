@@ -67,11 +67,7 @@ impl Node {
         }
         let version = self.installed.history.version();
         let entries = version.entries.clone();
-        let text = format!(
-            "a new base of {} files, under {} adaptations",
-            base.files().len(),
-            entries.len()
-        );
+        let text = "the owner replaced the base files; the adaptations stay on top of them";
         self.installed.history.install(
             Arc::new(version.next(base.digest(), entries)),
             Arc::new(base),

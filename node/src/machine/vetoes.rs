@@ -87,7 +87,7 @@ impl Node {
         adaptations.iter().for_each(|adaptation| self.evolving().disown(adaptation));
         let text = match self.installed.overlay.left_out.contains_key(&id) {
             true => "vetoed for this team",
-            false => "reverted by the owner",
+            false => "the owner took it out",
         };
         self.installed.record(Record { adaptations, ..Record::new(Action::Reverted, text) }, out);
         let kept = &mut self.vetoes.removed;

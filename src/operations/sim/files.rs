@@ -6,7 +6,7 @@ use std::{
 };
 
 use serde_json::json;
-use sim::{Strategy, TeamScore};
+use sim::TeamScore;
 
 use super::report::{Results, Series};
 use crate::{
@@ -27,21 +27,6 @@ enum Unusable {
     Foreign(PathBuf),
     #[error("cannot make {folder}: {1}; give --out another folder", folder = .0.display())]
     CannotMake(PathBuf, std::io::Error),
-}
-
-fn explained(strategy: Strategy) -> &'static str {
-    match strategy {
-        Strategy::Static => "Keeps the starting harness.",
-        Strategy::LocalOnly => "Each team evolves alone, and shares nothing.",
-        Strategy::SelectBest => "Every team tries every team's offer, and all take the best one.",
-        Strategy::Route => "Keeps every adaptation, for its author's tasks only.",
-        Strategy::Union => "Gives every adaptation to every team, untried.",
-        Strategy::GlobalOnly => "Tries adaptations on all teams, and gives each to all or to none.",
-        Strategy::Centralized => "One team that has everyone's tasks; no task stays private.",
-        Strategy::Scoped => {
-            "evolvenet's default: tries adaptations on all teams, and gives each to the teams that it helps."
-        }
-    }
 }
 
 impl Results {
@@ -73,7 +58,7 @@ impl Results {
             let score = format!("{:.3}", series.at_end(|round| round.held_out));
             [
                 json!(series.strategy),
-                json!(explained(series.strategy)),
+                json!(series.strategy.meaning()),
                 json!(score),
                 json!(series.at_end(|round| round.rollouts as f64).round()),
             ]

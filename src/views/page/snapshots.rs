@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use protocol::{AdaptationId, Version};
+use protocol::{AdaptationId, Digest, Version};
 use serde::{Deserialize, Serialize};
 
 use crate::views::{
@@ -27,6 +27,8 @@ pub struct Snapshot {
     pub version: u64,
     pub stage: Stage,
     verdict: Option<String>,
+    /// What its gains are measured against.
+    base: Option<Digest>,
     pub gains: Vec<Gain>,
     pub matrix: Vec<Cell>,
     held: Vec<Group>,
@@ -77,6 +79,7 @@ pub fn all<'a>(
             version,
             stage,
             verdict: signed.and_then(|version| gains.verdict(version)),
+            base: signed.map(|version| version.base),
             gains: gains.by_team(held),
             matrix: gains.matrix(held),
             held: groups.into_iter().map(group).collect(),

@@ -205,7 +205,9 @@ impl Status {
             should_upgrade: aggregator.teams_to_upgrade(),
             teams: aggregator.roster().members.iter().map(team).collect(),
         };
-        let waiting = aggregator.waiting_release().is_some().into();
+        let waiting = (aggregator.waiting_release().is_some()
+            && aggregator.queued_decision().is_none())
+        .into();
         Self::new(&aggregator.version(), Some(replica), running, waiting, Member::Aggregator(own))
     }
 

@@ -31,7 +31,9 @@ const better = (page) => {
   const upToPicked = (/** @type {Chart} */ chart) =>
     chart.x === "version" ? { ...chart, series: chart.series.map((line) => ({ ...line, points: line.points.filter(([at]) => at <= snapshot.version) })) } : chart;
   const verdict = snapshot.verdict && make("p", { class: "verdict" }, `The run that ended with this version was checked on tasks that took no part in it. Verdict: ${snapshot.verdict}.`);
-  const gains = card(`Estimated gain of version ${snapshot.version}`, "gains", verdict, ...teamGains(snapshot));
+  const isRebased = page.snapshots.some((one) => one.version < snapshot.version && one.base && snapshot.base && one.base !== snapshot.base);
+  const rebased = isRebased && faint("The base has changed since an earlier version. What went into it, as by a merge in Git, is still in the harness but no longer counts here.");
+  const gains = card(`Estimated gain of version ${snapshot.version}`, "gains", verdict, ...teamGains(snapshot), rebased);
   const charts = page.charts.map(upToPicked).map(lineChart);
   // A scenario has true held-out scores, which say more than the members' estimates.
   return section("Did it get better?", "better", ...(page.role ? [gains, ...charts] : [...charts, ...tables(page, "better"), gains]));

@@ -9,6 +9,7 @@ type Snapshot = {
   version: number;
   stage: "earlier" | "current" | "waiting";
   verdict: string | null;
+  base: string | null;
   gains: (Estimate & { team: string; adaptations: number; unmeasured: number })[];
   matrix: Cell[];
   held: { teams: string[]; adaptations: number[] }[];
