@@ -22,5 +22,6 @@ pub use compose::compose;
 #[allow(deprecated)]
 pub use inquiry::{Answers, Inquiry};
 pub use machine::{Aggregator, Amendment, OrderError, Overview, Versions};
+pub use reason::team_of_reason;
 pub use record::Record;
 pub use settings::{Part, Policy, Schedule, Settings};

@@ -110,6 +110,13 @@ fn limited_to(teams: &[String]) -> String {
     }
 }
 
+/// The team that one of a summary's reasons is about, if it is about a single one. The wire has
+/// reasons only as sentences, so a view that sorts them by team has to ask this.
+pub fn team_of_reason(sentence: &str) -> Option<&str> {
+    let rest = sentence.strip_prefix("given to ").or(sentence.strip_prefix("kept from "))?;
+    Some(rest.split_once(':')?.0).filter(|team| protocol::Roster::is_team_name(team))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -134,5 +141,17 @@ mod tests {
             "kept from openssh-1: together, this round's changes for that team broke 30 and fixed 3 \
              of 60 hidden tasks"
         );
+    }
+
+    #[test]
+    fn a_reason_is_about_a_team_only_if_it_gives_or_keeps() {
+        let about = |reason: Reason| team_of_reason(&reason.to_string()).map(String::from);
+        let (team, effect) =
+            (|| String::from("it"), || Effect { estimate: Estimate::default(), adaptations: 1 });
+        assert_eq!(about(Reason::GivenTo(team(), effect())), Some(team()));
+        assert_eq!(about(Reason::KeptFrom(team(), effect())), Some(team()));
+        assert_eq!(about(Reason::TeamLoses(team(), Counts::default())), Some(team()));
+        assert_eq!(about(Reason::HarmsSlice(Scope::global())), None);
+        assert_eq!(about(Reason::OnlyAuthorTried), None);
     }
 }

@@ -66,6 +66,8 @@ pub struct Checked {
     is_noisy: Option<bool>,
     /// The held-out tasks that a verdict would rest on.
     reported: usize,
+    /// How many observations those are: a family counts as one.
+    families: usize,
     /// The smallest gain that they can show with a steady agent, and with a noisy one.
     smallest_gains: [Option<f64>; 2],
     notes: Vec<String>,
@@ -152,9 +154,10 @@ pub fn check(project: &Project) -> Result<Checked> {
     };
     let plan = settings.plan(&tasks);
     let reported = if installed.follows_network { tasks.held_out.len() } else { plan.held_out };
+    let families = tasks.held_out_families(reported);
     let (steady, noisy) = (plan.proposals(false), plan.proposals(true));
     let (smallest, smallest_if_noisy) =
-        (stats::smallest_gain(reported, 0.0), stats::smallest_gain(reported, SOME_NOISE));
+        (stats::smallest_gain(families, 0.0), stats::smallest_gain(families, SOME_NOISE));
     let learnable = harness.harness.files().filter(|(path, _)| manifest.is_learnable(path)).count();
     let mut notes = cases.notes.clone();
     let host = match agent {
@@ -225,6 +228,7 @@ pub fn check(project: &Project) -> Result<Checked> {
         in_network: installed.follows_network,
         is_noisy,
         reported,
+        families,
         smallest_gains: [smallest, smallest_if_noisy],
         notes,
         flaws: flaws(project, &worker, &tasks, &harness.harness, Depth::Quick)?.found,
@@ -245,6 +249,9 @@ impl Checked {
                 noisy.map_or("none".into(), |noisy| format!("of {noisy}"))
             ),
         };
+        if self.families < self.reported {
+            text += &format!(" Related tasks count as one, so they count as {}.", self.families);
+        }
         let noise = if self.is_noisy == Some(false) { 0.0 } else { SOME_NOISE };
         let confirms = |tasks: &usize| {
             stats::smallest_gain(*tasks, noise).is_some_and(|gain| gain <= USEFUL_GAIN)
@@ -252,7 +259,7 @@ impl Checked {
         if let Some(enough) = (10..=200)
             .step_by(10)
             .find(confirms)
-            .filter(|enough| *enough > self.reported && !confirms(&self.reported))
+            .filter(|enough| *enough > self.families && !confirms(&self.families))
         {
             text +=
                 &format!(" About {enough} would confirm one of {:.0} points.", USEFUL_GAIN * 100.0);

@@ -39,6 +39,9 @@ pub struct Bill {
     /// Without a price, `money` leaves the rollouts out.
     has_price: bool,
     measured_runs: usize,
+    /// Whether `hours` has the evolver's calls in it.
+    #[serde(skip)]
+    times_evolver: bool,
     /// The calls of an evolver command, whose time and price are not known and not in the sums.
     unpriced_proposals: u32,
     #[serde(skip)]
@@ -104,6 +107,7 @@ impl Bill {
             money: total(|cost| cost.money),
             has_price: rollout.money > 0.0,
             measured_runs: runs.len(),
+            times_evolver: proposal.seconds > 0.0,
             unpriced_proposals: if tools.evolver.command.is_some() { proposals } else { 0 },
             rollout,
             jobs: worker.jobs,
@@ -141,12 +145,16 @@ impl Bill {
                 count(calls, "call")
             ),
         };
+        let proposing = match self.proposals > 0 && self.times_evolver {
+            true => format!(", with {} of the evolver", count(self.proposals, "call")),
+            false => String::new(),
+        };
         let each = match self.rollout.seconds {
             ..0.1 => "under 0.1".into(),
             seconds => format!("{seconds:.1}"),
         };
         format!(
-            "time      up to {time} with {}, at {each} s a rollout ({basis})\nmoney     {money}\n{evolver}",
+            "time      up to {time} with {}, at {each} s a rollout ({basis}){proposing}\nmoney     {money}\n{evolver}",
             count(self.jobs, "job")
         )
     }

@@ -165,7 +165,7 @@ fn describe(conclusion: &Conclusion) -> String {
             "There was nothing to try. Add tasks that the agent gets wrong, or try another evolver."
         }
         (Verdict::NoGain, 0) => {
-            "No proposal was adopted. `evolvenet log` gives the reason for each."
+            "No proposal was adopted. `evolvenet log` gives the reason for each that changed a file."
         }
         (Verdict::NoGain, _) => {
             "What was adopted did not raise the score on the held-out tasks. `evolvenet log` shows it, \
@@ -178,8 +178,9 @@ fn describe(conclusion: &Conclusion) -> String {
              says what a budget buys."
         }
         (Verdict::Undecided, _) => {
-            "There is too little evidence to tell, which is not the same as no gain. More tasks or \
-             a larger budget would help."
+            "There is too little evidence to tell, which is not the same as no gain. More tasks \
+             would help, and so would a larger budget if this run used all of it. `evolvenet check` says \
+             what gain the held-out tasks can confirm."
         }
     }
 }

@@ -3,7 +3,7 @@
 use std::{convert::Infallible, path::Path};
 
 use aggregator::Aggregator;
-use node::{Node, Out};
+use node::{Node, OrderError, Out};
 use protocol::{AdaptationId, Digest, Effects};
 
 use super::{
@@ -49,6 +49,24 @@ fn subject(node: &Node, names: &str, state: &Path) -> Result<Subject> {
     }
 }
 
+/// Refuses a decision on several adaptations before any part of it is carried out.
+fn check_all(node: &Node, decision: Decision, ids: &[AdaptationId]) -> Result<()> {
+    let (waiting, version, out) = (node.approvals(), node.history().version(), node.taken_out());
+    let is_here = |id: &AdaptationId| {
+        let mut entries = node.entries().iter().chain(&version.entries);
+        entries.any(|entry| entry.id() == *id)
+            || waiting.iter().any(|one| one.adaptation.id() == *id)
+            || node.overlay().left_out.contains_key(id)
+    };
+    let refusal = ids.iter().find_map(|id| match decision {
+        _ if is_here(id) => None,
+        Decision::Approve => Some(OrderError::NotWaiting(id.short())),
+        Decision::Veto => (!out.contains(id)).then(|| OrderError::NotInUse(id.short())),
+        Decision::Undo => None,
+    });
+    refusal.map_or(Ok(()), |refusal| Err(refusal.into()))
+}
+
 /// How many entries no longer fit the files.
 fn misfits(node: &Node, state: &Path) -> usize {
     let view = Catalogue::of_node(node, state);
@@ -74,6 +92,11 @@ pub fn on_node(
         None => Acts::OnNextEvolve,
     };
     let subject = subject(node, names, state)?;
+    if let Subject::Adaptations(ids) = &subject
+        && ids.len() > 1
+    {
+        check_all(node, decision, ids)?;
+    }
     node.order(net::now(), out, |node, out| match (subject, decision) {
         (Subject::Base(base), Decision::Approve) => {
             node.approve_base(base);
@@ -100,8 +123,8 @@ pub fn on_node(
         (Subject::Adaptations(ids), Decision::Veto) => {
             let before = node.taken_out();
             for id in &ids {
-                // An earlier part of its proposal may have taken it along.
-                if before.contains(id) || !node.taken_out().contains(id) {
+                // Of several, one may be out already, or have gone with an earlier part of its proposal.
+                if ids.len() == 1 || !node.taken_out().contains(id) {
                     node.revert(*id, out)?;
                 }
             }

@@ -9,7 +9,8 @@ use crate::{
     views::Standing,
 };
 
-const QUEUED: &str = "It becomes a new version once the aggregator runs and enough teams (its `--quorum`) have connected.";
+const QUEUED: &str = "The aggregator makes a new version of it as soon as it is running with enough teams \
+                      connected; `evolvenet status` shows the version.";
 
 #[derive(Serialize, Deserialize)]
 pub enum Done {

@@ -8,7 +8,7 @@ use std::{
 
 use aggregator::Aggregator;
 use harness::diff;
-use node::{Approval, LeftOut, Node, Record, Sharing, work::RunLog};
+use node::{Approval, LeftOut, Node, Permission, Record, Sharing, Variant, work::RunLog};
 use protocol::{
     Adaptation, AdaptationId, Edit, Entry, Evidence, Harness, Replica, Scope, Summary, TEAM, Tags,
     Verified, Version, apply,
@@ -56,12 +56,10 @@ pub struct Catalogue<'a> {
     pub release: Option<(&'a Version, &'a Summary)>,
 }
 
-/// The adaptations that the open round's trial adds.
-fn in_open_round(replica: &Replica) -> impl Iterator<Item = Adaptation> {
+/// The entries that the open round's trial adds.
+fn in_open_round(replica: &Replica) -> impl Iterator<Item = &Entry> {
     let call = replica.call().filter(|call| call.round > replica.last_round());
-    let added =
-        call.and_then(|call| call.ask.candidate()).into_iter().flat_map(|trial| &trial.added);
-    added.map(|entry| entry.adaptation.clone())
+    call.and_then(|call| call.ask.candidate()).into_iter().flat_map(|trial| &trial.added)
 }
 
 impl<'a> Catalogue<'a> {
@@ -113,8 +111,14 @@ impl<'a> Catalogue<'a> {
         let older = earlier.flat_map(|(old, _)| old.entries.clone()).map(|entry| entry.adaptation);
         let own =
             node.on_trial().into_iter().map(|(adaptation, _)| adaptation).chain(node.untried());
-        let on_trial: Vec<_> =
-            own.chain(node.replica().into_iter().flat_map(in_open_round)).collect();
+        let on_trial: Vec<_> = own
+            .chain(
+                node.replica()
+                    .into_iter()
+                    .flat_map(in_open_round)
+                    .map(|entry| entry.adaptation.clone()),
+            )
+            .collect();
         Self {
             on_trial: on_trial.iter().map(Adaptation::id).collect(),
             others: approvals
@@ -136,6 +140,11 @@ impl<'a> Catalogue<'a> {
                 .map(|local| (local.entry.id(), local.sharing.clone()))
                 .collect(),
             undoable: node.undoable(),
+            withdrawn: node
+                .withdrawn()
+                .filter(|list| list.version <= history.version().number)
+                .map(|list| list.adaptations.clone())
+                .unwrap_or_default(),
             approved: Some(node.overlay().approved.clone()),
             ..Self::new(history.version(), history.base(), node.entries().to_vec(), node.replica())
         }
@@ -148,8 +157,11 @@ impl<'a> Catalogue<'a> {
         let next = release.map(|(next, _)| next).or(aggregator.vetoed_release());
         let next = next.into_iter().flat_map(|next| next.entries.clone());
         let versions = next.chain(older.flat_map(|(old, _)| old.entries.clone()));
-        let on_trial: Vec<_> =
-            aggregator.undecided().cloned().chain(in_open_round(replica)).collect();
+        let on_trial: Vec<_> = aggregator
+            .undecided()
+            .cloned()
+            .chain(in_open_round(replica).map(|entry| entry.adaptation.clone()))
+            .collect();
         let base = replica.base().map(Verified::shared).unwrap_or_default();
         Self {
             on_trial: on_trial.iter().map(Adaptation::id).collect(),
@@ -267,6 +279,40 @@ impl Catalogue<'_> {
             None => {}
         }
         teams
+    }
+
+    /// Who wrote each adaptation, as far as that is known here.
+    pub fn authors(&self) -> BTreeMap<AdaptationId, Arc<BTreeSet<String>>> {
+        let mut authors = BTreeMap::new();
+        if let Some(team) = self.team() {
+            let own = Arc::new(BTreeSet::from([team.to_owned()]));
+            let written =
+                self.records.iter().flat_map(|record| &record.adaptations).map(Adaptation::id);
+            authors
+                .extend(written.chain(self.on_trial.iter().copied()).map(|id| (id, own.clone())));
+        }
+        let outcomes = self.rounds().flat_map(|summary| &summary.outcomes);
+        authors.extend(outcomes.map(|outcome| (outcome.id, outcome.authors.clone())));
+        let on_trial = self.replica.into_iter().flat_map(in_open_round);
+        let entries = on_trial.chain(&self.version.entries).chain(&self.entries);
+        authors.extend(entries.map(|entry| (entry.id(), entry.authors.clone())));
+        authors
+    }
+
+    /// The adaptations that could run something, of the newest version and of those that wait.
+    pub fn executable(&self) -> BTreeSet<AdaptationId> {
+        let newest = self.replica.and_then(Replica::version).map(|version| &**version);
+        let entries = self
+            .release
+            .map(|(next, _)| next)
+            .or(newest)
+            .into_iter()
+            .flat_map(|next| &next.entries);
+        let for_all = entries.map(|entry| Entry { scope: Scope::global(), ..entry.clone() });
+        let unapproved =
+            Variant::new(self.base.clone(), for_all.collect(), Arc::default()).unapproved("");
+        let waiting = self.approvals.iter().filter(|one| one.to == Permission::Run);
+        unapproved.into_keys().chain(waiting.map(|one| one.adaptation.id())).collect()
     }
 
     /// The closed rounds, and then the one whose release waits.

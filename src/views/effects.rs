@@ -1,6 +1,9 @@
 //! What each adaptation does for each team, from the best evidence that there is of it.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 use protocol::{AdaptationId, Counts, Estimate, Finding, Summary};
 
@@ -32,6 +35,9 @@ pub struct Effects<'a> {
     all: Vec<Effect>,
     /// Positions in `all`.
     best: BTreeMap<AdaptationId, BTreeMap<&'a str, usize>>,
+    pub authors: BTreeMap<AdaptationId, Arc<BTreeSet<String>>>,
+    /// Those that could run something. Only their authors' measurements of them count.
+    pub executable: BTreeSet<AdaptationId>,
 }
 
 fn of_counts(counts: Counts) -> Estimate {
@@ -72,6 +78,12 @@ impl<'a> Effects<'a> {
                     (Source::Trial, !measured.stale),
                 );
             }
+        }
+        // A team runs its tasks without what its owner has not approved, and its totals do not say so.
+        (effects.authors, effects.executable) = (view.authors(), view.executable());
+        for id in &effects.executable {
+            let wrote = |team: &str| effects.authors.get(id).is_some_and(|all| all.contains(team));
+            effects.best.entry(*id).or_default().retain(|team, _| wrote(team));
         }
         effects
     }
@@ -142,13 +154,13 @@ impl<'a> Effects<'a> {
 
 /// The sum of a share of each of some independent estimates. No score changes by more than all of it.
 pub fn sum(shares: impl IntoIterator<Item = (Estimate, f64)>) -> Estimate {
-    let (mut mean, mut squares, mut pairs) = (0.0, 0.0, 0);
+    let (mut mean, mut below, mut above, mut pairs) = (0.0, 0.0_f64, 0.0_f64, 0);
     for (estimate, share) in shares {
         mean += share * estimate.mean;
-        squares += (share * (estimate.high - estimate.low) / 2.0).powi(2);
+        below = below.hypot(share * (estimate.mean - estimate.low));
+        above = above.hypot(share * (estimate.high - estimate.mean));
         pairs = estimate.pairs.max(pairs);
     }
-    let half = f64::sqrt(squares);
-    let [mean, low, high] = [mean, mean - half, mean + half].map(|score| score.clamp(-1.0, 1.0));
+    let [mean, low, high] = [mean, mean - below, mean + above].map(|score| score.clamp(-1.0, 1.0));
     Estimate { mean, low, high, pairs }
 }

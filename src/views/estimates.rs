@@ -120,6 +120,16 @@ impl Measured {
         text + if self.stale { "; stale, because the agent has changed since" } else { "" }
     }
 
+    /// How to read a network's estimate, as lines below [`Self::text`].
+    pub fn caveats(&self, is_executable: bool, indent: &str) -> String {
+        let lines = [
+            Some("The first figure is for a team of which nothing is known, so it is drawn towards zero."),
+            Some("Where other new edits fix the same tasks, each looks smaller than it is alone."),
+            is_executable.then_some("A team that had not approved it ran without it, so that team's figure says nothing."),
+        ];
+        lines.into_iter().flatten().map(|line| format!("{indent}          {line}\n")).collect()
+    }
+
     /// Lines that each start with `indent`.
     pub fn text(&self, indent: &str) -> String {
         let mut text = format!("{indent}estimate  {}\n", self.summary());

@@ -6,7 +6,7 @@ use std::{
 };
 
 use node::Action;
-use protocol::{AdaptationId, Counts, Entry, Estimate, Scope, TEAM, Version};
+use protocol::{AdaptationId, Counts, Entry, Estimate, Harness, Scope, TEAM, Version, resolve};
 use serde::{Deserialize, Serialize};
 
 use super::{
@@ -79,33 +79,39 @@ impl<'a> Gains<'a> {
         Held { folded, ..self.held(entry.id(), &entry.scope, &entry.authors) }
     }
 
-    /// A version's adaptations, without those that this team keeps out or that are not for its tasks.
-    pub fn held_in(&self, version: &Version) -> Vec<Held<'a>> {
+    /// A version's adaptations, without those that do not fit its files, that this team keeps out or
+    /// that are not for its tasks.
+    pub fn held_in(&self, version: &Version, base: &Harness) -> Vec<Held<'a>> {
         let (view, own) = (self.view, self.view.team());
+        let skipped = resolve(base, &version.entries, &view.tags).skipped;
         let of_entry = |entry: &Entry| {
             let mut held = self.of_entry(entry);
-            let is_out = view.left_out.contains_key(&held.id) || !view.reaches(&entry.scope);
-            held.teams.retain(|team| !is_out || Some(*team) != own);
+            let is_out = view.left_out.contains_key(&held.id)
+                || !view.reaches(&entry.scope)
+                || skipped.iter().any(|one| one.id == held.id);
+            held.teams.retain(|team| !is_out || own.is_some_and(|own| own != *team));
             held
         };
         version.entries.iter().map(of_entry).collect()
     }
 
-    /// Those of the installed version. This team has what stands as in use, its unreleased edits too.
+    /// Those of the installed version. This team has the ones that stand as in use. A member's own
+    /// edits count once the network has released them.
     pub fn held_now(&self, standings: &Standings) -> Vec<Held<'a>> {
         let (view, own) = (self.view, self.view.team());
-        let signed: BTreeSet<_> = view.version.entries.iter().map(Entry::id).collect();
-        let unsigned = view.entries.iter().filter(|entry| !signed.contains(&entry.id()));
         let of_entry = |entry: &Entry| {
             let mut held = self.of_entry(entry);
             let is_in_use = standings.of(held.id).is_in_use();
-            held.teams.retain(|team| match own {
-                Some(own) if own != *team => signed.contains(&held.id),
-                _ => is_in_use,
-            });
+            held.teams.retain(|team| is_in_use || own.is_some_and(|own| own != *team));
             held
         };
-        view.version.entries.iter().chain(unsigned).map(of_entry).collect()
+        // A simulation without rounds has entries, and no version of them.
+        let entries = if view.replica.is_none() && own.is_none() {
+            &view.entries
+        } else {
+            &view.version.entries
+        };
+        entries.iter().map(of_entry).collect()
     }
 
     /// For each team that has an adaptation, the measurements that say what it does there.

@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use aggregator::team_of_reason;
+
 use protocol::{AdaptationId, Entry, Outcome, Scope, Summary, TEAM, Version};
 use serde::{Deserialize, Serialize};
 
@@ -12,7 +14,8 @@ use crate::text::{count, one_line, some_of};
 #[derive(Serialize, Deserialize)]
 pub struct Holders {
     teams: Vec<String>,
-    has: bool,
+    /// `None` if only the team's own node can tell.
+    has: Option<bool>,
     why: String,
 }
 
@@ -24,13 +27,10 @@ pub struct Explainer<'a> {
     /// Those of the newest version, which a node may not have installed.
     signed: BTreeMap<AdaptationId, &'a Entry>,
     installed: BTreeMap<AdaptationId, &'a Entry>,
-    pub rounds: BTreeMap<AdaptationId, Vec<(&'a Summary, &'a Outcome)>>,
-}
+    /// For each adaptation that an entry stands for, that entry.
+    folds: BTreeMap<AdaptationId, AdaptationId>,
 
-/// Whether a sentence has a team's name as a word. A summary has its reasons only as sentences.
-fn names(sentence: &str, team: &str) -> bool {
-    let words = sentence.split(|c: char| !c.is_alphanumeric() && !"-_.".contains(c));
-    words.map(|word| word.trim_end_matches('.')).any(|word| word == team)
+    pub rounds: BTreeMap<AdaptationId, Vec<(&'a Summary, &'a Outcome)>>,
 }
 
 impl<'a> Explainer<'a> {
@@ -50,7 +50,12 @@ impl<'a> Explainer<'a> {
                 .for_each(|one| rounds.entry(one.id).or_default().push((summary, one)));
         }
         let signed = by_id(newest.map_or(&view.entries, |version| &version.entries));
-        Self { view, gains, standings, signed, installed: by_id(&view.entries), rounds }
+        let folds = view
+            .entries
+            .iter()
+            .flat_map(|entry| entry.adaptation.stands_for().map(|id| (id, entry.id())))
+            .collect();
+        Self { view, gains, standings, folds, signed, installed: by_id(&view.entries), rounds }
     }
 
     pub fn holders(&self, id: AdaptationId) -> Vec<Holders> {
@@ -62,11 +67,13 @@ impl<'a> Explainer<'a> {
     pub fn holders_in(&self, next: &Version, id: AdaptationId) -> Vec<Holders> {
         self.grouped(|team| match next.entry(id) {
             Some(entry) => self.in_version(entry, team),
-            None => (false, self.last_round(id, team).unwrap_or_else(|| "it is taken out".into())),
+            None => {
+                (Some(false), self.last_round(id, team).unwrap_or_else(|| "it is taken out".into()))
+            }
         })
     }
 
-    fn grouped(&self, explain: impl Fn(&str) -> (bool, String)) -> Vec<Holders> {
+    fn grouped(&self, explain: impl Fn(&str) -> (Option<bool>, String)) -> Vec<Holders> {
         let mut all = Vec::<Holders>::new();
         for team in &self.gains.teams {
             let (has, why) = explain(team);
@@ -75,42 +82,47 @@ impl<'a> Explainer<'a> {
                 None => all.push(Holders { teams: vec![(*team).into()], has, why }),
             }
         }
-        all.sort_by_key(|holders| !holders.has);
+        all.sort_by_key(|holders| {
+            std::cmp::Reverse(holders.has.map_or(1, |has| 2 * u8::from(has)))
+        });
         all
     }
 
-    fn explain(&self, id: AdaptationId, standing: &Standing, team: &str) -> (bool, String) {
+    fn explain(&self, id: AdaptationId, standing: &Standing, team: &str) -> (Option<bool>, String) {
         let view = self.view;
         let is_other = view.team().is_some_and(|own| own != team);
         let entry = if is_other { &self.signed } else { &self.installed }.get(&id);
         let next = view.release.and_then(|(next, _)| Some((next.number, next.entry(id)?)));
+        let is_unreleased = matches!(standing, Standing::OnTrial | Standing::AwaitsRelease { .. });
+        let without = |why| (Some(false), why);
         match (standing, entry, next) {
-            (Standing::InUse { .. } | Standing::OutOfScope { .. }, Some(entry), _) => {
-                self.in_version(entry, team)
-            }
+            (Standing::InUse { .. } | Standing::OutOfScope { .. }, Some(entry), _) => self.in_version(entry, team),
             (_, Some(entry), _) if is_other => self.in_version(entry, team),
-            (Standing::AwaitsRelease { .. }, _, Some((number, entry))) => {
-                match self.in_version(entry, team) {
-                    (true, why) => (
-                        false,
-                        format!(
-                            "it comes with version {number}, which the operator has yet to release; {why}"
-                        ),
-                    ),
-                    without => without,
+            _ if is_unreleased && view.team() != Some(team) && self.wrote(team, id) => {
+                (None, "this team wrote it, and can use its own adaptations before the network releases them".into())
+            }
+            (Standing::AwaitsRelease { .. }, _, Some((number, entry))) => match self.in_version(entry, team) {
+                (Some(false), why) => without(why),
+                (_, why) => without(format!("it comes with version {number}, which the operator has yet to release; {why}")),
+            },
+            (Standing::Merged, ..) => match self.folds.get(&id) {
+                Some(fold) => {
+                    let (has, why) = self.explain(*fold, &self.standings.of(*fold), team);
+                    (has, format!("it is now part of adaptation {}; of that one, {why}", fold.short()))
                 }
-            }
-            (Standing::Merged, ..) => (true, format!("it was {standing}")),
-            (Standing::Reverted, ..) if !is_other => (false, "a person reverted it".into()),
-            (Standing::Dropped { why }, ..) if !is_other => {
-                (false, format!("it was dropped: {why}"))
-            }
-            _ if !is_other => (false, format!("it is {standing}")),
-            (Standing::OnTrial, ..) => {
-                (false, "it is on trial, and in no version of the network yet".into())
-            }
-            _ => (false, self.last_round(id, team).unwrap_or_else(|| self.unsent(id))),
+                None => (Some(true), format!("it was {standing}")),
+            },
+            _ if view.withdrawn.contains(&id) => without("the network's operator reverted it".into()),
+            (Standing::Reverted, ..) if !is_other => without("a person reverted it".into()),
+            (Standing::Dropped { why }, ..) if !is_other => without(format!("it was dropped: {why}")),
+            _ if !is_other => without(format!("it is {standing}")),
+            (Standing::OnTrial, ..) => without("it is on trial, and in no version of the network yet".into()),
+            _ => without(self.last_round(id, team).unwrap_or_else(|| self.unsent(id))),
         }
+    }
+
+    fn wrote(&self, team: &str, id: AdaptationId) -> bool {
+        self.gains.effects.authors.get(&id).is_some_and(|authors| authors.contains(team))
     }
 
     /// Why the network has never ruled on an adaptation.
@@ -127,7 +139,7 @@ impl<'a> Explainer<'a> {
         }
     }
 
-    fn in_version(&self, entry: &Entry, team: &str) -> (bool, String) {
+    fn in_version(&self, entry: &Entry, team: &str) -> (Option<bool>, String) {
         let (id, claim) = (entry.id(), &entry.adaptation.claim);
         let reaches = |scope: &Scope| match self.view.team() == Some(team) {
             true => self.view.reaches(scope),
@@ -152,41 +164,64 @@ impl<'a> Explainer<'a> {
                 Some(why) => why,
                 None => format!("an earlier round limited it to {}", tasks_in(&entry.scope)),
             };
-            return (false, why);
+            return (Some(false), why);
         }
-        let grounds = match entry.authors.contains(team) {
-            true => "this team wrote it".into(),
-            false => self.granted(id, team).unwrap_or_else(|| "an earlier round adopted it".into()),
+        let is_author = entry.authors.contains(team);
+        let is_executable = self.gains.effects.executable.contains(&id) && !is_author;
+        let is_unsure = is_executable && self.view.team() != Some(team);
+        let (grounds, has_figure) = match is_author {
+            true => ("this team wrote it".into(), false),
+            false => self
+                .granted(id, team)
+                .unwrap_or_else(|| ("an earlier round adopted it".into(), false)),
+        };
+        let unmeasured = match is_executable {
+            true => {
+                "a team's trial leaves it out until it is approved, so its effect here is not known"
+            }
+            false => "no measurement on this team's tasks is kept",
         };
         let parts = [
+            is_unsure.then(|| {
+                "it could run something, so the team's owner has to approve it first".into()
+            }),
             Some(grounds),
-            measured.or(Some("no measurement on this team's tasks is kept".into())),
+            measured.or(Some(unmeasured.into())).filter(|_| !has_figure),
             entry
                 .scope
                 .keys()
                 .any(|key| key != TEAM)
                 .then(|| format!("only {} get it", tasks_in(&entry.scope))),
         ];
-        (true, Vec::from_iter(parts.into_iter().flatten()).join("; "))
+        ((!is_unsure).then_some(true), Vec::from_iter(parts.into_iter().flatten()).join("; "))
     }
 
     /// An outcome's reasons that name a team, or else those that name none.
     fn reasons_for(&self, summary: &'a Summary, outcome: &Outcome, team: &str) -> Vec<&'a str> {
         let all = outcome.reasons.iter().filter_map(|at| summary.reasons.get(*at as usize));
-        let (its, rest): (Vec<_>, Vec<_>) =
-            all.map(String::as_str).partition(|reason| names(reason, team));
-        let is_general = |reason: &&str| !self.gains.teams.iter().any(|team| names(reason, team));
-        if its.is_empty() { rest.into_iter().filter(is_general).collect() } else { its }
+        let about = |whom| {
+            Vec::from_iter(
+                all.clone().map(String::as_str).filter(|reason| team_of_reason(reason) == whom),
+            )
+        };
+        Some(about(Some(team))).filter(|its| !its.is_empty()).unwrap_or_else(|| about(None))
     }
 
-    /// The round since which a team has had an adaptation, with its reasons.
-    fn granted(&self, id: AdaptationId, team: &str) -> Option<String> {
+    /// The round since which a team has had an adaptation, and whether that says what it measured there.
+    fn granted(&self, id: AdaptationId, team: &str) -> Option<(String, bool)> {
         let rounds = self.rounds.get(&id)?.iter().rev();
         let (summary, outcome) =
             rounds.take_while(|(_, outcome)| outcome.scope.reaches(TEAM, team)).last()?;
-        let reasons = self.reasons_for(summary, outcome, team);
-        let why = (!reasons.is_empty()).then(|| format!(" ({})", reasons.join("; ")));
-        Some(format!("round {} chose it for this team{}", summary.round, why.unwrap_or_default()))
+        let (round, reasons) = (summary.round, self.reasons_for(summary, outcome, team));
+        Some(match reasons.first().and_then(|reason| team_of_reason(reason)) {
+            Some(_) => (format!("in round {round}, it was {}", reasons.join("; ")), true),
+            None => (
+                format!(
+                    "round {round} adopted it, and found no clear harm that would keep it from this team"
+                ),
+                false,
+            ),
+        })
     }
 
     /// Why a round last left a team without an adaptation.
@@ -207,8 +242,9 @@ impl<'a> Explainer<'a> {
         let reasons =
             without.map(|(summary, outcome)| (summary, self.reasons_for(summary, outcome, team)));
         let reasons = reasons.filter(|(_, reasons)| !reasons.is_empty());
-        let (summary, reasons) =
-            reasons.max_by_key(|(summary, reasons)| (names(reasons[0], team), summary.round))?;
+        let (summary, reasons) = reasons.max_by_key(|(summary, reasons)| {
+            (team_of_reason(reasons[0]).is_some(), summary.round)
+        })?;
         Some(said(summary, reasons.join("; ")))
     }
 }
@@ -216,10 +252,11 @@ impl<'a> Explainer<'a> {
 impl Holders {
     pub fn text(&self) -> String {
         let verb = match (self.has, self.teams.len()) {
-            (true, 1) => "has it",
-            (true, _) => "have it",
-            (false, 1) => "does not have it",
-            (false, _) => "do not have it",
+            (Some(true), 1) => "has it",
+            (Some(true), _) => "have it",
+            (None, _) => "may have it",
+            (Some(false), 1) => "does not have it",
+            (Some(false), _) => "do not have it",
         };
         one_line(format!("{} {verb}: {}.", some_of(&self.teams, 30), self.why))
     }

@@ -176,7 +176,7 @@ impl Catalogue<'_> {
                 summary: summary.clone(),
                 estimates: aggregator.waiting_estimates().to_vec(),
                 approved: aggregator.queued_decision(),
-                gains: gains.by_team(&gains.held_in(version)),
+                gains: gains.by_team(&gains.held_in(version, &self.base)),
                 changes: self.changes_in(version).into_iter().map(detail).collect(),
             })
         });
@@ -199,6 +199,8 @@ impl Waiting {
         text += &format!("  reason    {reason}\n  meant for {claim}\n");
         text += &format!("  evidence  {}\n", self.evidence.as_deref().unwrap_or("none yet"));
         text.extend(self.estimate.as_ref().map(|estimate| estimate.text("  ")));
+        let of_network = self.estimate.iter().filter(|estimate| estimate.is_of_network());
+        text.extend(of_network.map(|estimate| estimate.caveats(self.to == Permission::Run, "  ")));
         text.extend(self.board.iter().map(Post::to_string));
         text + self.diff.as_str() + "\n"
     }

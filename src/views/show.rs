@@ -1,6 +1,6 @@
 //! `show`: all that is known about one adaptation or version.
 
-use std::{fmt, sync::Arc};
+use std::{collections::BTreeSet, fmt, sync::Arc};
 
 use node::{Record, work::RunLog};
 use protocol::{Adaptation, AdaptationId, Entry, Remark, Version};
@@ -45,6 +45,8 @@ pub struct Dossier {
     adaptation: Option<Adaptation>,
     entry: Option<Entry>,
     estimate: Option<Measured>,
+    authors: Option<Arc<BTreeSet<String>>>,
+    is_executable: bool,
     teams: Vec<Holders>,
     /// The other parts of its proposal.
     parts: Vec<AdaptationId>,
@@ -86,14 +88,14 @@ impl Catalogue<'_> {
 
     fn version_shown(&self, number: u64) -> Result<Shown> {
         let waiting = self.release.map(|(next, _)| next).filter(|next| next.number == number);
-        let version = match waiting {
-            Some(next) => Arc::new(next.clone()),
-            None => self.numbered(number)?.0,
+        let (version, base) = match waiting {
+            Some(next) => (Arc::new(next.clone()), self.base.clone()),
+            None => self.numbered(number)?,
         };
         let gains = Gains::new(self);
         let held = match number == self.version.number {
             true => gains.held_now(&self.standings()),
-            false => gains.held_in(&version),
+            false => gains.held_in(&version, &base),
         };
         let worth = Worth {
             waits: waiting.is_some(),
@@ -138,6 +140,8 @@ impl Catalogue<'_> {
         Dossier {
             id,
             standing: standings.of(id),
+            authors: gains.effects.authors.get(&id).cloned(),
+            is_executable: gains.effects.executable.contains(&id),
             teams: Explainer::new(self, &gains, &standings).holders(id),
             parts: Proposals::of(self).others(id),
             adaptation: adaptation.cloned(),
@@ -184,8 +188,7 @@ impl Report for Dossier {
             );
         }
         text += &format!("standing  {}\n", one_line(&self.standing));
-        let authors =
-            self.entry.as_ref().map(|entry| some_of(&Vec::from_iter(entry.authors.iter()), 8));
+        let authors = self.authors.as_ref().map(|all| some_of(&Vec::from_iter(all.iter()), 8));
         text.extend(authors.map(|authors| format!("authors   {authors}\n")));
         if !self.parts.is_empty() {
             let parts = Vec::from_iter(self.parts.iter().map(AdaptationId::short));
@@ -194,9 +197,8 @@ impl Report for Dossier {
         let below = self.adaptation.iter().flat_map(Adaptation::builds_on);
         text.extend(below.map(|id| format!("builds on {}\n", id.short())));
         text.extend(self.estimate.as_ref().map(|estimate| estimate.text("")));
-        if self.estimate.as_ref().is_some_and(Measured::is_of_network) {
-            text += "          It was measured beside other new edits. Where they fix the same tasks, each\n          \
-                     looks smaller than it is alone.\n";
+        if let Some(estimate) = self.estimate.as_ref().filter(|estimate| estimate.is_of_network()) {
+            text += &estimate.caveats(self.is_executable, "");
         }
         text.extend((!self.teams.is_empty()).then_some("\n"));
         text.extend(self.teams.iter().map(|holders| holders.text() + "\n"));
@@ -237,7 +239,7 @@ impl Report for Dossier {
             "reason": one.map(|one| &one.reason),
             "claim": one.map(|one| &one.claim),
             "builds_on": one.map(Adaptation::builds_on),
-            "authors": entry.map(|entry| &entry.authors),
+            "authors": self.authors,
             "estimate": self.estimate,
             "teams": self.teams,
             "parts": self.parts,

@@ -35,3 +35,4 @@ mod task_checks;
 mod task_files;
 mod transcripts;
 mod trials;
+mod vetoes;

@@ -289,3 +289,19 @@ fn later_fixtures_and_decorated_cases_judge_and_code_named_like_a_test_is_not_ha
     assert_eq!(project.score_of("echo 'TAX = 7' >> shop/__init__.py"), 0.0);
     assert_eq!(project.score_of("echo 'TAX = 7; price = abs' >> shop/__init__.py"), 1.0);
 }
+
+#[test]
+#[ignore = "needs Git and Python"]
+fn tests_of_one_name_in_different_files_make_no_family() {
+    let project = without_tasks();
+    project.commit("Start", &[("lib.py", ""), ("tests/__init__.py", "")]);
+    for name in ["ant", "bee"] {
+        let test = format!(
+            "import unittest\nclass T(unittest.TestCase):\n    def test_it(self):\n        import {name}\n"
+        );
+        let (code, file) = (format!("{name}.py"), format!("tests/test_{name}.py"));
+        project.commit(&format!("Add {name}"), &[(&code, "legs = 6\n"), (&file, &test)]);
+    }
+    assert_eq!(project.mine(&[])["added"], 2);
+    assert_ne!(project.rows()[0]["family"], project.rows()[1]["family"]);
+}

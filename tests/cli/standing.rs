@@ -144,3 +144,16 @@ fn a_revert_takes_its_gain_along_and_can_be_undone() {
     );
     assert_eq!(project.read(".evolvenet/node/taken-out"), "[]");
 }
+
+#[test]
+fn a_suspended_adaptation_adds_nothing_to_any_version() {
+    let project = Project::new();
+    project.json("eval");
+    let first = propose(&project, "# Rules\nant\nBe brief\n", "");
+    propose(&project, "# Rules\nant\nBe very brief\nbee\n", "");
+    project.text(&format!("revert {first}"));
+    let when_current = project.json("show v3")["gains"].clone();
+    project.text(&format!("review undo {first}"));
+    assert_eq!(when_current[0]["adaptations"], 0);
+    assert_eq!(project.json("show v3")["gains"], when_current);
+}

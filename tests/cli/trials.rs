@@ -163,3 +163,20 @@ fn waves_run_on_no_task_that_the_evolver_was_shown() {
     assert!(!tried.is_empty() && shown.contains("input"));
     assert!(tried.iter().all(|input| !shown.contains(input)), "{shown}");
 }
+
+#[test]
+fn check_counts_a_family_of_held_out_tasks_as_one() {
+    let project = Project::new();
+    assert!(project.json("check")["smallest_gain"].is_number());
+    let related = project
+        .read("tasks.jsonl")
+        .replace(r#""id":"ant"#, r#""family":"ant","split":"held-out","id":"ant"#);
+    project.write(
+        "tasks.jsonl",
+        related
+            .replace(r#""id":"bee"#, r#""split":"hidden","id":"bee"#)
+            .replace(r#""id":"cat"#, r#""split":"visible","id":"cat"#),
+    );
+    assert!(project.json("check")["smallest_gain"].is_null());
+    assert!(project.text("check").contains("Related tasks count as one, so they count as 1."));
+}

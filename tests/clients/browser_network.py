@@ -20,6 +20,8 @@ def a_release(hub: Member, a: Member) -> None:
     assert min(hub.check_gains(1, "#waits").values()) > 0
     assert max(hub.check_gains(0).values()) == 0, "nothing has been released"
     hub.check_state(edits[0], "awaits-release", "waiting for release")
+    expect(a.open().locator("#list td:nth-child(4)")).to_have_count(2)
+    assert sorted(a.page.locator("#list td:nth-child(4)").all_inner_texts()) == ["a", "b"]
     expect(page.locator("main")).not_to_contain_text("Round 1, adopted")
 
     hub.decide("#waits", "Veto", "Vetoed version 1")
@@ -88,6 +90,7 @@ def a_revert(hub: Member, a: Member, edit: str) -> None:
         page.get_by_label("Version", exact=True).select_option("2")
         expect(page.locator("#matrix th[scope=row]")).to_have_text(["by a", "by b"])
     hub.check_state(edit, "reverted", "reverted")
+    a.check_state(edit, "reverted", "reverted")
 
 
 with session() as (browser, stack):

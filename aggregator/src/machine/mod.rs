@@ -363,6 +363,10 @@ impl Machine for Aggregator {
         }
         let may_sign = self.may_sign(now);
         if may_sign {
+            // An amendment discards a release that waits, so one that has been decided goes first.
+            if self.state.decision.is_some() {
+                self.sign_decision(now, &mut out);
+            }
             let is_stuck =
                 self.replica.version().is_some_and(|version| size::is_unsendable(version.bytes()));
             self.state.amendments.extend(is_stuck.then_some(Amendment::Resign));

@@ -70,7 +70,7 @@ impl Aggregator {
         let round = self.round.take_if(|round| matches!(round.phase, Phase::Review(_)))?;
         let Phase::Review(release) = round.phase else { return None };
         out.delete(WAITING);
-        self.state.decision = None;
+        (self.state.decision, self.state.was_vetoed) = (None, false);
         self.state.save(out);
         Some(*release)
     }
@@ -95,19 +95,19 @@ impl Aggregator {
 
     /// Closes the round as the operator has decided. Run without approvals, it releases what waits.
     pub(super) fn sign_decision(&mut self, now: Time, out: &mut Out) {
-        let unasked = (!self.settings.approve_releases).then_some(true);
+        let unasked = (!self.settings.approve_releases && !self.state.was_vetoed).then_some(true);
         let Some(approve) = self.state.decision.or(unasked) else { return };
         let Some(mut release) = self.take_release(out) else { return };
         if !approve {
             let (reported, current) = (self.state.unreported.outcomes.len(), self.version());
-            // This round's summary settles the offers and the amendments' outcomes for good.
-            let mut vetoed = release.clone();
+            // This round publishes the estimates, and settles the offers and the amendments' outcomes.
+            let mut vetoed = Release { estimates: Vec::new(), ..release.clone() };
             vetoed.summary.offers.clear();
             vetoed.summary.outcomes.drain(..reported.min(release.summary.outcomes.len()));
             out.save(VETOED, &vetoed);
             self.vetoed = Some(vetoed);
 
-            let reasons = vec![release.summary.intern("the operator rejected the release")];
+            let reasons = vec![release.summary.intern("the operator vetoed the release")];
             for outcome in release.summary.outcomes.iter_mut().skip(reported) {
                 (outcome.fate, outcome.scope) = match current.entry(outcome.id) {
                     Some(entry) => (Fate::Adopted, entry.scope.clone()),
@@ -122,13 +122,13 @@ impl Aggregator {
 
     /// Lets the vetoed release wait again, in the place of the open round. Returns whether there is one.
     pub fn undo_veto(&mut self, out: &mut Out) -> bool {
-        if self.state.decision.take_if(|approve| !*approve).is_some() {
-            self.state.save(out);
-            return true;
+        if self.state.decision.take_if(|approve| !*approve).is_none() {
+            let Some(mut release) = self.vetoed.clone() else { return false };
+            release.summary.round = self.replica.last_round() + 1;
+            self.hold(release, out);
         }
-        let Some(mut release) = self.vetoed.clone() else { return false };
-        release.summary.round = self.replica.last_round() + 1;
-        self.hold(release, out);
+        self.state.was_vetoed = true;
+        self.state.save(out);
         true
     }
 }

@@ -78,6 +78,8 @@ pub(crate) struct State {
     pub round_requested: bool,
     /// Whether the operator has approved or vetoed the waiting release, until that is signed.
     pub decision: Option<bool>,
+    /// Whether the waiting release has been vetoed before. Then only the operator's word releases it.
+    pub was_vetoed: bool,
     pub last_opened: Option<Time>,
     pub record: Record,
     /// What each member last said that it can do in a round.

@@ -51,6 +51,12 @@ pub struct Tasks {
 }
 
 impl Tasks {
+    /// How many independent observations the first `tasks` held-out tasks are.
+    pub fn held_out_families(&self, tasks: usize) -> usize {
+        let clusters = self.held_out.iter().take(tasks).map(|case| case.cluster());
+        std::collections::BTreeSet::from_iter(clusters).len()
+    }
+
     pub fn all(&self) -> impl Iterator<Item = &Arc<Case>> {
         self.visible.iter().chain(&self.hidden).chain(&self.held_out)
     }

@@ -239,6 +239,14 @@ impl Node {
         self.link.as_ref().map(|link| &link.member)
     }
 
+    /// What the network's operator has reverted, or merged into the base.
+    pub fn withdrawn(&self) -> Option<&protocol::Withdrawn> {
+        match &**self.link.as_ref()?.withdrawn.as_ref()? {
+            protocol::Message::Withdrawn(list) => Some(list),
+            _ => None,
+        }
+    }
+
     pub fn replica(&self) -> Option<&Replica> {
         self.link.as_ref().map(|link| &link.replica)
     }

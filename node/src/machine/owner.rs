@@ -158,8 +158,8 @@ impl Node {
     /// Lets an adaptation be run or sent, or gives one that was left out another test. Of the evolver's
     /// proposal, any part stands for the whole.
     pub fn approve(&mut self, id: AdaptationId) -> Result<(), OrderError> {
-        if self.vetoes.was_proposal(id) && self.undoable().contains(&id) {
-            // A proposal comes back without a new version, so there is nothing to write.
+        if self.vetoes.holds_alone(id) && self.undoable().contains(&id) {
+            // It comes back without a new version, so there is nothing to write.
             self.put_back(id, &mut Out::default());
         }
         let waiting = self.approvals().into_iter().find(|waiting| waiting.adaptation.id() == id);

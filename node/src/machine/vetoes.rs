@@ -5,7 +5,7 @@ use std::collections::{BTreeSet, VecDeque};
 use protocol::{Adaptation, AdaptationId, Digest, Entry, unfolded};
 use serde::{Deserialize, Serialize};
 
-use super::{Action, Bundle, LeftOut, Node, OrderError, Out, Record, pending::Pending};
+use super::{Action, Bundle, LeftOut, Local, Node, OrderError, Out, Record, pending::Pending};
 
 /// This many of the latest vetoes can be undone.
 const KEPT: usize = 64;
@@ -63,9 +63,12 @@ impl Vetoes {
         self.removed.clear();
     }
 
-    /// Whether the veto of this adaptation was of a proposal that had yet to be tried.
-    pub fn was_proposal(&self, id: AdaptationId) -> bool {
-        self.removed.iter().any(|one| matches!(one, Removed::Proposal(..)) && one.has(id))
+    /// Whether nothing but its veto still has an adaptation: it was a proposal, or this member's own.
+    pub fn holds_alone(&self, id: AdaptationId) -> bool {
+        self.removed.iter().filter(|one| one.has(id)).any(|one| match one {
+            Removed::Proposal(..) => true,
+            Removed::Adaptation(place) => place.bundle.is_some() && place.entry.is_none(),
+        })
     }
 }
 
@@ -191,8 +194,17 @@ impl Node {
         let version = installed.history.version();
         let is_signed = installed.follows_network && version.covers(id);
         if let Some((at, bundle)) = place.bundle.filter(|_| !is_signed) {
+            // Evidence is of a bundle as a whole, and must not be offered once for each part.
+            let is_its = |other: &&mut Bundle| {
+                let is_sibling =
+                    |local: &Local| local.entry.adaptation.reason == place.adaptation.reason;
+                other.evidence == bundle.evidence && other.locals.iter().any(is_sibling)
+            };
             let bundles = &mut installed.overlay.bundles;
-            bundles.insert(at.min(bundles.len()), bundle);
+            match bundles.iter_mut().find(is_its) {
+                Some(rest) => rest.locals.extend(bundle.locals),
+                None => bundles.insert(at.min(bundles.len()), bundle),
+            }
         }
         if let Some(entry) = place.entry.filter(|_| !installed.follows_network) {
             let mut entries = version.entries.clone();

@@ -6,7 +6,7 @@ use std::{
 };
 
 use node::{Action, Record};
-use protocol::{Adaptation, AdaptationId, Estimate, Kind, Scope};
+use protocol::{Adaptation, AdaptationId, Estimate, Fate, Kind, Scope, Summary};
 use serde::{Deserialize, Serialize};
 
 use crate::{
@@ -38,8 +38,8 @@ pub struct Item {
     /// The name of its standing, and then all of it in words.
     state: String,
     standing: String,
-    /// The last round's ruling on it.
-    fate: Option<String>,
+    /// The closed rounds' rulings on it, oldest first.
+    fates: Vec<Fate>,
     /// Why it waits for the owner, to be run or to be sent.
     waits: Option<String>,
     may_veto: bool,
@@ -70,9 +70,13 @@ fn trimmed_lines(text: &str) -> impl Iterator<Item = String> {
 fn evidence(view: &Catalogue, id: AdaptationId, records: &[&Record]) -> Vec<String> {
     let own = records.iter().filter_map(|record| record.evidence.as_ref());
     let own = own.map(|one| format!("On this team's hidden tasks it {}", evidence_text(one)));
-    own.chain(
-        view.estimates.of(id).map(|measured| format!("Its estimate is {}", measured.summary())),
-    )
+    own.chain(view.estimates.of(id).map(|measured| {
+        format!(
+            "Its estimate{} is {}",
+            if measured.is_of_network() { " for a team of which nothing is known" } else { "" },
+            measured.summary()
+        )
+    }))
     .collect()
 }
 
@@ -92,24 +96,25 @@ pub fn list(view: &Catalogue, gains: &Gains, standings: &Standings) -> (Vec<Item
     };
     let approval = |id| view.approvals.iter().find(|approval| approval.adaptation.id() == id);
     let rounds = |id| explainer.rounds.get(&id).map_or(&[][..], Vec::as_slice);
+    let is_waiting =
+        |summary: &Summary| view.release.is_some_and(|(_, waiting)| waiting.round == summary.round);
     let item = |id: AdaptationId| {
         let (adaptation, entry) = (known.get(&id).copied(), entries.get(&id));
         let (last, standing) = (rounds(id).last().map(|(_, outcome)| outcome), standings.of(id));
         let (approval, records) = (approval(id), records.get(&id).map_or(&[][..], Vec::as_slice));
-        let authors = entry.map(|entry| &entry.authors).or(last.map(|outcome| &outcome.authors));
-        let authors = authors
-            .map(|all| all.iter().cloned().collect())
-            .or(approval.map(|one| one.authors.clone()));
+        let authors =
+            gains.effects.authors.get(&id).into_iter().flat_map(|all| all.iter().cloned());
         let scope = entry.map(|entry| &entry.scope).or(last.map(|outcome| &outcome.scope));
         // That it once waited says nothing about it now.
         let decided_here = records.iter().filter(|record| record.action != Action::Waiting);
         let decided_here =
             decided_here.map(|record| format!("{}: {}", word(record.action), record.text));
         let decided_by_all = rounds(id).iter().map(|(summary, outcome)| {
-            let is_waiting =
-                view.release.is_some_and(|(_, waiting)| waiting.round == summary.round);
-            let fate =
-                if is_waiting { "not yet released".into() } else { outcome.fate.to_string() };
+            let fate = if is_waiting(summary) {
+                "not yet released".into()
+            } else {
+                outcome.fate.to_string()
+            };
             let reason = Some(summary.reason(outcome)).filter(|reason| !reason.is_empty());
             format!(
                 "Round {}, {fate}{}",
@@ -127,14 +132,16 @@ pub fn list(view: &Catalogue, gains: &Gains, standings: &Standings) -> (Vec<Item
             proposal: proposals.first_part(id),
             kind: adaptation.map(Adaptation::kind).or(last.map(|outcome| outcome.kind)),
             files: adaptation.map(Adaptation::files).or(last.map(|outcome| outcome.files.clone())),
-            authors: authors.unwrap_or_else(|| Vec::from_iter(view.team().map(String::from))),
+            authors: authors.collect(),
             scope: scope.or(adaptation.map(|one| &one.claim)).cloned(),
             reason: adaptation.map_or(String::new(), |one| one.reason.to_string()),
             state: standing.label().into(),
             standing: standing.to_string(),
-            fate: last
-                .filter(|_| !matches!(standing, Standing::AwaitsRelease { .. }))
-                .map(|outcome| outcome.fate.to_string()),
+            fates: rounds(id)
+                .iter()
+                .filter(|(summary, _)| !is_waiting(summary))
+                .map(|(_, outcome)| outcome.fate)
+                .collect(),
             waits: approval.map(|approval| approval.why.clone()),
             may_veto: approval.is_some() || standing.is_in_use() || is_suspended,
             may_undo: view.undoable.contains(&id),

@@ -18,18 +18,20 @@ const RUNS_READ: usize = 200;
 
 /// `link` says how this member is connected to another, if it can know.
 fn members(view: &Catalogue, link: impl Fn(MemberId) -> &'static str) -> Table {
-    let mut rollouts: BTreeMap<&str, u64> = BTreeMap::new();
-    for ((team, _), pairs) in view.estimates.pairs_until(u64::MAX) {
-        *rollouts.entry(team).or_default() += 2 * u64::from(pairs);
+    // For each team, its rollouts and the last round of them.
+    let mut trials: BTreeMap<&str, (u64, Option<u64>)> = BTreeMap::new();
+    for ((team, round), pairs) in view.estimates.pairs_until(u64::MAX) {
+        let (rollouts, last) = trials.entry(team).or_default();
+        (*rollouts, *last) = (*rollouts + 2 * u64::from(pairs), Some(round));
     }
     let row = |(id, Member { team, .. }): (&MemberId, &Member)| {
         let reported = view.rounds().filter(|summary| {
             summary.claims.iter().chain(&summary.findings).any(|finding| finding.team == *team)
         });
-        let tried = view.estimates.pairs_until(u64::MAX).into_keys().filter(|(who, _)| who == team);
-        let last = reported.map(|summary| summary.round).chain(tried.map(|(_, round)| round)).max();
+        let (spent, tried) = trials.get(team.as_str()).copied().unwrap_or_default();
+        let last = reported.map(|summary| summary.round).chain(tried).max();
         let last = last.map_or("none yet".into(), |round| format!("round {round}"));
-        let spent = rollouts.get(team.as_str()).copied().unwrap_or_default();
+
         [team.as_str().into(), id.short().into(), link(*id).into(), last.into(), spent.into()]
     };
     let roster = view.replica.and_then(|replica| replica.roster());

@@ -96,14 +96,15 @@ pub fn all<'a>(
     let earlier =
         (0..view.version.number).rev().take(VERSIONS_SHOWN - 1).filter_map(&view.numbered);
     let mut all: Vec<_> = earlier
-        .map(|(old, _)| snapshot(old.number, Stage::Earlier, &gains.held_in(&old), Some(&old)))
+        .map(|(old, base)| {
+            snapshot(old.number, Stage::Earlier, &gains.held_in(&old, &base), Some(&old))
+        })
         .collect();
     all.reverse();
     let current = &*view.version;
     all.push(snapshot(current.number, Stage::Current, &gains.held_now(standings), Some(current)));
-    all.extend(
-        view.release
-            .map(|(next, _)| snapshot(next.number, Stage::Waiting, &gains.held_in(next), None)),
-    );
+    all.extend(view.release.map(|(next, _)| {
+        snapshot(next.number, Stage::Waiting, &gains.held_in(next, &view.base), None)
+    }));
     all
 }

@@ -144,6 +144,7 @@ impl Status {
         let mut text = match own.phase {
             Phase::Closed if round == 0 => "none has run yet".into(),
             Phase::Closed => format!("{round} is over"),
+            Phase::Review => format!("{round} has made a version, which is not released yet"),
             _ if !self.running => {
                 format!("{round} was interrupted, and opens again on the next run")
             }
@@ -151,7 +152,6 @@ impl Status {
                 format!("{round} is open: the teams are evolving and making their offers")
             }
             Phase::Trial => format!("{round} is open: the teams are testing the offers"),
-            Phase::Review => format!("{round} has made a version, which is not released yet"),
         };
         if own.pending_offers > 0 && own.phase != Phase::Review {
             let offers = count_with(own.pending_offers, "offer", ["awaits", "await"]);

@@ -253,7 +253,7 @@ impl Serving<'_> {
             tracing::info!(
                 wave = wave.number,
                 pairs = self.link.waves.pairs.len(),
-                "ran hidden tasks with and without the adaptations on trial, and sent the sums"
+                "ran hidden tasks with and without the adaptations on trial, and sent only the totals"
             );
         }
         self.link.waves.report =

@@ -81,7 +81,7 @@ pub(crate) struct Link {
     /// Each peer's latest offers, with whether they were tried here.
     overheard: BTreeMap<MemberId, BTreeMap<u64, (Verified<Message>, bool)>>,
     /// The aggregator's list of what its operator has reverted.
-    withdrawn: Option<Verified<Message>>,
+    pub withdrawn: Option<Verified<Message>>,
     waves: Waves,
     answering: Option<Answering>,
     join: Option<Digest>,

@@ -66,7 +66,14 @@ pub struct Record {
 
 /// What ties a commit to others: its tests, the functions that it edits, its issues and its subject.
 pub fn ties(change: &Change, tests: &[String]) -> Vec<Digest> {
-    let mut all = tests.to_vec();
+    // Tests of one name in different files have nothing to do with each other.
+    let mut all = Vec::new();
+    for path in &change.tests {
+        let text = change.text(path);
+        all.extend(
+            tests.iter().filter(|name| text.contains(*name)).map(|name| format!("{path} {name}")),
+        );
+    }
     for path in &change.code {
         let (text, hunks) = (change.text(path), change.hunks(path));
         let lines: Vec<_> = text.lines().collect();

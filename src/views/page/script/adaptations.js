@@ -12,6 +12,12 @@ const PARTS_SHOWN = 3;
 /** @type {(scope: string) => string} */
 const scopeInWords = (scope) => ({ global: "all tasks", nowhere: "no task" })[scope] ?? scope.replace(/^team (not )?in \{([^}]*)\}$/, (_, not, teams) => (not ? `all but ${teams}` : teams));
 
+/**
+ * How rounds have changed who gets it.
+ * @type {(item: Adaptation) => string[]}
+ */
+const rescopings = ({ fates }) => [...new Set(fates)].filter((fate) => fate === "narrowed" || fate === "widened");
+
 /** @type {(item: Adaptation) => Element} */
 const link = ({ id }) => button(short(id), `open ${id}`, { class: "id", "aria-pressed": String(chosen.id === id) }, () => choose({ id }, "detail"));
 
@@ -22,7 +28,7 @@ export const dossier = (item, title) => {
     "article",
     { "data-id": item.id },
     make("h4", {}, title),
-    faint(`By ${item.authors.join(", ")}. ${item.reason}`),
+    faint(`${item.authors.length > 0 ? `By ${item.authors.join(", ")}. ` : ""}${item.reason}`),
     make("p", { class: "standing" }, `It is ${item.standing}.`),
     item.waits !== null && item.state !== "waiting" && make("p", {}, `It waits for your approval to be sent: ${item.waits}.`),
     diff(item.diff),
@@ -67,14 +73,14 @@ const matching = (page) => {
   const [inCell, ofTeam] = [cell?.team ?? "", team].map((name) => heldBy(picked(page), name));
   const words = chosen.search.toLowerCase().split(/\s+/).filter(Boolean);
   const hasWords = (/** @type {Adaptation} */ item) => {
-    const text = [item.id, item.kind, item.files, item.reason, item.scope, item.standing, item.fate, item.diff, ...item.authors].join("\n").toLowerCase();
+    const text = [item.id, item.kind, item.files, item.reason, item.scope, item.standing, ...item.fates, item.diff, ...item.authors].join("\n").toLowerCase();
     return words.every((word) => text.includes(word));
   };
   return page.adaptations.filter(
     (item, at) =>
       (!cell || (inCell.has(at) && item.authors.includes(cell.author))) &&
       (!team || ofTeam.has(at) || item.authors.includes(team)) &&
-      (!state || item.state === state || item.fate === state) &&
+      (!state || item.state === state || rescopings(item).includes(state)) &&
       (!scope || item.scope === scope) &&
       (words.length === 0 || hasWords(item)),
   );
@@ -85,7 +91,7 @@ const rows = (page) => {
   const items = matching(page);
   const first = chosen.first < items.length ? chosen.first : 0;
   const listed = items.slice(first, first + ROWS);
-  const state = (/** @type {Adaptation} */ item) => item.state + (item.fate === "narrowed" || item.fate === "widened" ? ` (${item.fate})` : "");
+  const state = (/** @type {Adaptation} */ item) => item.state + (rescopings(item).length > 0 ? ` (${rescopings(item).join(", then ")})` : "");
   /** @type {(label: string, to: number) => Element} */
   const turn = (label, to) => {
     const isThere = to >= 0 && to < items.length;
@@ -114,7 +120,7 @@ export const list = (page) => {
     const options = sorted([...values, chosen[key]].filter(Boolean)).map((value) => /** @type {[string, string]} */ ([value, name(value)]));
     return menu(label, [["", "any"], ...options], chosen[key], (value) => choose({ [key]: value, first: 0 }));
   };
-  const states = all.flatMap(({ state, fate }) => (fate === "narrowed" || fate === "widened" ? [state, fate] : [state]));
+  const states = all.flatMap((item) => [item.state, ...rescopings(item)]);
   const { cell } = chosen;
   return card(
     cell ? `Adaptations by ${cell.author} that ${cell.team} has in version ${picked(page).version}` : "All adaptations",

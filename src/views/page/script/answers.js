@@ -4,7 +4,7 @@ import { detail, dossier, list, news, proposal } from "./adaptations.js";
 import { MOST_TEAMS, intervals, lineChart, points } from "./charts.js";
 import { decisions } from "./decisions.js";
 import { bullets, button, card, count, diff, faint, make, sorted, table } from "./elements.js";
-import { NO_FILTER, choose, chosen, picked } from "./state.js";
+import { NO_FILTER, choose, chosen, heldBy, picked } from "./state.js";
 
 /** @type {(question: string, id: string, ...children: Child[]) => Element} */
 const section = (question, id, ...children) => make("section", { id, tabindex: -1, "data-key": id }, make("h2", {}, question), ...children);
@@ -33,7 +33,10 @@ const better = (page) => {
   const verdict = snapshot.verdict && make("p", { class: "verdict" }, `The run that ended with this version was checked on tasks that took no part in it. Verdict: ${snapshot.verdict}.`);
   const isRebased = page.snapshots.some((one) => one.version < snapshot.version && one.base && snapshot.base && one.base !== snapshot.base);
   const rebased = isRebased && faint("The base has changed since an earlier version. What went into it, as by a merge in Git, is still in the harness but no longer counts here.");
-  const gains = card(`Estimated gain of version ${snapshot.version}`, "gains", verdict, ...teamGains(snapshot), rebased);
+  const signed = heldBy(snapshot, "");
+  const own = page.role === "node" && snapshot.stage === "current" ? page.adaptations.filter((item, at) => item.state === "in use" && !signed.has(at)).length : 0;
+  const unreleased = own > 0 && faint(`This team also uses ${count(own, "adaptation")} that the network has not released, which ${own === 1 ? "is" : "are"} not counted.`);
+  const gains = card(`Estimated gain of version ${snapshot.version}`, "gains", verdict, ...teamGains(snapshot), rebased, unreleased);
   const charts = page.charts.map(upToPicked).map(lineChart);
   // A scenario has true held-out scores, which say more than the members' estimates.
   return section("Did it get better?", "better", ...(page.role ? [gains, ...charts] : [...charts, ...tables(page, "better"), gains]));

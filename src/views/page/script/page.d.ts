@@ -25,7 +25,7 @@ type Adaptation = {
   reason: string;
   state: string;
   standing: string;
-  fate: string | null;
+  fates: string[];
   waits: string | null;
   may_veto: boolean;
   may_undo: boolean;
