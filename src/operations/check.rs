@@ -261,8 +261,9 @@ impl Checked {
             .find(confirms)
             .filter(|enough| *enough > self.families && !confirms(&self.families))
         {
-            text +=
-                &format!(" About {enough} would confirm one of {:.0} points.", USEFUL_GAIN * 100.0);
+            let unrelated = if self.families < self.reported { " unrelated tasks" } else { "" };
+            let useful = USEFUL_GAIN * 100.0;
+            text += &format!(" About {enough}{unrelated} would confirm one of {useful:.0} points.");
         }
         text
     }

@@ -299,20 +299,28 @@ impl Catalogue<'_> {
         authors
     }
 
-    /// The adaptations that could run something, of the newest version and of those that wait.
+    /// The adaptations that could run something: those that wait, and those of a network's versions.
     pub fn executable(&self) -> BTreeSet<AdaptationId> {
-        let newest = self.replica.and_then(Replica::version).map(|version| &**version);
-        let entries = self
-            .release
-            .map(|(next, _)| next)
-            .or(newest)
-            .into_iter()
-            .flat_map(|next| &next.entries);
-        let for_all = entries.map(|entry| Entry { scope: Scope::global(), ..entry.clone() });
-        let unapproved =
-            Variant::new(self.base.clone(), for_all.collect(), Arc::default()).unapproved("");
         let waiting = self.approvals.iter().filter(|one| one.to == Permission::Run);
-        unapproved.into_keys().chain(waiting.map(|one| one.adaptation.id())).collect()
+        let (mut found, mut seen) =
+            (BTreeSet::from_iter(waiting.map(|one| one.adaptation.id())), BTreeSet::new());
+        let mut add = |version: &Version, base: &Arc<Harness>| {
+            let before = seen.len();
+            seen.extend(version.entries.iter().map(Entry::id));
+            if seen.len() > before {
+                let for_all = |entry: &Entry| Entry { scope: Scope::global(), ..entry.clone() };
+                let entries = version.entries.iter().map(for_all).collect();
+                found.extend(
+                    Variant::new(base.clone(), entries, Arc::default()).unapproved("").into_keys(),
+                );
+            }
+        };
+        if let Some(newest) = self.replica.and_then(Replica::version) {
+            add(self.release.map_or(newest, |(next, _)| next), &self.base);
+            let kept = (0..=self.version.number).rev().map_while(&self.numbered);
+            kept.for_each(|(version, base)| add(&version, &base));
+        }
+        found
     }
 
     /// The closed rounds, and then the one whose release waits.

@@ -1,18 +1,19 @@
 //! What one version does for each team: the sum of the effects of the adaptations that the team has.
 
 use std::{
+    cell::LazyCell,
     collections::{BTreeMap, BTreeSet},
     sync::Arc,
 };
 
 use node::Action;
-use protocol::{AdaptationId, Counts, Entry, Estimate, Harness, Scope, TEAM, Version, resolve};
+use protocol::{AdaptationId, Counts, Entry, Estimate, Harness, Scope, TEAM, Tags, Version};
 use serde::{Deserialize, Serialize};
 
 use super::{
     Catalogue,
     effects::{Effects, sum},
-    standing::Standings,
+    standing::{Standings, misfits},
 };
 use crate::text::{count, one_line};
 
@@ -74,44 +75,52 @@ impl<'a> Gains<'a> {
         Held { id, folded: Vec::new(), authors: authors.clone(), teams }
     }
 
-    fn of_entry(&self, entry: &Entry) -> Held<'a> {
-        let folded = entry.adaptation.stands_for().collect();
-        Held { folded, ..self.held(entry.id(), &entry.scope, &entry.authors) }
+    /// `is_here` says what this team has. Another team has what is for it and fits the files.
+    fn of_entries(
+        &self,
+        base: &Harness,
+        entries: &[Entry],
+        is_here: impl Fn(&Entry) -> bool,
+    ) -> Vec<Held<'a>> {
+        let (own, fit_nowhere) = (self.view.team(), misfits(base, entries, &Tags::new()));
+        let of_entry = |entry: &Entry| {
+            let mut held = self.held(entry.id(), &entry.scope, &entry.authors);
+            held.folded = entry.adaptation.stands_for().collect();
+            held.teams.retain(|team| match own == Some(team) {
+                true => is_here(entry),
+                false => !fit_nowhere.contains_key(&entry.id()),
+            });
+            held
+        };
+        entries.iter().map(of_entry).collect()
     }
 
     /// A version's adaptations, without those that do not fit its files, that this team keeps out or
     /// that are not for its tasks.
     pub fn held_in(&self, version: &Version, base: &Harness) -> Vec<Held<'a>> {
-        let (view, own) = (self.view, self.view.team());
-        let skipped = resolve(base, &version.entries, &view.tags).skipped;
-        let of_entry = |entry: &Entry| {
-            let mut held = self.of_entry(entry);
-            let is_out = view.left_out.contains_key(&held.id)
-                || !view.reaches(&entry.scope)
-                || skipped.iter().any(|one| one.id == held.id);
-            held.teams.retain(|team| !is_out || own.is_some_and(|own| own != *team));
-            held
-        };
-        version.entries.iter().map(of_entry).collect()
+        let view = self.view;
+        let is_taken =
+            |entry: &Entry| !view.left_out.contains_key(&entry.id()) && view.reaches(&entry.scope);
+        let misfits_here = LazyCell::new(|| {
+            let taken = version.entries.iter().filter(|entry| is_taken(entry));
+            misfits(base, &Vec::from_iter(taken.cloned()), &view.tags)
+        });
+        self.of_entries(base, &version.entries, |entry| {
+            is_taken(entry) && !misfits_here.contains_key(&entry.id())
+        })
     }
 
     /// Those of the installed version. This team has the ones that stand as in use. A member's own
     /// edits count once the network has released them.
     pub fn held_now(&self, standings: &Standings) -> Vec<Held<'a>> {
-        let (view, own) = (self.view, self.view.team());
-        let of_entry = |entry: &Entry| {
-            let mut held = self.of_entry(entry);
-            let is_in_use = standings.of(held.id).is_in_use();
-            held.teams.retain(|team| is_in_use || own.is_some_and(|own| own != *team));
-            held
-        };
+        let view = self.view;
         // A simulation without rounds has entries, and no version of them.
-        let entries = if view.replica.is_none() && own.is_none() {
+        let entries = if view.replica.is_none() && view.team().is_none() {
             &view.entries
         } else {
             &view.version.entries
         };
-        entries.iter().map(of_entry).collect()
+        self.of_entries(&view.base, entries, |entry| standings.of(entry.id()).is_in_use())
     }
 
     /// For each team that has an adaptation, the measurements that say what it does there.

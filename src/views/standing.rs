@@ -7,7 +7,8 @@ use std::{
 
 use node::{Action, LeftOut, Permission, Record};
 use protocol::{
-    Adaptation, AdaptationId, Edit, Entry, Harness, Misfit, Outcome, Scope, Summary, apply, resolve,
+    Adaptation, AdaptationId, Edit, Entry, Harness, Misfit, Outcome, Scope, Summary, Tags, apply,
+    resolve,
 };
 use serde::{Deserialize, Serialize};
 
@@ -153,42 +154,42 @@ fn is_part_of(adaptation: &Adaptation, files: &Harness) -> bool {
     })
 }
 
+/// Whether some task of a team with these tags is in a scope.
+fn reaches(tags: &Tags, scope: &Scope) -> bool {
+    tags.iter().all(|(key, value)| scope.reaches(key, value))
+}
+
+/// The entries that fit for none of a team's tasks in their scope: neither on top of what all of
+/// those tasks get, nor on top of all that some get. With no tags, it is those that fit for no team.
+pub(super) fn misfits(
+    base: &Harness,
+    entries: &[Entry],
+    tags: &Tags,
+) -> BTreeMap<AdaptationId, Misfit> {
+    let mut skipped = resolve(base, entries, tags).skipped;
+    let entries = Vec::from_iter(entries.iter().filter(|entry| reaches(tags, &entry.scope)));
+    let scopes = BTreeSet::from_iter(entries.iter().map(|entry| &entry.scope));
+    for scope in scopes.into_iter().filter(|scope| !scope.matches(tags)) {
+        let skipped_among = |bears: fn(&Scope, &Scope) -> bool| {
+            let bearing = entries.iter().filter(|entry| bears(&entry.scope, scope));
+            apply(base, bearing.map(|entry| &entry.adaptation)).skipped
+        };
+        let for_all = skipped_among(Scope::contains);
+        skipped.extend(skipped_among(Scope::overlaps).into_iter().filter(|one| {
+            for_all.iter().any(|other| other.id == one.id)
+                && entries.iter().any(|entry| entry.id() == one.id && entry.scope == *scope)
+        }));
+    }
+    skipped.into_iter().map(|one| (one.id, one.why)).collect()
+}
+
 impl Catalogue<'_> {
     /// Whether some task of this team is in a scope.
     pub(super) fn reaches(&self, scope: &Scope) -> bool {
-        self.tags.iter().all(|(key, value)| scope.reaches(key, value))
-    }
-
-    /// The entries with this scope that fit for none of its tasks: neither on top of what all of those
-    /// get, nor on top of all that some get.
-    fn misfits_in(&self, scope: &Scope) -> impl Iterator<Item = (AdaptationId, Misfit)> {
-        let skipped = |bears: fn(&Scope, &Scope) -> bool| {
-            let entries = self
-                .entries
-                .iter()
-                .filter(|entry| bears(&entry.scope, scope) && self.reaches(&entry.scope));
-            apply(&self.base, entries.map(|entry| &entry.adaptation)).skipped
-        };
-        let (for_all, for_some) = (skipped(Scope::contains), skipped(Scope::overlaps));
-        let is_its =
-            |id| self.entries.iter().any(|entry| entry.id() == id && entry.scope == *scope);
-        let both =
-            for_some.into_iter().filter(move |one| for_all.iter().any(|other| other.id == one.id));
-        both.filter(move |one| is_its(one.id)).map(|one| (one.id, one.why))
+        reaches(&self.tags, scope)
     }
 
     pub fn standings(&self) -> Standings<'_> {
-        let entries: BTreeMap<_, _> =
-            self.entries.iter().map(|entry| (entry.id(), entry)).collect();
-        let resolved = resolve(&self.base, &self.entries, &self.tags);
-        let mut misfits: BTreeMap<_, _> =
-            resolved.skipped.iter().map(|one| (one.id, one.why)).collect();
-        let scopes: BTreeSet<_> = self.entries.iter().map(|entry| &entry.scope).collect();
-        for scope in
-            scopes.into_iter().filter(|scope| !scope.matches(&self.tags) && self.reaches(scope))
-        {
-            misfits.extend(self.misfits_in(scope));
-        }
         let outcomes = self.summaries.iter().flat_map(|summary| {
             summary.outcomes.iter().map(|outcome| (outcome.id, (&**summary, outcome)))
         });
@@ -197,11 +198,11 @@ impl Catalogue<'_> {
         });
         Standings {
             view: self,
-            files: resolved.harness,
+            files: resolve(&self.base, &self.entries, &self.tags).harness,
             known: self.known().map(|one| (one.id(), one)).collect(),
             folded: self.entries.iter().flat_map(|entry| entry.adaptation.stands_for()).collect(),
-            entries,
-            misfits,
+            entries: self.entries.iter().map(|entry| (entry.id(), entry)).collect(),
+            misfits: misfits(&self.base, &self.entries, &self.tags),
             last_outcomes: outcomes.collect(),
             last_records: records.collect(),
         }

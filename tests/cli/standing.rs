@@ -2,7 +2,10 @@
 
 use serde_json::Value;
 
-use crate::support::*;
+use crate::{
+    network::{Hub, team},
+    support::*,
+};
 
 /// Checks `show`, `log` and the page. `label` is how a person reads `state`.
 #[track_caller]
@@ -22,8 +25,11 @@ pub fn assert_stands(project: &Project, id: &str, state: &str, label: &str) {
     assert_eq!(listed.unwrap()["state"], label);
 }
 
-fn propose(project: &Project, rules: &str, flags: &str) -> String {
-    let proposed = project.write("harness/rules.md", rules).json(&format!("propose {flags}"));
+/// `flag` is empty, or one flag and all of its value.
+fn propose(project: &Project, rules: &str, flag: &str) -> String {
+    let mut command = project.write("harness/rules.md", rules).command("--json propose");
+    let output = command.args(flag.splitn(2, ' ').filter(|word| !word.is_empty())).output();
+    let proposed: Value = serde_json::from_slice(&output.unwrap().stdout).unwrap();
     proposed["adaptations"][0].as_str().unwrap().to_owned()
 }
 
@@ -147,13 +153,48 @@ fn a_revert_takes_its_gain_along_and_can_be_undone() {
 
 #[test]
 fn a_suspended_adaptation_adds_nothing_to_any_version() {
-    let project = Project::new();
-    project.json("eval");
-    let first = propose(&project, "# Rules\nant\nBe brief\n", "");
-    propose(&project, "# Rules\nant\nBe very brief\nbee\n", "");
-    project.text(&format!("revert {first}"));
-    let when_current = project.json("show v3")["gains"].clone();
-    project.text(&format!("review undo {first}"));
-    assert_eq!(when_current[0]["adaptations"], 0);
-    assert_eq!(project.json("show v3")["gains"], when_current);
+    for scope in ["", "--scope topic in {bee}"] {
+        let project = Project::new();
+        project.json("eval");
+        let first = propose(&project, "# Rules\nant\nBe brief\n", "");
+        propose(&project, "# Rules\nant\nBe very brief\nbee\n", scope);
+        project.text(&format!("revert {first}"));
+        let when_current = project.json("show v3")["gains"].clone();
+        project.text(&format!("review undo {first}"));
+        assert_eq!(when_current[0]["adaptations"], 0);
+        assert_eq!(project.json("show v3")["gains"], when_current);
+    }
+}
+
+#[test]
+fn a_node_credits_no_team_with_what_is_suspended_for_all() {
+    let (hub, [a, b]) = (Hub::new(), ["ant", "none"].map(team));
+    let rules = |text: &str| format!("printf '# Rules\\n{text}' > \"$EVOLVENET_HARNESS/rules.md\"");
+    a.write("evolver.sh", rules("ant\\nBe brief\\n"));
+    let _aggregator = hub.run("--quorum 2 --on-demand");
+    let _nodes = [("a", &a), ("b", &b)]
+        .map(|(name, team)| team.spawn(&format!("node run --join {}", hub.invite(name))));
+    let order = |command: &str, version: u64| {
+        hub.project.text(command);
+        wait_for(|| {
+            [&a, &b].iter().all(|team| team.json("status")["version"].as_u64() >= Some(version))
+        });
+    };
+    order("aggregator round", 1);
+    let first = a.first_adaptation();
+    a.write("evolver.sh", rules("ant\\nBe very brief\\nbee\\n"));
+    order("aggregator round", 2);
+    assert_eq!(b.json("show v2")["gains"][0]["adaptations"], 2);
+
+    a.write("evolver.sh", "true");
+    let assert_none_has_any = || {
+        for member in [&hub.project, &a, &b] {
+            let gains = member.json("show v3")["gains"].clone();
+            assert_eq!([&gains[0]["adaptations"], &gains[1]["adaptations"]], [0, 0]);
+        }
+    };
+    order(&format!("revert {first}"), 3);
+    assert_none_has_any();
+    order("revert v0", 4);
+    assert_none_has_any();
 }

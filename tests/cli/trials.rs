@@ -178,5 +178,7 @@ fn check_counts_a_family_of_held_out_tasks_as_one() {
             .replace(r#""id":"cat"#, r#""split":"visible","id":"cat"#),
     );
     assert!(project.json("check")["smallest_gain"].is_null());
-    assert!(project.text("check").contains("Related tasks count as one, so they count as 1."));
+    let text = project.text("check");
+    assert!(text.contains("Related tasks count as one, so they count as 1."), "{text}");
+    assert!(text.contains(" unrelated tasks would confirm"), "{text}");
 }

@@ -67,12 +67,31 @@ fn a_vetoed_release_goes_out_only_on_the_operators_word() {
 }
 
 #[test]
+fn a_queued_revert_discards_a_release_although_it_is_approved() {
+    let (hub, team) = (Hub::new(), team("ant"));
+    let _node = team.spawn(&format!("node run --join {}", hub.invite("a")));
+    let aggregator = hub.run("--require-approval");
+    let status = || hub.project.json("status");
+    wait_for(|| status()["waiting"] == 1);
+    drop(aggregator);
+
+    hub.project.text("revert v0");
+    hub.project.text("review approve");
+    let _aggregator = hub.run("--require-approval --grace 1s");
+    wait_for(|| status()["version"] != 0);
+    assert_eq!(hub.project.json("show v1")["adaptations"], serde_json::json!([]));
+    wait_for(|| status()["waiting"] == 1);
+    assert_stands(&hub.project, &team.first_adaptation(), "awaits-release", "waiting for release");
+}
+
+#[test]
 fn what_a_team_has_not_approved_is_not_said_to_be_measured_or_used_there() {
-    let (hub, [a, b]) = (Hub::new(), ["ant", "bee"].map(team));
+    // The third team's offer gives the second something to run, and so totals to report.
+    let (hub, [a, b, c]) = (Hub::new(), ["ant", "bee", "cat"].map(team));
     a.append("evolver.sh", "echo '!`date`' >> \"$EVOLVENET_HARNESS/rules.md\"");
     a.write("evolvenet.toml", format!("{CONFIG}allow_executable = true\n"));
-    let mut processes = vec![hub.run("--quorum 2 --rounds 1")];
-    for (name, team) in [("a", &a), ("b", &b)] {
+    let mut processes = vec![hub.run("--quorum 3 --rounds 1")];
+    for (name, team) in [("a", &a), ("b", &b), ("c", &c)] {
         processes.push(team.spawn(&format!("node run --rounds 1 --join {}", hub.invite(name))));
     }
     assert!(processes.iter_mut().all(|process| process.exit_code() == Some(0)));
@@ -81,9 +100,13 @@ fn what_a_team_has_not_approved_is_not_said_to_be_measured_or_used_there() {
         b.text(&format!("show {id}"))
             .contains("b does not have it: it is waiting for your approval")
     );
-    assert!(
-        hub.project.text(&format!("show {id}")).contains("b may have it: it could run something")
-    );
+    let shown = hub.project.text(&format!("show {id}"));
+    assert!(shown.contains("b, c may have it: it could run something"), "{shown}");
     let [here, there] = [&b, &hub.project].map(|member| member.json("show v1")["gains"][1].clone());
     assert_eq!((&here["mean"], &there["unmeasured"]), (&there["mean"], &1.into()));
+
+    hub.project.text(&format!("revert {id}"));
+    let _running = [hub.run("--quorum 1 --on-demand --grace 1s"), a.spawn("node run")];
+    wait_for(|| hub.project.json("status")["version"] == 2);
+    assert_eq!(hub.project.json("show v1")["gains"][1], there);
 }

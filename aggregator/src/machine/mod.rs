@@ -363,8 +363,8 @@ impl Machine for Aggregator {
         }
         let may_sign = self.may_sign(now);
         if may_sign {
-            // An amendment discards a release that waits, so one that has been decided goes first.
-            if self.state.decision.is_some() {
+            // An amendment discards a release that waits. A veto goes first, or its offers would return.
+            if self.state.decision == Some(false) {
                 self.sign_decision(now, &mut out);
             }
             let is_stuck =
