@@ -87,6 +87,10 @@ pub enum Refusal {
     #[error("the release that waits has the hash {waiting}, not {named}; review it again")]
     OtherRelease { waiting: Digest, named: String },
     #[error(
+        "nothing was approved: a revert or a new base is queued, which discards this release; run the aggregator, and review the release that it makes next"
+    )]
+    ReleaseIsOutdated,
+    #[error(
         "nothing was written: the board takes changes of up to {} bytes, {} from each member of a network",
         Board::MAX_TEXT,
         Board::MAX_CHANGES

@@ -162,6 +162,9 @@ pub fn on_aggregator(
         return Ok(undone.ok_or(Refusal::NoVetoedRelease)?);
     }
     let approve = decision == Decision::Approve;
+    if approve && waiting.is_some() && aggregator.overview(net::now()).pending_amendments > 0 {
+        return Err(Refusal::ReleaseIsOutdated.into());
+    }
     aggregator.decide_release(net::now(), approve, out)?;
     let is_queued = aggregator.queued_decision().is_some();
     Ok(match approve {

@@ -281,6 +281,11 @@ impl Catalogue<'_> {
         teams
     }
 
+    /// Those but a node's own.
+    pub fn other_teams(&self) -> BTreeSet<&str> {
+        self.teams().into_iter().filter(|team| self.team() != Some(team)).collect()
+    }
+
     /// Who wrote each adaptation, as far as that is known here.
     pub fn authors(&self) -> BTreeMap<AdaptationId, Arc<BTreeSet<String>>> {
         let mut authors = BTreeMap::new();

@@ -6,14 +6,15 @@ use std::{
     sync::Arc,
 };
 
-use node::Action;
-use protocol::{AdaptationId, Counts, Entry, Estimate, Harness, Scope, TEAM, Tags, Version};
+use node::{Action, Variant};
+use protocol::{AdaptationId, Counts, Entry, Estimate, Harness, Scope, TEAM, Version};
 use serde::{Deserialize, Serialize};
 
 use super::{
     Catalogue,
     effects::{Effects, sum},
-    standing::{Standings, misfits},
+    fit::{Fit, misfits},
+    standing::Standings,
 };
 use crate::text::{count, one_line};
 
@@ -82,32 +83,37 @@ impl<'a> Gains<'a> {
         entries: &[Entry],
         is_here: impl Fn(&Entry) -> bool,
     ) -> Vec<Held<'a>> {
-        let (own, fit_nowhere) = (self.view.team(), misfits(base, entries, &Tags::new()));
+        let (own, fit) = (self.view.team(), Fit::of(base, entries, &self.view.other_teams()));
         let of_entry = |entry: &Entry| {
             let mut held = self.held(entry.id(), &entry.scope, &entry.authors);
             held.folded = entry.adaptation.stands_for().collect();
             held.teams.retain(|team| match own == Some(team) {
                 true => is_here(entry),
-                false => !fit_nowhere.contains_key(&entry.id()),
+                false => fit.misfit(entry.id(), team).is_none(),
             });
             held
         };
         entries.iter().map(of_entry).collect()
     }
 
-    /// A version's adaptations, without those that do not fit its files, that this team keeps out or
-    /// that are not for its tasks.
-    pub fn held_in(&self, version: &Version, base: &Harness) -> Vec<Held<'a>> {
+    /// A version's adaptations. This team has those that are for its tasks and fit its files, unless it
+    /// keeps them out or has not approved them.
+    pub fn held_in(&self, version: &Version, base: &Arc<Harness>) -> Vec<Held<'a>> {
         let view = self.view;
-        let is_taken =
-            |entry: &Entry| !view.left_out.contains_key(&entry.id()) && view.reaches(&entry.scope);
-        let misfits_here = LazyCell::new(|| {
-            let taken = version.entries.iter().filter(|entry| is_taken(entry));
-            misfits(base, &Vec::from_iter(taken.cloned()), &view.tags)
+        let here = LazyCell::new(|| {
+            let mut taken = version.entries.clone();
+            taken.retain(|entry| {
+                !view.left_out.contains_key(&entry.id()) && view.reaches(&entry.scope)
+            });
+            if let Some((team, approved)) = view.team().zip(view.approved.clone()) {
+                let unapproved =
+                    Variant::new(base.clone(), taken.clone(), approved).unapproved(team);
+                taken.retain(|entry| !unapproved.contains_key(&entry.id()));
+            }
+            let misfits = misfits(base, &taken, &view.tags);
+            BTreeSet::from_iter(taken.iter().map(Entry::id).filter(|id| !misfits.contains_key(id)))
         });
-        self.of_entries(base, &version.entries, |entry| {
-            is_taken(entry) && !misfits_here.contains_key(&entry.id())
-        })
+        self.of_entries(base, &version.entries, |entry| here.contains(&entry.id()))
     }
 
     /// Those of the installed version. This team has the ones that stand as in use. A member's own

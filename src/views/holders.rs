@@ -4,10 +4,13 @@ use std::collections::BTreeMap;
 
 use aggregator::team_of_reason;
 
-use protocol::{AdaptationId, Entry, Outcome, Scope, Summary, TEAM, Version};
+use protocol::{AdaptationId, Entry, Outcome, Scope, Summary, TEAM, Verified, Version};
 use serde::{Deserialize, Serialize};
 
-use super::{Catalogue, Standing, catalogue::tasks_in, gains::Gains, standing::Standings};
+use super::{
+    Catalogue, Standing, Suspension, catalogue::tasks_in, fit::Fit, gains::Gains,
+    standing::Standings,
+};
 use crate::text::{count, one_line, some_of};
 
 /// Teams that have an adaptation, or go without it, for the same reason.
@@ -27,6 +30,9 @@ pub struct Explainer<'a> {
     /// Those of the newest version, which a node may not have installed.
     signed: BTreeMap<AdaptationId, &'a Entry>,
     installed: BTreeMap<AdaptationId, &'a Entry>,
+    /// What fits for other teams in the newest version, and in the one that waits for release.
+    fit: Fit<'a>,
+    fit_next: Fit<'a>,
     /// For each adaptation that an entry stands for, that entry.
     folds: BTreeMap<AdaptationId, AdaptationId>,
 
@@ -49,13 +55,19 @@ impl<'a> Explainer<'a> {
                 .iter()
                 .for_each(|one| rounds.entry(one.id).or_default().push((summary, one)));
         }
-        let signed = by_id(newest.map_or(&view.entries, |version| &version.entries));
+        let signed = newest.map_or(&view.entries, |version| &version.entries);
+        let base = view.replica.and_then(|replica| replica.base()).map(Verified::shared);
+        let next = view.release.map_or(&[][..], |(next, _)| &next.entries);
+        let [fit, fit_next] = [signed, next].map(|entries| {
+            Fit::of(base.as_ref().unwrap_or(&view.base), entries, &view.other_teams())
+        });
         let folds = view
             .entries
             .iter()
             .flat_map(|entry| entry.adaptation.stands_for().map(|id| (id, entry.id())))
             .collect();
-        Self { view, gains, standings, folds, signed, installed: by_id(&view.entries), rounds }
+        let (signed, installed) = (by_id(signed), by_id(&view.entries));
+        Self { view, gains, standings, folds, signed, installed, fit, fit_next, rounds }
     }
 
     pub fn holders(&self, id: AdaptationId) -> Vec<Holders> {
@@ -66,7 +78,7 @@ impl<'a> Explainer<'a> {
     /// As it would be with a version that waits for release.
     pub fn holders_in(&self, next: &Version, id: AdaptationId) -> Vec<Holders> {
         self.grouped(|team| match next.entry(id) {
-            Some(entry) => self.in_version(entry, team),
+            Some(entry) => self.in_version(entry, team, &self.fit_next),
             None => {
                 (Some(false), self.last_round(id, team).unwrap_or_else(|| "it is taken out".into()))
             }
@@ -96,12 +108,12 @@ impl<'a> Explainer<'a> {
         let is_unreleased = matches!(standing, Standing::OnTrial | Standing::AwaitsRelease { .. });
         let without = |why| (Some(false), why);
         match (standing, entry, next) {
-            (Standing::InUse { .. } | Standing::OutOfScope { .. }, Some(entry), _) => self.in_version(entry, team),
-            (_, Some(entry), _) if is_other => self.in_version(entry, team),
+            (Standing::InUse { .. } | Standing::OutOfScope { .. }, Some(entry), _) => self.in_version(entry, team, &self.fit),
+            (_, Some(entry), _) if is_other => self.in_version(entry, team, &self.fit),
             _ if is_unreleased && view.team() != Some(team) && self.wrote(team, id) => {
                 (None, "this team wrote it, and can use its own adaptations before the network releases them".into())
             }
-            (Standing::AwaitsRelease { .. }, _, Some((number, entry))) => match self.in_version(entry, team) {
+            (Standing::AwaitsRelease { .. }, _, Some((number, entry))) => match self.in_version(entry, team, &self.fit_next) {
                 (Some(false), why) => without(why),
                 (_, why) => without(format!("it comes with version {number}, which the operator has yet to release; {why}")),
             },
@@ -139,7 +151,7 @@ impl<'a> Explainer<'a> {
         }
     }
 
-    fn in_version(&self, entry: &Entry, team: &str) -> (Option<bool>, String) {
+    fn in_version(&self, entry: &Entry, team: &str, fit: &Fit) -> (Option<bool>, String) {
         let (id, claim) = (entry.id(), &entry.adaptation.claim);
         let reaches = |scope: &Scope| match self.view.team() == Some(team) {
             true => self.view.reaches(scope),
@@ -165,6 +177,9 @@ impl<'a> Explainer<'a> {
                 None => format!("an earlier round limited it to {}", tasks_in(&entry.scope)),
             };
             return (Some(false), why);
+        }
+        if let Some(why) = fit.misfit(id, team).map(Suspension::Misfit) {
+            return (Some(false), format!("it is {}", Standing::Suspended { why }));
         }
         let is_author = entry.authors.contains(team);
         let is_executable = self.gains.effects.executable.contains(&id) && !is_author;

@@ -8,6 +8,7 @@ mod catalogue;
 mod diff;
 mod effects;
 mod estimates;
+mod fit;
 mod gains;
 mod history;
 mod holders;

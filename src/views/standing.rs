@@ -7,12 +7,15 @@ use std::{
 
 use node::{Action, LeftOut, Permission, Record};
 use protocol::{
-    Adaptation, AdaptationId, Edit, Entry, Harness, Misfit, Outcome, Scope, Summary, Tags, apply,
-    resolve,
+    Adaptation, AdaptationId, Edit, Entry, Harness, Misfit, Outcome, Scope, Summary, apply, resolve,
 };
 use serde::{Deserialize, Serialize};
 
-use super::{Catalogue, catalogue::tasks_in};
+use super::{
+    Catalogue,
+    catalogue::tasks_in,
+    fit::{Fit, Misfits, misfits, reaches},
+};
 
 /// Where an adaptation stands for one team. For an aggregator, it is where it stands for any team.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -117,7 +120,7 @@ pub struct Standings<'a> {
     /// The adaptations that entries stand for.
     folded: BTreeSet<AdaptationId>,
     /// The entries whose edits do not fit, each with why.
-    misfits: BTreeMap<AdaptationId, Misfit>,
+    misfits: Misfits,
     last_outcomes: BTreeMap<AdaptationId, (&'a Summary, &'a Outcome)>,
     last_records: BTreeMap<AdaptationId, &'a Record>,
 }
@@ -154,39 +157,23 @@ fn is_part_of(adaptation: &Adaptation, files: &Harness) -> bool {
     })
 }
 
-/// Whether some task of a team with these tags is in a scope.
-fn reaches(tags: &Tags, scope: &Scope) -> bool {
-    tags.iter().all(|(key, value)| scope.reaches(key, value))
-}
-
-/// The entries that fit for none of a team's tasks in their scope: neither on top of what all of
-/// those tasks get, nor on top of all that some get. With no tags, it is those that fit for no team.
-pub(super) fn misfits(
-    base: &Harness,
-    entries: &[Entry],
-    tags: &Tags,
-) -> BTreeMap<AdaptationId, Misfit> {
-    let mut skipped = resolve(base, entries, tags).skipped;
-    let entries = Vec::from_iter(entries.iter().filter(|entry| reaches(tags, &entry.scope)));
-    let scopes = BTreeSet::from_iter(entries.iter().map(|entry| &entry.scope));
-    for scope in scopes.into_iter().filter(|scope| !scope.matches(tags)) {
-        let skipped_among = |bears: fn(&Scope, &Scope) -> bool| {
-            let bearing = entries.iter().filter(|entry| bears(&entry.scope, scope));
-            apply(base, bearing.map(|entry| &entry.adaptation)).skipped
-        };
-        let for_all = skipped_among(Scope::contains);
-        skipped.extend(skipped_among(Scope::overlaps).into_iter().filter(|one| {
-            for_all.iter().any(|other| other.id == one.id)
-                && entries.iter().any(|entry| entry.id() == one.id && entry.scope == *scope)
-        }));
-    }
-    skipped.into_iter().map(|one| (one.id, one.why)).collect()
-}
-
 impl Catalogue<'_> {
     /// Whether some task of this team is in a scope.
     pub(super) fn reaches(&self, scope: &Scope) -> bool {
         reaches(&self.tags, scope)
+    }
+
+    /// A node's own. For an aggregator, those that fit for no team.
+    fn misfits(&self) -> Misfits {
+        let teams = self.other_teams();
+        if self.team().is_some() || teams.is_empty() {
+            return misfits(&self.base, &self.entries, &self.tags);
+        }
+        let fit = Fit::of(&self.base, &self.entries, &teams);
+        self.entries
+            .iter()
+            .filter_map(|entry| Some((entry.id(), fit.misfit_for_all(entry)?)))
+            .collect()
     }
 
     pub fn standings(&self) -> Standings<'_> {
@@ -202,7 +189,7 @@ impl Catalogue<'_> {
             known: self.known().map(|one| (one.id(), one)).collect(),
             folded: self.entries.iter().flat_map(|entry| entry.adaptation.stands_for()).collect(),
             entries: self.entries.iter().map(|entry| (entry.id(), entry)).collect(),
-            misfits: misfits(&self.base, &self.entries, &self.tags),
+            misfits: self.misfits(),
             last_outcomes: outcomes.collect(),
             last_records: records.collect(),
         }

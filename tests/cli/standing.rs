@@ -195,6 +195,49 @@ fn a_node_credits_no_team_with_what_is_suspended_for_all() {
     };
     order(&format!("revert {first}"), 3);
     assert_none_has_any();
+    let second = b.json("show v3")["adaptations"][0]["id"].as_str().unwrap().to_owned();
+    assert!(b.text(&format!("show {second}")).contains("a, b do not have it: it is suspended"));
     order("revert v0", 4);
     assert_none_has_any();
+}
+
+/// Team `a` writes a rule for `scope`, and then one for all that builds on it. Team `b` expects
+/// `answer` where the first rule makes the agent say yes. Every member must say that `b` has `has` of them.
+fn assert_members_agree(scope: &str, answer: &str, has: u64, said: &str) {
+    let (hub, [a, b]) = (Hub::new(), [(); 2].map(|()| Project::with_topics(&["ant", "bee"], 30)));
+    let ants = tasks(&["ant"], 30).replace("yes", answer);
+    b.write("tasks.jsonl", [ants, tasks(&["bee"], 30)].concat()).write("evolver.sh", "true");
+    let _aggregator = hub.run("--quorum 2 --on-demand");
+    let _nodes = [("a", &a), ("b", &b)]
+        .map(|(name, team)| team.spawn(&format!("node run --join {}", hub.invite(name))));
+    for (version, rules, scope) in [(1, "Be brief", scope), (2, "Be very brief\nbee", "")] {
+        let reply = serde_json::json!({"why": "x", "scope": (!scope.is_empty()).then_some(scope)});
+        a.write("next.md", format!("# Rules\nant\n{rules}\n"));
+        a.write(
+            "evolver.sh",
+            format!("cp next.md \"$EVOLVENET_HARNESS/rules.md\"; echo '{reply}'"),
+        );
+        hub.project.text("aggregator round");
+        wait_for(|| [&a, &b].iter().all(|team| team.json("status")["version"] == version));
+    }
+    for member in [&hub.project, &a, &b] {
+        let shown = member.json("show v2");
+        assert_eq!(
+            [&shown["gains"][0]["adaptations"], &shown["gains"][1]["adaptations"]],
+            [2, has]
+        );
+        let second =
+            member.text(&format!("show {}", shown["adaptations"][1]["id"].as_str().unwrap()));
+        assert!(second.contains("a has it") && second.contains(said), "{second}");
+    }
+}
+
+#[test]
+fn an_edit_on_top_of_one_for_named_teams_counts_for_those_teams() {
+    assert_members_agree("team in {a}", "yes", 2, "b has it");
+}
+
+#[test]
+fn an_edit_on_top_of_one_that_a_team_lacks_does_not_count_for_that_team() {
+    assert_members_agree("", "no", 0, "b does not have it: it is suspended");
 }

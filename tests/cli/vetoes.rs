@@ -75,8 +75,9 @@ fn a_queued_revert_discards_a_release_although_it_is_approved() {
     wait_for(|| status()["waiting"] == 1);
     drop(aggregator);
 
-    hub.project.text("revert v0");
     hub.project.text("review approve");
+    hub.project.text("revert v0");
+    hub.project.fails("review approve", 2, &["a revert or a new base is queued"]);
     let _aggregator = hub.run("--require-approval --grace 1s");
     wait_for(|| status()["version"] != 0);
     assert_eq!(hub.project.json("show v1")["adaptations"], serde_json::json!([]));
@@ -106,7 +107,10 @@ fn what_a_team_has_not_approved_is_not_said_to_be_measured_or_used_there() {
     assert_eq!((&here["mean"], &there["unmeasured"]), (&there["mean"], &1.into()));
 
     hub.project.text(&format!("revert {id}"));
-    let _running = [hub.run("--quorum 1 --on-demand --grace 1s"), a.spawn("node run")];
-    wait_for(|| hub.project.json("status")["version"] == 2);
-    assert_eq!(hub.project.json("show v1")["gains"][1], there);
+    let _running =
+        [hub.run("--quorum 1 --on-demand --grace 1s"), a.spawn("node run"), b.spawn("node run")];
+    for (member, before) in [(&hub.project, there), (&b, here)] {
+        wait_for(|| member.json("status")["version"].as_u64() >= Some(2));
+        assert_eq!(member.json("show v1")["gains"][1], before);
+    }
 }

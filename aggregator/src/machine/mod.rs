@@ -363,15 +363,7 @@ impl Machine for Aggregator {
         }
         let may_sign = self.may_sign(now);
         if may_sign {
-            // An amendment discards a release that waits. A veto goes first, or its offers would return.
-            if self.state.decision == Some(false) {
-                self.sign_decision(now, &mut out);
-            }
-            let is_stuck =
-                self.replica.version().is_some_and(|version| size::is_unsendable(version.bytes()));
-            self.state.amendments.extend(is_stuck.then_some(Amendment::Resign));
-            self.amend(&mut out);
-            self.sign_decision(now, &mut out);
+            self.sign_orders(now, &mut out);
         }
         self.advance(now, may_sign, &mut out);
         let waits_for =

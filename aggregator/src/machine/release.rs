@@ -5,6 +5,8 @@ use protocol::{Estimated, Fate, Scope, StoreError, Stored, Summary, Time, Versio
 use super::{
     Aggregator, OrderError, Out,
     round::{Phase, Release, Round},
+    size::is_unsendable,
+    state::Amendment,
 };
 
 /// Its keys in the store. At most one of the two is there.
@@ -55,6 +57,11 @@ impl Aggregator {
 
     /// Ends the open round with no result, and forgets any release that was made on the same ground.
     pub(super) fn abandon_round(&mut self, out: &mut Out) {
+        if self.state.decision == Some(true) {
+            tracing::warn!(
+                "discarded the approved release, because the network changed before it was signed"
+            );
+        }
         self.take_release(out);
         self.forget_vetoed(out);
         self.round = None;
@@ -88,13 +95,25 @@ impl Aggregator {
         self.state.decision = Some(approve);
         self.state.save(out);
         if self.may_sign(now) {
-            self.sign_decision(now, out);
+            self.sign_orders(now, out);
         }
         Ok(())
     }
 
+    /// Signs all that the operator has queued. An amendment discards a release that waits, even an
+    /// approved one. A veto goes first, or its offers would return.
+    pub(super) fn sign_orders(&mut self, now: Time, out: &mut Out) {
+        if self.state.decision == Some(false) {
+            self.sign_decision(now, out);
+        }
+        let is_stuck = self.replica.version().is_some_and(|version| is_unsendable(version.bytes()));
+        self.state.amendments.extend(is_stuck.then_some(Amendment::Resign));
+        self.amend(out);
+        self.sign_decision(now, out);
+    }
+
     /// Closes the round as the operator has decided. Run without approvals, it releases what waits.
-    pub(super) fn sign_decision(&mut self, now: Time, out: &mut Out) {
+    fn sign_decision(&mut self, now: Time, out: &mut Out) {
         let unasked = (!self.settings.approve_releases && !self.state.was_vetoed).then_some(true);
         let Some(approve) = self.state.decision.or(unasked) else { return };
         let Some(mut release) = self.take_release(out) else { return };

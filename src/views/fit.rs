@@ -1,0 +1,70 @@
+//! Which entries do not fit the files that a team gets, and so are suspended for it.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    rc::Rc,
+};
+
+use protocol::{AdaptationId, Entry, Harness, Misfit, Scope, TEAM, Tags, apply};
+
+pub type Misfits = BTreeMap<AdaptationId, Misfit>;
+
+/// Whether some task of a team with these tags is in a scope.
+pub fn reaches(tags: &Tags, scope: &Scope) -> bool {
+    tags.iter().all(|(key, value)| scope.reaches(key, value))
+}
+
+/// The entries that fit for none of a team's tasks in their scope: neither on top of what all of
+/// those tasks get, nor on top of all that some get.
+pub fn misfits(base: &Harness, entries: &[Entry], tags: &Tags) -> Misfits {
+    let entries = Vec::from_iter(entries.iter().filter(|entry| reaches(tags, &entry.scope)));
+    let skipped_among = |bears: &dyn Fn(&Scope) -> bool| {
+        let bearing = entries.iter().filter(|entry| bears(&entry.scope));
+        let skipped = apply(base, bearing.map(|entry| &entry.adaptation)).skipped;
+        Misfits::from_iter(skipped.into_iter().map(|one| (one.id, one.why)))
+    };
+    let mut by_scope: BTreeMap<&Scope, Vec<AdaptationId>> = BTreeMap::new();
+    entries.iter().for_each(|entry| by_scope.entry(&entry.scope).or_default().push(entry.id()));
+    let (for_the_team, mut found) = (skipped_among(&|scope| scope.matches(tags)), Misfits::new());
+    for (scope, mut ids) in by_scope {
+        let for_all = match scope.matches(tags) {
+            true => &for_the_team,
+            false => &skipped_among(&|other| other.matches(tags) || other.contains(scope)),
+        };
+        ids.retain(|id| for_all.contains_key(id));
+        if !ids.is_empty() {
+            let for_some = skipped_among(&|other| other.overlaps(scope));
+            found.extend(ids.into_iter().filter_map(|id| Some((id, *for_some.get(&id)?))));
+        }
+    }
+    found
+}
+
+/// The misfits of teams of which only the names are known.
+pub struct Fit<'a>(BTreeMap<&'a str, Rc<Misfits>>);
+
+impl<'a> Fit<'a> {
+    pub fn of(base: &Harness, entries: &[Entry], teams: &BTreeSet<&'a str>) -> Self {
+        let scopes = BTreeSet::from_iter(entries.iter().map(|entry| &entry.scope));
+        // Teams that no scope tells apart share one answer.
+        let mut known = BTreeMap::new();
+        let of_team = |team: &&'a str| {
+            let tags = Tags::from([(TEAM.into(), team.to_string())]);
+            let kind = scopes.iter().map(|scope| (reaches(&tags, scope), scope.matches(&tags)));
+            let its = known.entry(Vec::from_iter(kind));
+            (*team, its.or_insert_with(|| Rc::new(misfits(base, entries, &tags))).clone())
+        };
+        Self(teams.iter().map(of_team).collect())
+    }
+
+    pub fn misfit(&self, id: AdaptationId, team: &str) -> Option<Misfit> {
+        self.0.get(team)?.get(&id).copied()
+    }
+
+    /// Why an entry does not fit, if it is for some of the teams and fits for none of those.
+    pub fn misfit_for_all(&self, entry: &Entry) -> Option<Misfit> {
+        let reached = self.0.iter().filter(|(team, _)| entry.scope.reaches(TEAM, team));
+        let all = Option::<Vec<_>>::from_iter(reached.map(|(_, its)| its.get(&entry.id())))?;
+        all.first().map(|why| **why)
+    }
+}
