@@ -87,7 +87,7 @@ pub enum Refusal {
     #[error("the release that waits has the hash {waiting}, not {named}; review it again")]
     OtherRelease { waiting: Digest, named: String },
     #[error(
-        "nothing was approved: a revert or a new base is queued, which discards this release; run the aggregator, and review the release that it makes next"
+        "nothing was approved: a revert or a new base is queued, which discards this release; the aggregator makes a new one once it runs and enough teams have connected"
     )]
     ReleaseIsOutdated,
     #[error(

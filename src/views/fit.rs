@@ -14,6 +14,19 @@ pub fn reaches(tags: &Tags, scope: &Scope) -> bool {
     tags.iter().all(|(key, value)| scope.reaches(key, value))
 }
 
+/// The entries by the tasks that get both them and all that they build on.
+fn by_reach(entries: &[&Entry]) -> BTreeMap<Scope, Vec<AdaptationId>> {
+    let (mut reach, mut groups) = (BTreeMap::new(), BTreeMap::<_, Vec<_>>::new());
+    for entry in entries {
+        let below = entry.adaptation.builds_on().iter().filter_map(|id| reach.get(id));
+        // Where that is too complex to work out, the wider scope stands in.
+        let its = below.fold(entry.scope.clone(), |its, other| its.intersect(other).unwrap_or(its));
+        reach.extend(entry.adaptation.stands_for().chain([entry.id()]).map(|id| (id, its.clone())));
+        groups.entry(its).or_default().push(entry.id());
+    }
+    groups
+}
+
 /// The entries that fit for none of a team's tasks in their scope: neither on top of what all of
 /// those tasks get, nor on top of all that some get.
 pub fn misfits(base: &Harness, entries: &[Entry], tags: &Tags) -> Misfits {
@@ -23,17 +36,19 @@ pub fn misfits(base: &Harness, entries: &[Entry], tags: &Tags) -> Misfits {
         let skipped = apply(base, bearing.map(|entry| &entry.adaptation)).skipped;
         Misfits::from_iter(skipped.into_iter().map(|one| (one.id, one.why)))
     };
-    let mut by_scope: BTreeMap<&Scope, Vec<AdaptationId>> = BTreeMap::new();
-    entries.iter().for_each(|entry| by_scope.entry(&entry.scope).or_default().push(entry.id()));
     let (for_the_team, mut found) = (skipped_among(&|scope| scope.matches(tags)), Misfits::new());
-    for (scope, mut ids) in by_scope {
+    for (scope, mut ids) in by_reach(&entries) {
+        if scope.is_nowhere() || !reaches(tags, &scope) {
+            found.extend(ids.into_iter().map(|id| (id, Misfit::Suspended)));
+            continue;
+        }
         let for_all = match scope.matches(tags) {
             true => &for_the_team,
-            false => &skipped_among(&|other| other.matches(tags) || other.contains(scope)),
+            false => &skipped_among(&|other| other.matches(tags) || other.contains(&scope)),
         };
         ids.retain(|id| for_all.contains_key(id));
         if !ids.is_empty() {
-            let for_some = skipped_among(&|other| other.overlaps(scope));
+            let for_some = skipped_among(&|other| other.overlaps(&scope));
             found.extend(ids.into_iter().filter_map(|id| Some((id, *for_some.get(&id)?))));
         }
     }

@@ -27,6 +27,8 @@ pub struct Gain {
     /// How many adaptations the team has, and how many of those were not measured on its tasks.
     pub adaptations: usize,
     pub unmeasured: usize,
+    /// How many of the measured ones are only for tasks with certain tags. Their effect is on those tasks.
+    pub partial: usize,
 }
 
 /// What one author's adaptations do for one team.
@@ -49,6 +51,8 @@ pub struct Held<'a> {
     folded: Vec<AdaptationId>,
     authors: Arc<BTreeSet<String>>,
     pub teams: BTreeSet<&'a str>,
+    /// Whether its scope tells tasks apart by more than their team.
+    is_partial: bool,
 }
 
 /// Works out any version's gains from one catalogue.
@@ -73,7 +77,8 @@ impl<'a> Gains<'a> {
         authors: &Arc<BTreeSet<String>>,
     ) -> Held<'a> {
         let teams = self.teams.iter().copied().filter(|team| scope.reaches(TEAM, team)).collect();
-        Held { id, folded: Vec::new(), authors: authors.clone(), teams }
+        let is_partial = scope.keys().any(|key| key != TEAM);
+        Held { id, folded: Vec::new(), authors: authors.clone(), teams, is_partial }
     }
 
     /// `is_here` says what this team has. Another team has what is for it and fits the files.
@@ -147,7 +152,7 @@ impl<'a> Gains<'a> {
     }
 
     pub fn by_team(&self, all: &[Held<'a>]) -> Vec<Gain> {
-        let mut teams: BTreeMap<&str, (Shares, usize, usize)> =
+        let mut teams: BTreeMap<&str, (Shares, [usize; 3])> =
             self.teams.iter().map(|team| (*team, Default::default())).collect();
         for held in all {
             let measurements = self.measurements(held);
@@ -155,17 +160,21 @@ impl<'a> Gains<'a> {
                 *teams.entry(team).or_default().0.entry(*at).or_default() += 1.0;
             }
             for team in &held.teams {
-                let (_, adaptations, unmeasured) = teams.entry(team).or_default();
+                let (_, [adaptations, unmeasured, partial]) = teams.entry(team).or_default();
+                let is_measured = measurements.iter().any(|(on, _)| on == team);
                 *adaptations += 1;
-                *unmeasured += usize::from(!measurements.iter().any(|(on, _)| on == team));
+                *unmeasured += usize::from(!is_measured);
+                *partial += usize::from(is_measured && held.is_partial);
             }
         }
-        let gain = |(team, (shares, adaptations, unmeasured)): (&str, _)| Gain {
-            team: team.into(),
-            estimate: self.total(&shares),
-            adaptations,
-            unmeasured,
-        };
+        let gain =
+            |(team, (shares, [adaptations, unmeasured, partial])): (&str, (_, [_; 3]))| Gain {
+                team: team.into(),
+                estimate: self.total(&shares),
+                adaptations,
+                unmeasured,
+                partial,
+            };
         teams.into_iter().map(gain).collect()
     }
 
@@ -208,7 +217,7 @@ impl<'a> Gains<'a> {
 impl Gain {
     pub fn text(&self) -> String {
         let (team, all) = (one_line(&self.team), count(self.adaptations, "adaptation"));
-        match (self.adaptations, self.unmeasured) {
+        let mut text = match (self.adaptations, self.unmeasured) {
             (0, _) => format!("{team} has no adaptation"),
             (has, unmeasured) if has == unmeasured => {
                 format!("{team} has {all}, not measured on its tasks")
@@ -220,6 +229,13 @@ impl Gain {
                     self.estimate
                 )
             }
+        };
+        if self.partial > 0 {
+            text += &format!(
+                "; {} measured only on tasks with certain tags, so the gain over all tasks can be smaller",
+                self.partial
+            );
         }
+        text
     }
 }

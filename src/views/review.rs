@@ -66,6 +66,8 @@ pub struct Release {
     estimates: Vec<Estimated>,
     /// Whether the operator has approved or vetoed it, if that has yet to be signed.
     approved: Option<bool>,
+    /// Whether a change is queued that discards it.
+    is_outdated: bool,
     gains: Vec<Gain>,
     /// Each with why each team would have it or not, and its diff.
     changes: Vec<(Change, Vec<Holders>, String)>,
@@ -176,6 +178,7 @@ impl Catalogue<'_> {
                 summary: summary.clone(),
                 estimates: aggregator.waiting_estimates().to_vec(),
                 approved: aggregator.queued_decision(),
+                is_outdated: aggregator.overview(net::now()).pending_amendments > 0,
                 gains: gains.by_team(&gains.held_in(version, &self.base)),
                 changes: self.changes_in(version).into_iter().map(detail).collect(),
             })
@@ -231,6 +234,7 @@ impl Release {
             );
         }
         text + "\n" + match self.approved {
+            None | Some(true) if self.is_outdated => "A revert or a new base is queued, which discards this release. The round is then run again.".into(),
             None => format!("Decide with `evolvenet review approve {hash}` or `evolvenet review veto {hash}`."),
             Some(true) => "You have approved it. It is released once the aggregator runs and enough teams have connected.".into(),
             Some(false) => "You have vetoed it; `evolvenet review undo` takes that back.".into(),

@@ -241,3 +241,20 @@ fn an_edit_on_top_of_one_for_named_teams_counts_for_those_teams() {
 fn an_edit_on_top_of_one_that_a_team_lacks_does_not_count_for_that_team() {
     assert_members_agree("", "no", 0, "b does not have it: it is suspended");
 }
+
+#[test]
+fn an_edit_is_in_use_only_if_some_task_gets_all_that_it_builds_on() {
+    let project = Project::new();
+    project.json("eval");
+    propose(&project, "# Rules\nant\nBe brief\n", "--scope topic in {ant}");
+    propose(&project, "# Rules\nant\nBe brief\n\nbee\nBe kind\n", "--scope topic in {bee}");
+    assert_eq!(project.json("show v2")["gains"][0]["partial"], 2);
+    assert!(project.text("show v2").contains("2 measured only on tasks with certain tags"));
+
+    let on_one = propose(&project, "# Rules\nant\nBe very brief\n\nbee\nBe kind\n", "--force");
+    assert_stands(&project, &on_one, "in-use", "in use");
+    project.text(&format!("revert {on_one}"));
+    let rules = "# Rules\nant\nBe short\n\nbee\nBe very kind\ncat\n";
+    let on_both = propose(&project, rules, "--force");
+    assert_stands(&project, &on_both, "suspended", "suspended");
+}

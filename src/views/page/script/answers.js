@@ -15,12 +15,14 @@ const tables = (page, question) =>
 
 /** @type {(snapshot: Snapshot) => Child[]} */
 const teamGains = ({ gains }) => {
-  const note = (/** @type {Snapshot["gains"][number]} */ { adaptations, unmeasured }) => count(adaptations, "adaptation") + (unmeasured > 0 ? `, ${unmeasured} not measured here` : "");
+  const note = (/** @type {Snapshot["gains"][number]} */ { adaptations, unmeasured, partial }) =>
+    count(adaptations, "adaptation") + (unmeasured > 0 ? `, ${unmeasured} not measured here` : "") + (partial > 0 ? `, ${partial} for some tasks only` : "");
   return [
     intervals(gains.map((gain) => ({ ...gain, note: note(gain) }))),
     faint(
       "Points of score (of 100) on each team's hidden tasks, against the base with no adaptation, with the 95% interval; the upright line is no change. It is the sum of the effects " +
-        "that trials measured. The same tasks chose the adaptations, so it can be too high; where they fix the same tasks, it can be too low.",
+        "that trials measured. The same tasks chose the adaptations, so it can be too high; where they fix the same tasks, it can be too low." +
+        (gains.some((gain) => gain.partial > 0) ? " An adaptation for some tasks only was measured on those, so the gain over all tasks can be smaller." : ""),
     ),
   ];
 };

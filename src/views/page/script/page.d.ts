@@ -10,7 +10,7 @@ type Snapshot = {
   stage: "earlier" | "current" | "waiting";
   verdict: string | null;
   base: string | null;
-  gains: (Estimate & { team: string; adaptations: number; unmeasured: number })[];
+  gains: (Estimate & { team: string; adaptations: number; unmeasured: number; partial: number })[];
   matrix: Cell[];
   held: { teams: string[]; adaptations: number[] }[];
 };
