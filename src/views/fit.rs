@@ -60,13 +60,13 @@ pub struct Fit<'a>(BTreeMap<&'a str, Rc<Misfits>>);
 
 impl<'a> Fit<'a> {
     pub fn of(base: &Harness, entries: &[Entry], teams: &BTreeSet<&'a str>) -> Self {
-        let scopes = BTreeSet::from_iter(entries.iter().map(|entry| &entry.scope));
-        // Teams that no scope tells apart share one answer.
+        let values = entries.iter().flat_map(|entry| entry.scope.values());
+        let named = BTreeSet::from_iter(values.map(|(_, value)| value.as_str()));
+        // Teams that no scope names share one answer.
         let mut known = BTreeMap::new();
         let of_team = |team: &&'a str| {
             let tags = Tags::from([(TEAM.into(), team.to_string())]);
-            let kind = scopes.iter().map(|scope| (reaches(&tags, scope), scope.matches(&tags)));
-            let its = known.entry(Vec::from_iter(kind));
+            let its = known.entry(named.contains(team).then_some(*team));
             (*team, its.or_insert_with(|| Rc::new(misfits(base, entries, &tags))).clone())
         };
         Self(teams.iter().map(of_team).collect())
@@ -81,5 +81,60 @@ impl<'a> Fit<'a> {
         let reached = self.0.iter().filter(|(team, _)| entry.scope.reaches(TEAM, team));
         let all = Option::<Vec<_>>::from_iter(reached.map(|(_, its)| its.get(&entry.id())))?;
         all.first().map(|why| **why)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use protocol::{Adaptation, Edit, File, HarnessPath, Kind, resolve};
+
+    use super::*;
+
+    const SCOPES: [&str; 6] = [
+        "team not in {x}",
+        "team in {a}",
+        "team not in {a}",
+        "topic in {ant}",
+        "topic in {bee}",
+        "topic in {ant} or team in {b} and topic in {bee}",
+    ];
+
+    /// Three entries. The number picks their scopes, and which earlier ones each builds on.
+    fn entries(mut number: usize) -> Vec<Entry> {
+        let mut pick = |among: usize| {
+            let picked = number % among;
+            number /= among;
+            picked
+        };
+        let mut all = Vec::<Entry>::new();
+        for name in ["0.md", "1.md", "2.md"] {
+            let edit =
+                Edit::PutFile { path: HarnessPath::new(name).unwrap(), file: File::from_text("x") };
+            let below = all.iter().map(Entry::id).filter(|_| pick(2) == 1).collect();
+            let entry = Entry::new(Adaptation::new(Kind::Rule, vec![edit], below), "a", 1);
+            all.push(Entry { scope: SCOPES[pick(SCOPES.len())].parse().unwrap(), ..entry });
+        }
+        all
+    }
+
+    #[test]
+    fn an_entry_fits_for_a_team_exactly_if_one_of_its_tasks_gets_it() {
+        let (base, teams) = (Harness::default(), BTreeSet::from(["a", "b", "c", "d"]));
+        for entries in (0..8 * SCOPES.len().pow(3)).map(entries) {
+            let fit = Fit::of(&base, &entries, &teams);
+            for team in &teams {
+                let files = ["ant", "bee", "cat"].map(|topic| {
+                    let tags = [(TEAM, *team), ("topic", topic)].map(|(k, v)| (k.into(), v.into()));
+                    resolve(&base, &entries, &tags.into()).harness
+                });
+                for (at, entry) in entries.iter().enumerate() {
+                    assert_eq!(
+                        entry.scope.reaches(TEAM, team) && fit.misfit(entry.id(), team).is_none(),
+                        files.iter().any(|files| files.get(&format!("{at}.md")).is_some()),
+                        "entry {at} for {team}, of {entries:?}"
+                    );
+                }
+            }
+        }
     }
 }

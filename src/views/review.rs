@@ -307,8 +307,16 @@ impl Report for Review {
         match self {
             Self::Aggregator { release, vetoed } => {
                 let one = |release: &Release| {
-                    let Release { hash, version, summary, estimates, gains, approved, .. } =
-                        release;
+                    let Release {
+                        hash,
+                        version,
+                        summary,
+                        estimates,
+                        gains,
+                        approved,
+                        is_outdated,
+                        ..
+                    } = release;
                     json!({
                         "id": hash,
                         "version": version,
@@ -316,6 +324,7 @@ impl Report for Review {
                         "estimates": estimates,
                         "gains": gains,
                         "approved": approved,
+                    "outdated": is_outdated,
                     })
                 };
                 json!({"waiting": Vec::from_iter(release.as_deref().map(one)), "vetoed_version": vetoed})

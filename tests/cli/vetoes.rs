@@ -78,6 +78,8 @@ fn a_queued_revert_discards_a_release_although_it_is_approved() {
     hub.project.text("review approve");
     hub.project.text("revert v0");
     assert!(hub.project.text("review").contains("which discards this release"));
+    assert_eq!(hub.project.json("review")["waiting"][0]["outdated"], true);
+    assert!(!hub.project.text("status").contains("needs your approval"));
     hub.project.fails("review approve", 2, &["a revert or a new base is queued"]);
     let _aggregator = hub.run("--require-approval --grace 1s");
     wait_for(|| status()["version"] != 0);
