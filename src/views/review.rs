@@ -324,7 +324,7 @@ impl Report for Review {
                         "estimates": estimates,
                         "gains": gains,
                         "approved": approved,
-                    "outdated": is_outdated,
+                        "outdated": is_outdated,
                     })
                 };
                 json!({"waiting": Vec::from_iter(release.as_deref().map(one)), "vetoed_version": vetoed})
