@@ -7,17 +7,22 @@ from typing import Any
 
 import evolvenet
 import ray
+from evolvenet.runner import cluster
 from ray.cluster_utils import Cluster
 from rig import HARNESS, TASKS, InFolder, evolver, wait_for
 
-AGENT = """import os, pathlib, time, ray
+# Until the doomed node has a task, the other answers one in two seconds, so that it cannot take them all.
+AGENT = """import pathlib, threading, time, ray
+LOG, DOOMED, TURN = pathlib.Path(%r), %r, threading.Lock()
 def answer(task, harness):
     from helper import word
     node = ray.get_runtime_context().get_node_id()
-    with open(%r, "a") as log:
+    with LOG.open("a") as log:
         log.write(node + "\\n")
-    while node == %r:
+    while node == DOOMED:
         time.sleep(1)
+    with TURN:
+        time.sleep(0 if DOOMED in LOG.read_text() else 2)
     return word(task, harness)
 """
 HELPER = "word = lambda task, harness: 'yes' if task['input'][:3] in harness['rules.md'] else 'no'\n"
@@ -42,6 +47,21 @@ class Ray(InFolder):
             self.assertIn("scores 0.500 on 40 tasks", scoring.communicate()[0])
         nodes = log.read_text().split()
         self.assertEqual(len(nodes), 40 + nodes.count(doomed.node_id))
+
+    def test_every_node_gets_a_worker(self) -> None:
+        added = [self.cluster.add_node(num_cpus=1) for _ in range(2)]
+        self.addCleanup(lambda: [self.cluster.remove_node(node) for node in added])
+        self.addCleanup(ray.shutdown)
+        opening = {"ray": {"settings": {"address": None, "threads": None, "options": {}}, "jobs": 3}}
+        # Placed at random, three workers would be on three nodes in two tries of nine.
+        for _ in range(3):
+            workers = cluster.Cluster(opening, lambda task, harness: "")
+            here = [
+                actor.__ray_call__.remote(lambda _: ray.get_runtime_context().get_node_id())
+                for actor in workers.actors
+            ]
+            self.assertEqual(len(set(ray.get(here))), 3)
+            workers.close()
 
     def test_a_command_runs_there_and_its_results_hold_here(self) -> None:
         script = 'grep -q "$(cut -d\\" -f8 | cut -c1-3)" "$EVOLVENET_HARNESS/rules.md" && echo yes; true\n'

@@ -153,7 +153,8 @@ class Cluster:
             if not self.ray.is_initialized():
                 self.ray.init(address, log_to_driver=False, logging_level="error")
             pickled = self.ray.cloudpickle.dumps(self.function)
-            options = {"num_cpus": 0, "scheduling_strategy": "SPREAD"} | settings["options"]
+            # Ray places an actor that asks for nothing at random, whatever the strategy. One byte prevents that.
+            options = {"num_cpus": 0, "memory": 1, "scheduling_strategy": "SPREAD"} | settings["options"]
             remote = self.ray.remote(max_concurrency=jobs + 1, max_restarts=-1, **options)(actor_class())
         except Exception as error:
             raise Fatal(f"cannot start the agent on Ray at {address}: {error}") from error
