@@ -8,6 +8,10 @@ Row = tuple[str, ...]
 WIDEST = 70
 
 
+def count(number: int, noun: str) -> str:
+    return f"{number} {noun}{'' if number == 1 else 's'}"
+
+
 def as_html(rows: list[Row], header: Row = ()) -> str:
     def row(cells: Row, tag: str) -> str:
         style = 'style="text-align: left; white-space: pre-wrap"'
@@ -64,13 +68,18 @@ class Adaptation:
 
 @dataclass(frozen=True)
 class HeldOut:
-    """The score on tasks that decided nothing. `low` and `high` bound its change, at 95%."""
+    """The score on tasks that decided nothing. `low` and `high` bound its change, at 95%.
+
+    `before` is that of the harness as this call found it, with what earlier calls in its `project` adopted.
+    `errors` counts tasks that are left out, because the agent failed on them with that harness too.
+    """
 
     before: float
     after: float
     low: float
     high: float
     tasks: int
+    errors: int
 
 
 @dataclass(frozen=True)
@@ -96,16 +105,16 @@ class Result:
     def _tables(self) -> tuple[list[Row], Row, list[Row]]:
         held, cost = self.held_out, self.cost
         change = Estimate(held.after - held.before, held.low, held.high)
+        spent = f"{count(cost.rollouts, 'rollout')}, {count(cost.proposals, 'proposal')}"
+        left_out = f"{count(held.errors, 'held-out task')} with an error; `evaluate` gives the tracebacks"
         summary: list[Row] = [
             ("verdict", self.verdict),
             (
                 "held-out",
-                f"{held.before:.3f} -> {held.after:.3f} on {held.tasks} tasks, a change of {change}",
+                f"{held.before:.3f} -> {held.after:.3f} on {count(held.tasks, 'task')}, a change of {change}",
             ),
-            (
-                "cost",
-                f"{cost.rollouts} rollouts, {cost.proposals} proposals, {cost.money:.2f} in money, {cost.seconds:.0f} s",
-            ),
+            *([("left out", left_out)] if held.errors else []),
+            ("cost", f"{spent}, {cost.money:.2f} in money, {cost.seconds:.0f} s"),
             ("stopped", self.stopped),
             *(("warning", text) for text in self.warnings),
         ]
@@ -145,7 +154,7 @@ class Evaluation:
         first = [
             (f"error in {task}", error.partition("\n")[0]) for task, error in list(self.errors.items())[:5]
         ]
-        score = f"{self.score:.3f} ({self.low:.3f} to {self.high:.3f}) on {ran} tasks"
+        score = f"{self.score:.3f} ({self.low:.3f} to {self.high:.3f}) on {count(ran, 'task')}"
         return [
             ("score", score),
             ("wrong", str(len(self.wrong))),

@@ -60,6 +60,16 @@ class Functions(InFolder):
         self.assertRegex(scored.errors["task-2"], r"(?s)ZeroDivisionError.*test_functions\.py.*in troubled")
         self.assertNotIn("runner", scored.errors["task-2"])
 
+    def test_held_out_tasks_that_raise_are_counted(self) -> None:
+        def fragile(task: Any, harness: Any) -> str:
+            assert int(task["input"].split()[1]) % 4
+            return agent(task, harness)
+
+        result = evolvenet.optimize(HARNESS, TASKS, agent=fragile, evolver=evolver, quiet=True)
+        self.assertGreater(result.held_out.errors, 0)
+        self.assertEqual(result.held_out.tasks + result.held_out.errors, 12)
+        self.assertRegex(repr(result), rf"left out +{result.held_out.errors} held-out task")
+
     def test_a_mistake_is_raised_with_its_fix(self) -> None:
         self.write({"mine/tasks.jsonl": "mine"})
         for arguments, words in (
