@@ -11,7 +11,10 @@ use harness::input::{Mistake, Source};
 use protocol::{Digest, Syntax};
 use serde_json::Value;
 
-use super::row_error::{MAX_COMBINATIONS, MAX_NAMED_FILE, RowError};
+use super::{
+    formats::{extension, is_ending},
+    row_error::{MAX_COMBINATIONS, MAX_NAMED_FILE, RowError},
+};
 use crate::builtin::code::{Code, Language, Place};
 
 pub(super) const PREFIX: &str = "file://";
@@ -22,18 +25,15 @@ const IMAGES: [(&str, &str); 5] =
 const OTHER_MEDIA: [&str; 12] =
     ["pdf", "bmp", "svg", "heic", "mp3", "wav", "m4a", "ogg", "flac", "mp4", "mov", "webm"];
 
-pub(super) fn extension(path: &Path) -> String {
-    path.extension().unwrap_or_default().to_string_lossy().to_lowercase()
-}
-
 /// Whether this is the name of a file, with or without `file://`.
 pub(super) fn is_name(text: &str) -> bool {
-    const ENDINGS: [&str; 11] =
-        ["txt", "md", "j2", "json", "jsonl", "yaml", "yml", "csv", "tsv", "xlsx", "*"];
+    const OTHER_ENDINGS: [&str; 4] = ["txt", "md", "j2", "*"];
     let is_word =
         !text.contains(char::is_whitespace) && !text.contains("://") && !text.contains("{{");
-    let has_ending =
-        || ENDINGS.contains(&extension(Path::new(text)).as_str()) || text.ends_with("/*");
+    let has_ending = || {
+        let ending = extension(Path::new(text));
+        is_ending(&ending) || OTHER_ENDINGS.contains(&ending.as_str()) || text.ends_with("/*")
+    };
     text.starts_with(PREFIX) || is_word && (has_ending() || program_in(text).is_some())
 }
 

@@ -4,6 +4,8 @@ mod json;
 mod table;
 mod yaml;
 
+use std::path::Path;
+
 use harness::input::{Mistake, Source};
 use serde_json::{Map, Value};
 
@@ -14,9 +16,11 @@ type Reader = fn(&Source, IsColumn) -> Result<Records, Mistake>;
 /// The reader for each ending of a file's name. Any other is read as JSON.
 const FORMATS: &[(&[&str], Reader)] = &[
     (&["csv", "tsv"], table::read),
+    (&["jsonl", "json"], json::read),
     (&["yaml", "yml"], yaml::read),
-    (&["xlsx", "xls", "ods", "parquet", "js", "ts", "py"], refuse),
 ];
+/// Endings of files that may hold tasks, in a form that is not read.
+const REFUSED: [&str; 7] = ["xlsx", "xls", "ods", "parquet", "js", "ts", "py"];
 /// The keys under which a file may keep its list.
 const LISTS: [&str; 6] = ["tasks", "tests", "samples", "data", "examples", "evals"];
 
@@ -28,17 +32,25 @@ pub(super) struct Records {
     pub is_table: bool,
 }
 
-fn extension(source: &Source) -> String {
-    source.file.extension().unwrap_or_default().to_string_lossy().to_lowercase()
+pub(super) fn extension(path: &Path) -> String {
+    path.extension().unwrap_or_default().to_string_lossy().to_lowercase()
 }
 
-fn refuse(source: &Source, _: IsColumn) -> Result<Records, Mistake> {
-    let problem = format!("`.{}` files are not read", extension(source));
-    Err(Mistake::new(&source.file, problem, "save the tasks as CSV, JSONL, JSON or YAML"))
+fn endings<'a>() -> impl Iterator<Item = &'a str> {
+    FORMATS.iter().flat_map(|(endings, _)| endings.iter().copied())
+}
+
+/// Whether a file with this ending may hold tasks, whether or not it can be read.
+pub(super) fn is_ending(ending: &str) -> bool {
+    endings().chain(REFUSED).any(|known| known == ending)
 }
 
 pub(super) fn parse(source: &Source, is_column: IsColumn) -> Result<Records, Mistake> {
-    let extension = extension(source);
+    let extension = extension(&source.file);
+    if REFUSED.contains(&extension.as_str()) {
+        let fix = format!("save the tasks as one of .{}", Vec::from_iter(endings()).join(", ."));
+        return Err(Mistake::new(&source.file, format!("`.{extension}` files are not read"), fix));
+    }
     let known = FORMATS.iter().find(|(endings, _)| endings.contains(&extension.as_str()));
     known.map_or(json::read as Reader, |(_, read)| *read)(source, is_column)
 }

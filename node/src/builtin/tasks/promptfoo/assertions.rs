@@ -8,7 +8,7 @@ use regex::Regex;
 use serde_json::Value;
 
 use super::{
-    super::{files, row_error::RowError},
+    super::{files, formats, row_error::RowError},
     Object, Remarks, listed, object, prompts,
 };
 use crate::{
@@ -144,7 +144,7 @@ impl Checker<'_> {
             let Some(text) = value.as_str() else { return Ok(value.clone()) };
             if let Some(file) = text.strip_prefix(files::PREFIX).map(|name| self.folder.join(name))
             {
-                return match files::extension(&file).as_str() {
+                return match formats::extension(&file).as_str() {
                     "json" | "yaml" | "yml" => files::data(&file),
                     _ => Ok(files::text(&file)?.trim().into()),
                 };

@@ -5,7 +5,7 @@ use std::{collections::BTreeSet, path::Path};
 use serde_json::Value;
 
 use super::{
-    super::{files, row_error::RowError},
+    super::{files, formats, row_error::RowError},
     Reading, listed,
 };
 use crate::template::{self, Variables};
@@ -37,7 +37,7 @@ pub(super) fn variables_in(text: &str, own: &Variables) -> Result<BTreeSet<Strin
 
 fn texts_in(file: &Path) -> Result<Vec<String>, RowError> {
     let text = files::text(file)?;
-    let texts = match files::extension(file).as_str() {
+    let texts = match formats::extension(file).as_str() {
         "txt" => {
             let lines: Vec<_> = text.lines().collect();
             lines
