@@ -162,7 +162,7 @@ pub fn on_aggregator(
         return Ok(undone.ok_or(Refusal::NoVetoedRelease)?);
     }
     let approve = decision == Decision::Approve;
-    if approve && waiting.is_some() && aggregator.overview(net::now()).pending_amendments > 0 {
+    if approve && aggregator.is_release_outdated() {
         return Err(Refusal::ReleaseIsOutdated.into());
     }
     aggregator.decide_release(net::now(), approve, out)?;

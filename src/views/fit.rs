@@ -14,6 +14,11 @@ pub fn reaches(tags: &Tags, scope: &Scope) -> bool {
     tags.iter().all(|(key, value)| scope.reaches(key, value))
 }
 
+/// Whether a scope tells tasks apart by more than their team.
+pub fn is_partial(scope: &Scope) -> bool {
+    scope.keys().any(|key| key != TEAM)
+}
+
 /// The entries by the tasks that get both them and all that they build on.
 fn by_reach(entries: &[&Entry]) -> BTreeMap<Scope, Vec<AdaptationId>> {
     let (mut reach, mut groups) = (BTreeMap::new(), BTreeMap::<_, Vec<_>>::new());

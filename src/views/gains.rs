@@ -13,13 +13,13 @@ use serde::{Deserialize, Serialize};
 use super::{
     Catalogue,
     effects::{Effects, sum},
-    fit::{Fit, misfits},
+    fit::{Fit, is_partial, misfits},
     standing::Standings,
 };
 use crate::text::{count, one_line};
 
 /// What a version is estimated to add to one team's score on its hidden tasks, against its base alone.
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Gain {
     pub team: String,
     #[serde(flatten)]
@@ -51,7 +51,6 @@ pub struct Held<'a> {
     folded: Vec<AdaptationId>,
     authors: Arc<BTreeSet<String>>,
     pub teams: BTreeSet<&'a str>,
-    /// Whether its scope tells tasks apart by more than their team.
     is_partial: bool,
 }
 
@@ -77,8 +76,13 @@ impl<'a> Gains<'a> {
         authors: &Arc<BTreeSet<String>>,
     ) -> Held<'a> {
         let teams = self.teams.iter().copied().filter(|team| scope.reaches(TEAM, team)).collect();
-        let is_partial = scope.keys().any(|key| key != TEAM);
-        Held { id, folded: Vec::new(), authors: authors.clone(), teams, is_partial }
+        Held {
+            id,
+            folded: Vec::new(),
+            authors: authors.clone(),
+            teams,
+            is_partial: is_partial(scope),
+        }
     }
 
     /// `is_here` says what this team has. Another team has what is for it and fits the files.
@@ -152,7 +156,7 @@ impl<'a> Gains<'a> {
     }
 
     pub fn by_team(&self, all: &[Held<'a>]) -> Vec<Gain> {
-        let mut teams: BTreeMap<&str, (Shares, [usize; 3])> =
+        let mut teams: BTreeMap<&str, (Shares, Gain)> =
             self.teams.iter().map(|team| (*team, Default::default())).collect();
         for held in all {
             let measurements = self.measurements(held);
@@ -160,22 +164,19 @@ impl<'a> Gains<'a> {
                 *teams.entry(team).or_default().0.entry(*at).or_default() += 1.0;
             }
             for team in &held.teams {
-                let (_, [adaptations, unmeasured, partial]) = teams.entry(team).or_default();
+                let (_, gain) = teams.entry(team).or_default();
                 let is_measured = measurements.iter().any(|(on, _)| on == team);
-                *adaptations += 1;
-                *unmeasured += usize::from(!is_measured);
-                *partial += usize::from(is_measured && held.is_partial);
+                gain.adaptations += 1;
+                gain.unmeasured += usize::from(!is_measured);
+                gain.partial += usize::from(is_measured && held.is_partial);
             }
         }
-        let gain =
-            |(team, (shares, [adaptations, unmeasured, partial])): (&str, (_, [_; 3]))| Gain {
-                team: team.into(),
-                estimate: self.total(&shares),
-                adaptations,
-                unmeasured,
-                partial,
-            };
-        teams.into_iter().map(gain).collect()
+        let finish = |(team, (shares, counted)): (&str, (Shares, Gain))| Gain {
+            team: team.into(),
+            estimate: self.total(&shares),
+            ..counted
+        };
+        teams.into_iter().map(finish).collect()
     }
 
     /// A team's cells add up to its gain. An adaptation of several authors counts for each in part.

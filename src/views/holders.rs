@@ -8,7 +8,10 @@ use protocol::{AdaptationId, Entry, Outcome, Scope, Summary, TEAM, Verified, Ver
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Catalogue, Standing, Suspension, catalogue::tasks_in, fit::Fit, gains::Gains,
+    Catalogue, Standing, Suspension,
+    catalogue::tasks_in,
+    fit::{Fit, is_partial},
+    gains::Gains,
     standing::Standings,
 };
 use crate::text::{count, one_line, some_of};
@@ -202,11 +205,7 @@ impl<'a> Explainer<'a> {
             }),
             Some(grounds),
             measured.or(Some(unmeasured.into())).filter(|_| !has_figure),
-            entry
-                .scope
-                .keys()
-                .any(|key| key != TEAM)
-                .then(|| format!("only {} get it", tasks_in(&entry.scope))),
+            is_partial(&entry.scope).then(|| format!("only {} get it", tasks_in(&entry.scope))),
         ];
         ((!is_unsure).then_some(true), Vec::from_iter(parts.into_iter().flatten()).join("; "))
     }

@@ -77,15 +77,27 @@ fn a_queued_revert_discards_a_release_although_it_is_approved() {
 
     hub.project.text("review approve");
     hub.project.text("revert v0");
-    assert!(hub.project.text("review").contains("which discards this release"));
-    assert_eq!(hub.project.json("review")["waiting"][0]["outdated"], true);
-    assert!(!hub.project.text("status").contains("needs your approval"));
-    hub.project.fails("review approve", 2, &["a revert or a new base is queued"]);
-    let _aggregator = hub.run("--require-approval --grace 1s");
+    let assert_outdated = || {
+        assert!(hub.project.text("review").contains("which discards this release"));
+        assert_eq!(hub.project.json("review")["waiting"][0]["outdated"], true);
+        assert_eq!(status()["waiting"], 0);
+        assert!(!hub.project.text("status").contains("needs your approval"));
+        assert!(!hub.project.text("deploy --to out").contains("waits for your approval"));
+        hub.project.text("report --out page.html");
+        assert!(hub.project.read("page.html").contains("will not be released"));
+        hub.project.fails("review approve", 2, &["a revert or a new base is queued"]);
+    };
+    assert_outdated();
+    let aggregator = hub.run("--require-approval --grace 1s");
     wait_for(|| status()["version"] != 0);
     assert_eq!(hub.project.json("show v1")["adaptations"], serde_json::json!([]));
     wait_for(|| status()["waiting"] == 1);
     assert_stands(&hub.project, &team.first_adaptation(), "awaits-release", "waiting for release");
+
+    // The same holds for a release that nobody has decided on.
+    drop(aggregator);
+    hub.project.text("revert v0");
+    assert_outdated();
 }
 
 #[test]

@@ -42,6 +42,11 @@ impl Aggregator {
         self.state.decision
     }
 
+    /// Whether a release waits that a queued revert or new base will discard.
+    pub fn is_release_outdated(&self) -> bool {
+        self.in_review().is_some() && !self.state.amendments.is_empty()
+    }
+
     /// The version that the operator vetoed, while that can be undone.
     pub fn vetoed_release(&self) -> Option<&Version> {
         self.vetoed.as_ref()?.version.as_ref()

@@ -97,6 +97,8 @@ enum Ruling {
     Approved,
     /// The veto can be undone.
     Vetoed,
+    /// A queued change discards it, so it cannot be approved.
+    Outdated,
 }
 
 impl Chart {

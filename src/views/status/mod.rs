@@ -206,7 +206,8 @@ impl Status {
             teams: aggregator.roster().members.iter().map(team).collect(),
         };
         let waiting = (aggregator.waiting_release().is_some()
-            && aggregator.queued_decision().is_none())
+            && aggregator.queued_decision().is_none()
+            && !aggregator.is_release_outdated())
         .into();
         Self::new(&aggregator.version(), Some(replica), running, waiting, Member::Aggregator(own))
     }

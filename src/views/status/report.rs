@@ -179,7 +179,7 @@ impl Status {
                 "should upgrade evolvenet; until then they install versions, but test few offers";
             lines.add("upgrade", format!("{} {advice}", some_of(&own.should_upgrade, 20)));
         }
-        if self.waiting > 0 && own.pending_amendments == 0 {
+        if self.waiting > 0 {
             lines.add("waiting", "a new version needs your approval; see `evolvenet review`");
         }
         if !own.teams.is_empty() {

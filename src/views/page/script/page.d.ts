@@ -40,7 +40,7 @@ type Adaptation = {
 type Decision = {
   id: string;
   text: string;
-  ruling: "open" | "approved" | "vetoed";
+  ruling: "open" | "approved" | "vetoed" | "outdated";
   diff: string | null;
   version: number | null;
   changes: { id: string; text: string }[];
