@@ -5,7 +5,7 @@
 //! cargo run --example own_agent -- triage
 //! ```
 
-use std::{collections::BTreeMap, path::PathBuf};
+use std::{collections::BTreeMap, path::PathBuf, process::ExitCode};
 
 use evolvenet::{
     Agent, Answer, Brief, DeployOptions, EvalOptions, Evolver, Fault, Observer, Project, Proposal,
@@ -75,7 +75,13 @@ impl Observer for Printer {
     }
 }
 
-fn main() -> Result<(), Box<dyn std::error::Error>> {
+fn main() -> ExitCode {
+    run()
+        .inspect_err(|error| eprintln!("error: {error}"))
+        .map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
+}
+
+fn run() -> Result<(), Box<dyn std::error::Error>> {
     let folder = PathBuf::from(std::env::args_os().nth(1).ok_or("name a project's folder")?);
     let project =
         Project::open(folder)?.with_agent(Router).with_evolver(RuleWriter).with_observer(Printer);
