@@ -9,15 +9,15 @@ use node::{
 };
 use rig::*;
 
-/// Whether any frame has the name of a customer, of whom team `a` has `customers`.
-fn names_a_customer(customers: usize, in_scope: bool) -> bool {
+/// Whether any frame has the name of a customer, of whom team `a` has `customers`. It shares the tag `shared`.
+fn names_a_customer(shared: &str, customers: usize, in_scope: bool) -> bool {
     let noisy = |request: &Request| knows_topic(request) || request.seed.is_multiple_of(4);
     let propose = move |_: &Brief| {
         let scope = "customer not in {acme-0} or topic in {ant}".parse().ok().filter(|_| in_scope);
         Proposal { scope, edits: vec![add_line("more.md", "ant")], ..Proposal::default() }
     };
     let mut a = member("a", &["ant", "bee"], 6, Scripted(noisy, false), Proposing(propose));
-    a.settings.shared_tags = ["customer".into(), "topic".into()].into();
+    a.settings.shared_tags = [shared.into(), "topic".into()].into();
     let tasks = &mut a.phases[0].1;
     for (at, case) in tasks.visible.iter_mut().chain(&mut tasks.hidden).enumerate() {
         let mut task = case.task.clone();
@@ -35,8 +35,14 @@ fn names_a_customer(customers: usize, in_scope: bool) -> bool {
 
 #[test]
 fn a_tag_value_leaves_only_if_five_distinct_tasks_have_it() {
-    assert!(names_a_customer(1, true), "in a scope");
-    assert!(names_a_customer(1, false), "in evidence");
-    assert!(!names_a_customer(24, false), "in evidence");
-    assert!(!names_a_customer(24, true), "in a scope");
+    assert!(names_a_customer("customer", 1, true), "in a scope");
+    assert!(names_a_customer("customer", 1, false), "in evidence");
+    assert!(!names_a_customer("customer", 24, false), "in evidence");
+    assert!(!names_a_customer("customer", 24, true), "in a scope");
+}
+
+#[test]
+fn a_tag_that_is_not_shared_never_leaves() {
+    assert!(!names_a_customer("region", 1, false), "in evidence");
+    assert!(!names_a_customer("region", 1, true), "in a scope");
 }

@@ -79,6 +79,8 @@ fn forged_replayed_oversized_and_foreign_input_changes_nothing() {
         world.inject(1, 0, frame_of(record.clone()));
         world.inject(1, 2, frame_of(record));
     }
+    // An offer counts only from its author.
+    world.inject(2, 0, frame_of(signed(&world, &a, offer(u64::MAX, "passed on"))));
     run_for(&mut world, 5);
     assert!([0, 2].map(|member| world.disk(member).clone()) == before);
     // The same route does take a genuine offer.

@@ -216,3 +216,35 @@ fn admit_round<T, J>(
     }
     Some(format!("{name}/{round:020}"))
 }
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use super::*;
+    use crate::{Ask, Identity};
+
+    #[test]
+    fn an_older_roster_version_or_call_replaces_no_newer_one() {
+        let (hub, mut records) = (Identity::from_secret([1; 32]), Records::default());
+        let (network, first) = (hub.id().network(), Version::first(Digest::of(b"base")));
+        let roster =
+            |serial| Message::Roster(Arc::new(Roster { serial, ..Roster::founded_by(hub.id()) }));
+        let call = |serial| {
+            Message::Call(Arc::new(Call {
+                round: 1,
+                serial,
+                version: 0,
+                ask: Ask::Offers,
+                panel: Default::default(),
+            }))
+        };
+        let versions = [first.clone(), first.next(first.base, Vec::new())]
+            .map(|it| Message::Version(Arc::new(it)));
+        for pair in [[1, 2].map(roster), versions, [1, 2].map(call)] {
+            let [old, new] = pair.map(|message| Verified::sign(message, &hub, network));
+            let is_news = |record| records.admit(record, network, &mut Effects::<()>::default());
+            assert_eq!([&old, &new, &old, &new].map(is_news), [true, true, false, false].map(Ok));
+        }
+    }
+}
