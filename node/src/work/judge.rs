@@ -1,7 +1,7 @@
 //! What the worker needs of a judge.
 
 use harness::input::Fixable;
-use protocol::{Digest, Task};
+use protocol::{Digest, Task, text_of};
 use serde::{Deserialize, Serialize};
 
 use super::{Scratch, agent::Answer};
@@ -113,6 +113,17 @@ pub trait Judge: Send + Sync {
     /// Whether judging can fail or take long.
     fn is_fallible(&self) -> bool {
         true
+    }
+
+    /// Whether judging costs a call to a model.
+    fn asks_model(&self) -> bool {
+        false
+    }
+
+    /// A right answer, which `tasks check` tries. `None` if `expected` is a pattern or a test, and no answer.
+    fn reference(&self, task: &Task) -> Option<String> {
+        let first = task.expected.as_array().map_or(Some(&task.expected), |any| any.first())?;
+        Some(text_of(first).into())
     }
 
     fn judge(&self, task: &Task, answer: &Answer, scratch: &Scratch) -> Result<Judgement, Fault>;

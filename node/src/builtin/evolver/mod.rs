@@ -38,6 +38,7 @@ pub(crate) enum Maker {
 
 kinds! {
     /// What `kind` under `[evolver]` can name.
+    #[non_exhaustive]
     EvolverKind => Maker {
         Command => Maker::Command,
         Cards => Maker::Plain(|_| Arc::new(Cards)),

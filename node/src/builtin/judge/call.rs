@@ -110,6 +110,10 @@ impl Judge for CallJudge {
         false
     }
 
+    fn reference(&self, _: &Task) -> Option<String> {
+        None
+    }
+
     fn judge(&self, task: &Task, answer: &Answer, _: &Scratch) -> Result<Judgement, Fault> {
         let Some(Call { name, arguments }) = object_in(&answer.output) else {
             return Ok(Judgement::wrong(

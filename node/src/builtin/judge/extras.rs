@@ -125,6 +125,14 @@ impl Judge for ExtrasJudge {
         self.grader.is_some() || self.rest.is_fallible()
     }
 
+    fn asks_model(&self) -> bool {
+        self.rest.asks_model()
+    }
+
+    fn reference(&self, task: &Task) -> Option<String> {
+        self.rest.reference(task)
+    }
+
     fn judge(&self, task: &Task, answer: &Answer, scratch: &Scratch) -> Result<Judgement, Fault> {
         let extras = Extras::of(task);
         if extras.harbor.is_some() {

@@ -71,6 +71,10 @@ impl Judge for LlmJudge {
         Hasher::new("llm judge 1").digest(self.model.fingerprint()).bytes(&self.rubric).finish()
     }
 
+    fn asks_model(&self) -> bool {
+        true
+    }
+
     fn judge(&self, task: &Task, answer: &Answer, _: &Scratch) -> Result<Judgement, Fault> {
         let case = json!({"task": readable(&task.input), "reference": task.expected, "answer": answer.output});
         let Grade { score, feedback, .. } = grade(&self.model, &self.rubric, &case)?;

@@ -279,6 +279,15 @@ impl Judge for Matcher {
         false
     }
 
+    fn reference(&self, task: &Task) -> Option<String> {
+        let mut options = self.options(&task.expected).iter().map(text_of);
+        match self.kind {
+            Matching::Regex | Matching::IsJson => None,
+            Matching::ContainsAll => Some(Vec::from_iter(options).join("\n")),
+            _ => options.next().map(Into::into),
+        }
+    }
+
     fn judge(&self, task: &Task, answer: &Answer, _: &Scratch) -> Result<Judgement, Fault> {
         Ok(self.compare(&task.expected, &answer.output))
     }

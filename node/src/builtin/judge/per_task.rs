@@ -112,6 +112,14 @@ impl Judge for PerTask {
         self.0.is_fallible()
     }
 
+    fn asks_model(&self) -> bool {
+        self.0.asks_model()
+    }
+
+    fn reference(&self, task: &Task) -> Option<String> {
+        self.0.reference(task)
+    }
+
     fn judge(&self, task: &Task, answer: &Answer, scratch: &Scratch) -> Result<Judgement, Fault> {
         if comparisons(task).next().is_none() {
             return self.0.judge(task, answer, scratch);

@@ -325,6 +325,14 @@ impl Judge for TestJudge {
         })
     }
 
+    fn asks_model(&self) -> bool {
+        self.rest.asks_model()
+    }
+
+    fn reference(&self, task: &Task) -> Option<String> {
+        self.rest.reference(task)
+    }
+
     fn judge(&self, task: &Task, answer: &Answer, scratch: &Scratch) -> Result<Judgement, Fault> {
         match Test::of(task) {
             Some(test) => Hearing { judge: self, test: &test, task, answer, scratch }.judgement(),

@@ -46,6 +46,10 @@ impl Judge for PythonJudge {
         self.examine(task).map_err(|flaw| flaw.to_string())
     }
 
+    fn reference(&self, _: &Task) -> Option<String> {
+        None
+    }
+
     fn judge(&self, task: &Task, answer: &Answer, _: &Scratch) -> Result<Judgement, Fault> {
         let folder = tempfile::tempdir()?;
         // An exit code could be the answer's own `sys.exit(0)`, so the runner ends with a password.

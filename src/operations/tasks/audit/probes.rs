@@ -4,7 +4,6 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use node::{
     Worker,
-    config::JudgeKind,
     judge::Judge,
     tasks::{Case, Extras},
 };
@@ -29,6 +28,7 @@ const MAX_LIST: usize = 100_000;
 pub struct Probes<'a> {
     project: &'a Project,
     pub stand_ins: StandIns,
+    judge: Arc<dyn Judge>,
     /// The project's judge, without those that tasks bring. One that needs a sandbox is left out.
     pub plain: Option<Arc<dyn Judge>>,
 }
@@ -80,7 +80,12 @@ impl<'a> Probes<'a> {
             .function()
             .is_none()
             .then(|| project.plain_judge(&project.tools()).ok());
-        Self { project, stand_ins: StandIns::beside(worker), plain: plain.flatten() }
+        Self {
+            project,
+            stand_ins: StandIns::beside(worker),
+            judge: worker.judge.clone(),
+            plain: plain.flatten(),
+        }
     }
 
     /// Whether only the answer's text counts, and not what is done in a workspace.
@@ -103,32 +108,20 @@ impl<'a> Probes<'a> {
         let config = &self.project.config;
         let has_model = config.judge.model.is_some() || config.model.url.is_some();
         let is_compared = task.assertions.iter().any(|assertion| assertion.weight > 0.0);
-        let by_project = self.is_judged_by_answer(task)
-            && (config.judge.kind == Some(JudgeKind::Llm) || has_model && is_compared);
+        let by_project =
+            self.is_judged_by_answer(task) && (self.judge.asks_model() || has_model && is_compared);
         !Extras::of(task).expectations.is_empty() || by_project && !self.is_free(task)
     }
 
     /// A right answer, where `expected` is one and not a pattern, a test or a description.
     fn reference(&self, task: &Task) -> Option<String> {
-        let (kind, extras) = (self.project.config.judge.kind, Extras::of(task));
-        let is_answer = match task.assertions.iter().any(|assertion| assertion.weight > 0.0) {
-            true => extras.is_practice,
-            false => !matches!(
-                kind,
-                Some(JudgeKind::Regex | JudgeKind::Python | JudgeKind::Call | JudgeKind::IsJson)
-            ),
-        };
-        let text = match task.expected.as_array() {
-            _ if !is_answer || extras.are_a_judge() || task.expected.is_null() => return None,
-            Some(all) if kind == Some(JudgeKind::ContainsAll) => {
-                Vec::from_iter(all.iter().map(text_of)).join("\n")
-            }
-            Some(any) if kind != Some(JudgeKind::Json) && !extras.is_practice => {
-                text_of(any.first()?).into()
-            }
-            _ => text_of(&task.expected).into(),
-        };
-        Some(text)
+        let extras = Extras::of(task);
+        match task.assertions.iter().any(|assertion| assertion.weight > 0.0) {
+            _ if extras.are_a_judge() || task.expected.is_null() => None,
+            _ if extras.is_practice => Some(text_of(&task.expected).into()),
+            true => None,
+            false => self.judge.reference(task),
+        }
     }
 
     pub fn references(&self, cases: &[Arc<Case>]) -> Result<Vec<Flaw>> {
