@@ -169,6 +169,8 @@ pub fn check(project: &Project) -> Result<Checked> {
     if let Some(host) = host {
         let Layout { files, notes: losses } = hosts::workspace(&harness.harness, host);
         notes.extend(grouped(&[losses, hosts::lint(&files, host)].concat()));
+    } else {
+        notes.extend(grouped(&hosts::unreadable_skills(&harness.harness.without_links())));
     }
     let absent = manifest.protected.iter().filter(|passage| {
         !harness

@@ -29,7 +29,10 @@ fn every_form_of_the_same_two_tasks_reads_alike() {
         .encode_utf16()
         .flat_map(u16::to_le_bytes)
         .collect();
-    let files: [(&str, &[u8], &str); 11] = [
+    let files: [(&str, &[u8], &str); 14] = [
+        ("t.csv", "input,expected\nant é,yes\n\u{feff}Input, Expected\nbee 2,yes\n\u{1a}".as_bytes(), ""),
+        ("t.csv", "| input | expected |\n|:---|---|\n| ant é | yes |\n| bee 2 | yes |\n".as_bytes(), ""),
+        ("t.json", r#"{"evals": [{"Prompt": "ant é", "expectedOutput": "yes"}, {"prompt": "bee 2", "Expectations": ["yes"]}]}"#.as_bytes(), "[judge]\ncommand = \"grep -q '.output.:.yes' && echo 1 || echo 0\"\n"),
         ("t.jsonl", "\u{feff}{\"input\": \"ant é\", \"expected\": \"yes\"}\r\n\r\n{\"Input\": \"bee 2\", \"Expected\": \"yes\"}".as_bytes(), ""),
         ("t.json", "[\n {\"input\": \"ant é\",\n \"ideal\": [\"yes\", \"y\"]},\n {\"input\": \"bee 2\", \"ideal\": \"yes\"}]".as_bytes(), ""),
         ("t.jsonl", "{\"id\": 1, \"input\": \"ant é\", \"target\": \"yes\"}\n{\"id\": 2, \"input\": \"bee 2\", \"target\": \"yes\"}".as_bytes(), ""),
@@ -71,7 +74,13 @@ fn a_list_that_multiplies_a_test_is_reported() {
 #[test]
 fn a_mistake_names_file_line_and_fix() {
     let good = "{\"id\": \"a\", \"input\": \"x\", \"expected\": \"y\"}\n";
-    let files: [(&str, Vec<u8>, [&str; 2]); 9] = [
+    let files: [(&str, Vec<u8>, [&str; 2]); 15] = [
+        ("t.jsonl", r#"{"input": "x", "expected": "y", "expected": "z"}"#.into(), ["t.jsonl:1", "`expected` twice"]),
+        ("t.csv", "input,expected\na, \"b\"\n".into(), ["t.csv:2", "a space before"]),
+        ("t.csv", "input,expected\n\"Hi\" he said,b\n".into(), ["t.csv:2", "text after"]),
+        ("t.tsv", "input\texpected\n\"Hi\ta\nis 5\"\tb\n".into(), ["t.tsv:2", "rows of their own"]),
+        ("t.csv", "q,__expected\na,contains : b\n".into(), ["t.csv:2", "space before the colon"]),
+        ("t.yaml", "prompts: [hi]\nTests:\n- vars: {q: a}\n".into(), ["t.yaml:2", "did you mean `tests`"]),
         ("t.jsonl", format!("{good}{{\"input\": \"x\",\n{good}").into(), ["t.jsonl:2", "not valid JSON"]),
         ("t.jsonl", format!("{good}\n{good}").into(), ["t.jsonl:3", "duplicate id `a`"]),
         ("t.jsonl", format!("{good}{{\"input\": \"x\", \"expectd\": 1}}").into(), ["t.jsonl:2", "did you mean `expected`"]),
@@ -128,4 +137,49 @@ fn a_table_in_a_fence_has_no_more_tasks() {
         with_file("t.csv", "```csv\ninput,expected\nant 1,yes\n```\n", "").json("eval")["tasks"],
         1
     );
+}
+
+#[test]
+fn a_quote_between_tabs_may_be_text() {
+    let project =
+        with_file("t.tsv", "input\texpected\n\"Hi\" he said\tno\n\"a \"\"b\"\"\nc\"\tno\n", "");
+    project.write("agent.sh", "cat >> calls.log; echo no");
+    assert_eq!(project.json("eval")["score"], 1.0);
+    assert_eq!(inputs(&project), [json!("\"Hi\" he said"), json!("a \"b\"\nc")]);
+}
+
+#[test]
+fn a_footer_that_a_command_would_judge_is_named() {
+    let project = with_file(
+        "t.csv",
+        "input,expected\na,b\nExported today\n",
+        "[judge]\ncommand = \"echo 1\"\n",
+    );
+    assert!(project.text("check").contains("t.csv:3: 1 of the table's rows"));
+}
+
+#[test]
+fn a_skill_that_hosts_cannot_read_is_named() {
+    let unread = "its description cannot be read";
+    let forms: [(&[u8], &str); 6] = [
+        (b"---\ndescription: a\n---\nPolit\xe9", "it is not UTF-8"),
+        (b"---\rdescription: a\r---\rText", unread),
+        (b"# Title\n---\ndescription: a\n---\n", unread),
+        (b"---\nDescription: a\n---\n", unread),
+        (b"---\ndescription: a\ndescription: b\n---\n", "it has two descriptions"),
+        (b"\xef\xbb\xbf---\r\ndescription: a\r\n---\r\ndescription: text\r\n", ""),
+    ];
+    for (content, flaw) in forms {
+        let project = Project::new();
+        project.write("harness/skills/a/SKILL.md", content);
+        for command in
+            ["check", "deploy --host codex --to out", "convert --target claude-code --to plugin"]
+        {
+            let said = project.json(command)["notes"].to_string();
+            let named = ["it is not UTF-8", unread, "it has two descriptions"]
+                .into_iter()
+                .find(|words| said.contains(words));
+            assert_eq!(named.unwrap_or_default(), flaw, "{command}: {said}");
+        }
+    }
 }

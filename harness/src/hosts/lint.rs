@@ -27,6 +27,29 @@ fn chain(files: &Harness, folder: &str) -> usize {
     folders.filter_map(of).map(|file| file.bytes().len()).sum()
 }
 
+/// The skills whose `SKILL.md` is saved in a way that hides it, or its description, from hosts.
+pub fn unreadable_skills(files: &Harness) -> Vec<String> {
+    let flaw = |text: Option<&str>| {
+        let Some(text) = text else {
+            return Some("it is not UTF-8, so it is no skill; save it as UTF-8");
+        };
+        let is_key = |line: &&str| line.to_lowercase().starts_with("description:");
+        let document = Document::parse(text);
+        let matter = &text[..text.len() - document.body.len()];
+        if matter.lines().filter(is_key).count() > 1 {
+            return Some("it has two descriptions, and hosts differ on which counts; remove one");
+        }
+        let is_hidden = !document.matter.contains_key("description")
+            && text.split(['\r', '\n']).any(|line| is_key(&line));
+        is_hidden.then_some(
+            "its description cannot be read; start the file with a `---` line, write `description:` in lower case, \
+             close with another `---` line, and end lines with LF or CRLF",
+        )
+    };
+    let skills = files.files().filter(|(path, _)| path.name() == "SKILL.md");
+    skills.filter_map(|(path, file)| Some(format!("{path}: {}", flaw(file.text())?))).collect()
+}
+
 pub fn lint(files: &Harness, host: Host) -> Vec<String> {
     let mut notes = Vec::new();
     for (path, text) in files.files().filter_map(|(path, file)| Some((path, file.text()?))) {

@@ -23,7 +23,7 @@ use std::{fmt, str::FromStr};
 pub use guard::{for_installers, guarded, of_team};
 pub use instructions::joined as all_instructions;
 pub use layout::Layout;
-pub use lint::lint;
+pub use lint::{lint, unreadable_skills};
 pub(crate) use parts::{PACKAGING, is_of_a_host, is_paper};
 pub use parts::{Skill, instruction_files, is_instructions, is_same_skill, skills};
 pub use plugin::{Package, installable, marketplace, plugin};

@@ -58,6 +58,7 @@ impl<'a> Translation<'a> {
     /// Writes the parts that `is_wanted` picks. The others only keep their names from being taken.
     pub fn write(mut self, is_wanted: impl Fn(&HarnessPath, Part) -> bool) {
         let (harness, host) = (self.harness, self.places.host);
+        self.layout.notes.extend(super::lint::unreadable_skills(harness));
         let mut all = skills(harness);
         // Of a skill that is in several hosts' folders, this host's form is the one to take.
         all.sort_by_key(|skill| !is_read(host, skill.path.as_str(), part(&skill.path, harness)));

@@ -12,7 +12,7 @@ use protocol::{Digest, Syntax};
 use serde_json::Value;
 
 use super::{
-    formats::{extension, is_ending},
+    formats::extension,
     row_error::{MAX_COMBINATIONS, MAX_NAMED_FILE, RowError},
 };
 use crate::builtin::code::{Code, Language, Place};
@@ -25,15 +25,14 @@ const IMAGES: [(&str, &str); 5] =
 const OTHER_MEDIA: [&str; 12] =
     ["pdf", "bmp", "svg", "heic", "mp3", "wav", "m4a", "ogg", "flac", "mp4", "mov", "webm"];
 
-/// Whether this is the name of a file, with or without `file://`.
+/// Whether this is the name of a file, with or without `file://`, where it could also be a prompt or a value.
 pub(super) fn is_name(text: &str) -> bool {
-    const OTHER_ENDINGS: [&str; 4] = ["txt", "md", "j2", "*"];
+    const ENDINGS: [&str; 11] =
+        ["txt", "md", "j2", "json", "jsonl", "yaml", "yml", "csv", "tsv", "xlsx", "*"];
     let is_word =
         !text.contains(char::is_whitespace) && !text.contains("://") && !text.contains("{{");
-    let has_ending = || {
-        let ending = extension(Path::new(text));
-        is_ending(&ending) || OTHER_ENDINGS.contains(&ending.as_str()) || text.ends_with("/*")
-    };
+    let has_ending =
+        || ENDINGS.contains(&extension(Path::new(text)).as_str()) || text.ends_with("/*");
     text.starts_with(PREFIX) || is_word && (has_ending() || program_in(text).is_some())
 }
 

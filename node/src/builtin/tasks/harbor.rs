@@ -79,7 +79,10 @@ pub(in crate::builtin) fn load(root: &Path) -> Result<TaskFiles, Mistake> {
         return Err(Mistake::new(
             root,
             problem,
-            format!("name one with 1 to {MAX_TASKS}, or a JSONL, JSON, CSV or YAML file"),
+            format!(
+                "name one with 1 to {MAX_TASKS}, or a task file ({})",
+                super::formats::listed()
+            ),
         ));
     }
     let rows = tasks.iter().map(|folder| Ok(Row { task: task_in(folder)?, line: 1, split: None }));

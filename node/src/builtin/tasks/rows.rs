@@ -65,9 +65,10 @@ pub(in crate::builtin) fn load_with(
         read: TaskFiles::default(),
         unused: BTreeSet::new(),
         remarks: Remarks::default(),
+        lone_cells: Vec::new(),
     };
     loader.read(source, None)?;
-    let Loader { read: mut all, unused, remarks, .. } = loader;
+    let Loader { read: mut all, unused, remarks, lone_cells, .. } = loader;
     let loaded = &mut all.loaded;
     if loaded.rows.is_empty() {
         let (problem, fix) = match remarks.unchecked {
@@ -94,7 +95,7 @@ pub(in crate::builtin) fn load_with(
     for (number, row) in (1..).zip(&mut loaded.rows).filter(|(_, row)| row.task.id.is_empty()) {
         row.task.id = format!("task-{number}");
     }
-    loaded.notes.extend(remarks.notes());
+    loaded.notes.extend(remarks.notes().into_iter().chain(lone_cells));
     if !unused.is_empty() {
         let names = Vec::from_iter(unused).join(", ");
         loaded.notes.push(format!(
@@ -111,6 +112,8 @@ struct Loader<'a> {
     read: TaskFiles,
     unused: BTreeSet<String>,
     remarks: Remarks,
+    /// A note for each table with rows that may be a footer, or have another separator.
+    lone_cells: Vec<String>,
 }
 
 impl Loader<'_> {
@@ -131,6 +134,16 @@ impl Loader<'_> {
             rewritten.transpose().map_err(|error| Mistake::of(&source.file, &error).at(*line))?;
         }
         around.shift_remove("skill_name");
+        let is_lone = |row: &Value| row.as_object().is_some_and(|cells| cells.len() == 1);
+        let lone = Vec::from_iter(rows.iter().filter(|(_, row)| is_table && is_lone(row)));
+        self.lone_cells.extend(lone.first().filter(|_| lone.len() < rows.len()).map(|(line, _)| {
+            format!(
+                "{}:{line}: {} of the table's rows, from this one on, {} only one cell; remove any that is no task",
+                source.file.display(),
+                lone.len(),
+                if lone.len() == 1 { "has" } else { "have" }
+            )
+        }));
         let own = Suite::of(around, source, self.reading, &mut self.remarks)?;
         own.add_tests(&mut rows, source)?;
         let suite = inherited.unwrap_or(&own);
@@ -152,7 +165,10 @@ impl Loader<'_> {
         for (line, value) in rows {
             let mistake = |error: RowError| Mistake::of(&source.file, &error).at(line);
             let tasks = match &value {
-                Value::String(name) if inherited.is_none() && files::is_name(name) => {
+                Value::String(name)
+                    if inherited.is_none()
+                        && (files::is_name(name) || formats::is_task_file(name)) =>
+                {
                     for file in
                         files::matching(name, &source.beside(Path::new(""))).map_err(mistake)?
                     {

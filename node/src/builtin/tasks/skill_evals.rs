@@ -89,6 +89,28 @@ fn eval(
     Ok(())
 }
 
+/// A record with the format's own keys as it spells them, whatever their letter case and underscores.
+fn respelt(record: &Record) -> Record {
+    const KEYS: [&str; 9] = [
+        "input",
+        "prompt",
+        "query",
+        "expected_output",
+        "expectations",
+        "assertions",
+        "files",
+        "should_trigger",
+        "skill",
+    ];
+    let bare = |key: &str| key.trim().replace('_', "").to_lowercase();
+    let spelt = |key: &String| {
+        let known =
+            KEYS.into_iter().find(|known| bare(known) == bare(key) && !record.contains_key(*known));
+        known.map_or(key.clone(), Into::into)
+    };
+    record.iter().map(|(key, value)| (spelt(key), value.clone())).collect()
+}
+
 /// Rewrites a record if it is an eval or a trigger. `around` holds the keys beside the file's list.
 pub(super) fn as_own(
     record: &mut Record,
@@ -96,13 +118,18 @@ pub(super) fn as_own(
     source: &Source,
     reading: &Reading,
 ) -> Result<(), RowError> {
-    let has = |key: &str| record.contains_key(key);
+    if record.contains_key("input") {
+        return Ok(());
+    }
+    let respelt = respelt(record);
+    let has = |key: &str| respelt.contains_key(key);
     let is_eval =
         has("prompt") && ["expected_output", "expectations", "assertions"].into_iter().any(has);
     let asked = ["query", "prompt"].into_iter().find(|key| has(key) && has("should_trigger"));
     if has("input") || !is_eval && asked.is_none() {
         return Ok(());
     }
+    *record = respelt;
     let skill = skill_name(record.get("skill").or(around.get("skill_name")), source, reading);
     if asked.is_some() {
         record.insert("skill".into(), skill.clone().ok_or(RowError::NoSkill)?.into());

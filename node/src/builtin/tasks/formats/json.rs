@@ -1,9 +1,31 @@
 //! JSON and JSONL.
 
+use std::collections::BTreeSet;
+
 use harness::input::{Mistake, Source};
+use serde::de::{self, Deserializer, IgnoredAny};
 use serde_json::value::RawValue;
 
 use super::{IsColumn, LISTS, Records};
+
+/// Finds a key that an object has twice. Reading it would keep only the last value.
+struct RepeatedKey;
+
+impl<'de> de::Visitor<'de> for RepeatedKey {
+    type Value = Option<String>;
+
+    fn expecting(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        f.write_str("a task")
+    }
+
+    fn visit_map<A: de::MapAccess<'de>>(self, mut fields: A) -> Result<Self::Value, A::Error> {
+        let (mut keys, mut repeated) = (BTreeSet::new(), None);
+        while let Some((key, IgnoredAny)) = fields.next_entry::<String, _>()? {
+            repeated = repeated.or(keys.replace(key));
+        }
+        Ok(repeated)
+    }
+}
 
 /// One value, one per line, or several that each span lines.
 pub(super) fn read(source: &Source, _: IsColumn) -> Result<Records, Mistake> {
@@ -63,6 +85,10 @@ pub(super) fn read(source: &Source, _: IsColumn) -> Result<Records, Mistake> {
     for raw in values {
         line += text[counted..offset(raw)].matches('\n').count();
         counted = offset(raw);
+        if let Ok(Some(key)) = raw.deserialize_map(RepeatedKey) {
+            let problem = format!("this task has `{key}` twice");
+            return Err(Mistake::new(&source.file, problem, "remove one").at(line));
+        }
         let value = serde_json::from_str(raw.get())
             .map_err(|e| Mistake::new(&source.file, e, "correct this task").at(line))?;
         records.rows.push((line, value));

@@ -16,7 +16,7 @@ type Reader = fn(&Source, IsColumn) -> Result<Records, Mistake>;
 /// The reader for each ending of a file's name. Any other is read as JSON.
 const FORMATS: &[(&[&str], Reader)] = &[
     (&["csv", "tsv"], table::read),
-    (&["jsonl", "json"], json::read),
+    (&["jsonl", "ndjson", "json"], json::read),
     (&["yaml", "yml"], yaml::read),
 ];
 /// Endings of files that may hold tasks, in a form that is not read.
@@ -40,15 +40,21 @@ fn endings<'a>() -> impl Iterator<Item = &'a str> {
     FORMATS.iter().flat_map(|(endings, _)| endings.iter().copied())
 }
 
-/// Whether a file with this ending may hold tasks, whether or not it can be read.
-pub(super) fn is_ending(ending: &str) -> bool {
-    endings().chain(REFUSED).any(|known| known == ending)
+/// The endings that are read, for a message.
+pub(super) fn listed() -> String {
+    format!(".{}", Vec::from_iter(endings()).join(", ."))
+}
+
+/// Whether this names a local file that may hold tasks, in a form that is read or not.
+pub(super) fn is_task_file(name: &str) -> bool {
+    let ending = extension(Path::new(name));
+    !name.contains("://") && endings().chain(REFUSED).any(|known| known == ending)
 }
 
 pub(super) fn parse(source: &Source, is_column: IsColumn) -> Result<Records, Mistake> {
     let extension = extension(&source.file);
     if REFUSED.contains(&extension.as_str()) {
-        let fix = format!("save the tasks as one of .{}", Vec::from_iter(endings()).join(", ."));
+        let fix = format!("save the tasks as one of {}", listed());
         return Err(Mistake::new(&source.file, format!("`.{extension}` files are not read"), fix));
     }
     let known = FORMATS.iter().find(|(endings, _)| endings.contains(&extension.as_str()));

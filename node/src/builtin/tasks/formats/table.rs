@@ -1,12 +1,32 @@
 //! CSV and TSV, as spreadsheets save them.
 
 use harness::input::{Mistake, Source};
+use regex::Regex;
 use serde_json::Value;
 
 use super::{IsColumn, Records};
 
 /// A header is looked for this far down, past title rows.
 const TITLE_ROWS: usize = 20;
+
+/// A row in which each quote that starts a cell also ends it. The reader drops the quotes of any other
+/// without an error, or keeps those that follow a space.
+fn well_quoted(delimiter: u8) -> Regex {
+    let delimiter = format!(r"\x{delimiter:02x}");
+    let cell = format!(r#"(?:"(?:[^"]|"")*" *| *(?:[^" {delimiter}][^{delimiter}]*)?)"#);
+    Regex::new(&format!("^{cell}(?:{delimiter}{cell})*$")).expect("valid regex")
+}
+
+/// Whether a row is only layout: blank, a chat's fence, a Markdown table's rule, or the header again.
+fn is_layout(row: &csv::StringRecord, header: &csv::StringRecord, delimiter: u8) -> bool {
+    let bare = |cell: &str| cell.trim().trim_matches(['\u{feff}', '\u{1a}']).to_lowercase();
+    let cells = Vec::from_iter(row.iter().map(bare));
+    let is_rule = |cell: &String| cell.trim_matches(':').bytes().all(|byte| byte == b'-');
+    cells.iter().all(String::is_empty)
+        || cells == ["```"]
+        || delimiter == b'|' && cells.iter().all(is_rule)
+        || header.iter().map(bare).eq(cells)
+}
 
 pub(super) fn read(source: &Source, is_column: IsColumn) -> Result<Records, Mistake> {
     let reader = |delimiter| {
@@ -37,7 +57,7 @@ pub(super) fn read(source: &Source, is_column: IsColumn) -> Result<Records, Mist
     };
     let mut records = Records { is_table: true, ..Records::default() };
     let mut header: Option<csv::StringRecord> = None;
-    let (mut line, mut counted) = (1, 0);
+    let (mut line, mut counted, well_quoted) = (1, 0, well_quoted(delimiter));
     let rows: Vec<_> = reader(delimiter).skip(skip).flatten().collect();
     let start_of = |row: &csv::StringRecord| {
         let at = row.position().map_or(0, |position| position.byte() as usize);
@@ -73,13 +93,25 @@ pub(super) fn read(source: &Source, is_column: IsColumn) -> Result<Records, Mist
             header = Some(row.clone());
             continue;
         };
-        // A table that was copied from a chat may still be in its fence.
-        if row.iter().all(|cell| cell.trim().is_empty())
-            || raw.trim() == "```"
-            || row.iter().eq(header.iter())
-        {
+        if is_layout(row, header, delimiter) {
             continue;
         }
+        // Many programs write tabs between cells and never quote, so a quote there may be plain text.
+        let lines = Vec::from_iter(raw.lines().map(|line| line.split('\t')));
+        let is_plain =
+            delimiter == b'\t' && lines.iter().all(|cells| cells.clone().count() == header.len());
+        let is_well_quoted = !raw.contains('"') || well_quoted.is_match(raw);
+        let row = match &lines[..] {
+            [cells] if is_plain && !is_well_quoted => &cells.clone().collect(),
+            [_, _, ..] if is_plain && header.len() > 1 => {
+                return mistake(
+                    "the lines from here are rows of their own, or one row with a quoted cell"
+                        .into(),
+                    "save the file with commas between its cells, or as JSONL",
+                );
+            }
+            _ => row,
+        };
         if row.iter().skip(header.len()).any(|cell| !cell.trim().is_empty()) {
             let problem =
                 format!("this row has {} cells, and the header has {}", row.len(), header.len());
@@ -87,6 +119,12 @@ pub(super) fn read(source: &Source, is_column: IsColumn) -> Result<Records, Mist
                 problem,
                 "put a cell that holds the separator in double quotes, and double the quotes \
                  inside it",
+            );
+        }
+        if !is_well_quoted && !is_plain {
+            return mistake(
+                "a cell has a space before its opening quote, or text after its closing one".into(),
+                "put the whole cell in double quotes, and double the quotes inside it",
             );
         }
         let value = |cell: &str| {

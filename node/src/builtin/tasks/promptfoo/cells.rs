@@ -46,7 +46,7 @@ const OF_OTHER_TOOLS: [&str; 9] = [
 fn assertion_in(cell: &str) -> Result<Value, RowError> {
     static FORM: LazyLock<Regex> = LazyLock::new(|| {
         Regex::new(
-            r"(?s)^(not-)?([\w-]+(?::(?:cosine|dot|euclidean)\b)?)(?:\((\d*\.?\d+)\))?(?::(.*))?$",
+            r"(?s)^(not-)?([\w-]+(?::(?:cosine|dot|euclidean)\b)?)(?:\((\d*\.?\d+)\))?(?: *:(.*))?$",
         )
         .expect("valid regex")
     });
@@ -70,6 +70,13 @@ fn assertion_in(cell: &str) -> Result<Value, RowError> {
         .any(|start| name.starts_with(start));
     if part(3).is_none() && part(4).is_none() && !has_family {
         return Ok(literal);
+    } else if cell[parts.get(2).map_or(0, |name| name.end())..].starts_with(' ') {
+        // promptfoo would take it for the answer itself.
+        let advice = "remove the space before the colon, or start the cell with `equals:` if it is the answer".into();
+        return match known_types().any(|known| known == name) {
+            true => Err(RowError::UnknownAssertion { name: format!("{name} "), advice }),
+            false => Ok(literal),
+        };
     } else if !known_types().any(|known| known == name) {
         let is_slip = |known: &str| {
             strsim::osa_distance(&name.to_lowercase().replace('_', "-"), known)

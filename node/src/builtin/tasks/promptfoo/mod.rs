@@ -116,7 +116,8 @@ impl Suite {
         let is_near = |key: &String, known: &str| {
             key != known && strsim::osa_distance(&key.to_lowercase(), &known.to_lowercase()) <= 1
         };
-        for (key, meant) in around.keys().flat_map(|key| SHARED.map(|meant| (key, meant))) {
+        let known = |key| SHARED.into_iter().chain(["tests"]).map(move |meant| (key, meant));
+        for (key, meant) in around.keys().flat_map(known) {
             if is_near(key, meant) && (is_config || meant == "defaultTest") {
                 return Err(Mistake::of(&source.file, &RowError::Slip { key: key.clone(), meant })
                     .at(line_of(key, source)));
