@@ -40,6 +40,14 @@ enum Private {
     File(HarnessPath),
 }
 
+#[derive(Debug, thiserror::Error)]
+#[error(
+    "nothing was written, because the task file names {}, which is outside the project's folder\n  fix: move it \
+     there, or export without --with-tasks",
+    .0.display()
+)]
+struct TasksElsewhere(PathBuf);
+
 pub struct Exported {
     file: PathBuf,
     version: u64,
@@ -104,6 +112,24 @@ fn environment(project: &Project) -> Environment {
             .collect(),
         models: models().filter_map(|model| model.name.clone()).collect(),
     }
+}
+
+/// The task files that the project's own names, each with its place in the unit.
+fn named_task_files(project: &Project) -> Result<Vec<(PathBuf, HarnessPath)>> {
+    let own = project.source.beside(&project.config.tasks);
+    // A task file from outside gets a place at the top, so its neighbours do too.
+    let root = own.parent().filter(|_| inside(&project.config.tasks).is_none());
+    let root = root.unwrap_or(&project.folder);
+    let root = root.canonicalize().map_err(cannot("read", root))?;
+    let place = |file: PathBuf| {
+        let folder = file.parent().and_then(|folder| folder.canonicalize().ok());
+        let whole = folder.zip(file.file_name()).map(|(folder, name)| folder.join(name));
+        match whole.and_then(|whole| inside(whole.strip_prefix(&root).ok()?)) {
+            Some(name) => Ok((file, name)),
+            None => Err(Error::input(TasksElsewhere(file))),
+        }
+    };
+    project.other_task_files()?.into_iter().map(place).collect()
 }
 
 fn files(project: &Project, with_tasks: bool, with_key: bool) -> Result<Harness> {
@@ -190,7 +216,7 @@ pub fn export(
             return Err(Error::input(Private::Versions(private)));
         }
     }
-    let (files, goal) = (
+    let (mut files, goal) = (
         files(project, with_tasks, with_key)?,
         Manifest::of(&installed.variant.base).unwrap_or_default().goal,
     );
@@ -206,6 +232,11 @@ pub fn export(
         files.files().chain(installed.variant.base.files()).find(is_secret).filter(|_| !with_key)
     {
         return Err(Error::input(Private::File(path.clone())));
+    }
+    if with_tasks {
+        for (file, name) in named_task_files(project)? {
+            add(&mut files, &file, name.as_str())?;
+        }
     }
     let unit =
         Unit::new(goal, environment(project), installed.version, with_tasks, &files, &stored);

@@ -44,6 +44,16 @@ impl Project {
         Ok(tools.read_tasks(&file, &self.config.fields, &harness, judge)?)
     }
 
+    /// The task files that the project's own names.
+    pub(crate) fn other_task_files(&self) -> Result<Vec<PathBuf>> {
+        if !self.source.beside(&self.config.tasks).exists() {
+            return Ok(Vec::new());
+        }
+        let tools = self.runnable_tools()?;
+        let files = self.read_tasks(&tools, &*self.plain_judge(&tools)?)?;
+        Ok(files.others.into_iter().map(|(file, _)| file).collect())
+    }
+
     /// The other files that hold tasks, and the repositories that hold their fixes. Where the project's
     /// folder is itself such a repository, that is all that Git tracks but what a command names.
     pub(super) fn answers_in(&self, files: &TaskFiles) -> Vec<PathBuf> {

@@ -41,6 +41,23 @@ fn a_paused_run_resumes_elsewhere_to_the_hash_of_an_unbroken_one() {
     second.text("deploy");
 }
 
+#[test]
+fn the_task_files_that_a_task_file_lists_move_with_it() {
+    let (first, second) = (Project::new(), Project::empty());
+    let tasks = first.json("eval")["tasks"].as_u64().unwrap();
+    first.write("more/new ones.ndjson", "{\"input\": \"cat\", \"expected\": \"dog\"}\n");
+    first.write("more/all.jsonl", "\"../tasks.jsonl\"\n\"new ones.ndjson\"\n");
+    first.text("set tasks=more/all.jsonl");
+    first.text("export --with-tasks p.unit");
+    second.text(&format!("import {}", first.path("p.unit").display()));
+    assert_eq!(second.json("eval")["tasks"], tasks + 1);
+
+    first.write("more/all.jsonl", format!("{}\n", json!(second.path("tasks.jsonl"))));
+    first.fails("export --with-tasks q.unit", 2, &["outside the project's folder"]);
+    first.write("more/all.jsonl", "\"book.xlsx\"\n").write("more/book.xlsx", "PK");
+    first.fails("eval", 2, &["`.xlsx` files are not read", ".csv, .tsv, .jsonl"]);
+}
+
 /// A unit's files and store, decoded.
 fn content(unit: &str) -> String {
     use base64::Engine;
