@@ -150,10 +150,14 @@ def optimize(
             keys,
             ("agent", "evolver"),
         )
-        spent_before = run(folder, "status")["money"]["total"]
+        before = run(folder, "status")
         with keyed(folder, functions, version is not None) as offered:
             done = run(folder, "evolve", functions=offered, is_quiet=quiet)
-        money = run(folder, "status")["money"]["total"] - spent_before
+        money = run(folder, "status")["money"]["total"] - before["money"]["total"]
+        carried_on = (
+            f"this call went on from version {before['version']}, which earlier calls left in `project`, "
+            "and not from `harness`; to start anew, name another `project`"
+        )
         return Result(
             verdict=done["verdict"],
             harness=deployed(folder),
@@ -161,7 +165,7 @@ def optimize(
             adaptations=adaptations(folder),
             cost=Cost(done["rollouts"], done["proposals"], money, time.monotonic() - started),
             stopped=done["stopped"],
-            warnings=done["warnings"],
+            warnings=done["warnings"] + ([carried_on] if before["version"] else []),
         )
 
 

@@ -202,10 +202,10 @@ impl<'a> Gains<'a> {
         cells.into_iter().map(cell).collect()
     }
 
-    /// The held-out verdict of the last `evolve` that ended with this content.
+    /// The held-out verdict of the first `evolve` that ended with this content. Later ones only compare it with itself.
     pub fn verdict(&self, version: &Version) -> Option<String> {
         let view = self.view;
-        let verdicts = view.records.iter().rev().filter(|record| record.action == Action::Verdict);
+        let verdicts = view.records.iter().filter(|record| record.action == Action::Verdict);
         let mut its = verdicts.filter(|record| {
             record.version <= version.number
                 && (view.numbered)(record.version)

@@ -67,6 +67,7 @@ class Functions(InFolder):
 
         result = evolvenet.optimize(HARNESS, TASKS, agent=fragile, evolver=evolver, quiet=True)
         self.assertGreater(result.held_out.errors, 0)
+        self.assertIn("an error on some hidden tasks", result.stopped)
         self.assertEqual(result.held_out.tasks + result.held_out.errors, 12)
         self.assertRegex(repr(result), rf"left out +{result.held_out.errors} held-out task")
 
@@ -132,7 +133,11 @@ class Functions(InFolder):
                 quiet=True,
             )
 
-        self.assertEqual(optimize(HARNESS, TASKS).verdict, "gain")
+        first, second = optimize(HARNESS, TASKS), optimize(HARNESS, TASKS)
+        self.assertEqual((first.verdict, first.warnings, second.verdict), ("gain", [], "no-gain"))
+        self.assertIn("went on from version 1", second.warnings[0])
+        self.command("-C kept report --out page.html")
+        self.assertIn('"verdict":"gain', Path("kept/page.html").read_text())
         self.assertIn("only the Python program", self.command("-C kept eval", 2)["error"])
         self.assertEqual(evolvenet.evaluate(HARNESS, TASKS[:2], agent=agent, project="kept").score, 0)
         edited = Path("kept/tasks.jsonl").read_text() + '{"input": "cat 1", "expected": "yes"}\n'

@@ -23,6 +23,7 @@ pub enum Ended {
     NoMoreToOffer,
     #[serde(alias = "every hidden task is right")]
     AllRight,
+    RightOrErrors,
 }
 
 impl fmt::Display for Ended {
@@ -35,6 +36,9 @@ impl fmt::Display for Ended {
             Self::TooFewTasks => "there are too few tasks to both learn from and decide on",
             Self::NoMoreToOffer => "the evolver has no more to offer",
             Self::AllRight => "every hidden task is right",
+            Self::RightOrErrors => {
+                "the agent ends in an error on some hidden tasks, and gets the others right"
+            }
         })
     }
 }

@@ -113,8 +113,9 @@ impl Evolving<'_> {
             &self.measurer.deciders(),
             0,
         )?;
-        let all_right = hidden.iter().all(|mark| mark.score >= 1.0 || mark.error.is_some());
-        Ok(all_right.then_some(Ended::AllRight))
+        let none_wrong = hidden.iter().all(|mark| mark.score >= 1.0 || mark.error.is_some());
+        let has_errors = hidden.iter().any(|mark| mark.error.is_some());
+        Ok(none_wrong.then_some(if has_errors { Ended::RightOrErrors } else { Ended::AllRight }))
     }
 
     /// Asks the evolver for as many proposals as there is room for, or says why not.
