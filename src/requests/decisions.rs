@@ -158,8 +158,9 @@ pub fn on_aggregator(
         return Err(Refusal::OtherRelease { waiting, named }.into());
     }
     if decision == Decision::Undo {
-        let undone = aggregator.undo_veto(out).then_some(Done::ReleaseWaitsAgain(version));
-        return Ok(undone.ok_or(Refusal::NoVetoedRelease)?);
+        aggregator.undo_veto(out).then_some(()).ok_or(Refusal::NoVetoedRelease)?;
+        let is_outdated = aggregator.is_release_outdated();
+        return Ok(Done::ReleaseWaitsAgain { version, is_outdated });
     }
     let approve = decision == Decision::Approve;
     if approve && aggregator.is_release_outdated() {

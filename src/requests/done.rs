@@ -38,7 +38,10 @@ pub enum Done {
         is_queued: bool,
     },
     NotReleased(u64),
-    ReleaseWaitsAgain(u64),
+    ReleaseWaitsAgain {
+        version: u64,
+        is_outdated: bool,
+    },
     Revoked(String),
     Suggested,
     RoundRequested,
@@ -157,7 +160,11 @@ impl Report for Done {
                 "Vetoed version {version}, so the current version stays. `evolvenet review undo` takes \
                  this back, until the next version or release."
             ),
-            Self::ReleaseWaitsAgain(version) => {
+            Self::ReleaseWaitsAgain { version, is_outdated: true } => format!(
+                "Undid the veto of version {version}. A revert or a new base is queued, which discards \
+                 this release, so its offers are tried again in the next round."
+            ),
+            Self::ReleaseWaitsAgain { version, .. } => {
                 format!("Undid the veto of version {version}: it waits for your approval again.")
             }
             Self::Revoked(team) => format!(

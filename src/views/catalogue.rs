@@ -54,6 +54,8 @@ pub struct Catalogue<'a> {
     pub withdrawn: BTreeSet<AdaptationId>,
     /// The release that waits for the operator.
     pub release: Option<(&'a Version, &'a Summary)>,
+    /// Whether a queued change discards that release.
+    pub is_release_outdated: bool,
 }
 
 /// The entries that the open round's trial adds.
@@ -93,6 +95,7 @@ impl<'a> Catalogue<'a> {
             on_trial: BTreeSet::new(),
             withdrawn: BTreeSet::new(),
             release: None,
+            is_release_outdated: false,
         }
     }
 
@@ -174,6 +177,7 @@ impl<'a> Catalogue<'a> {
             estimates: Measurements::of_network(replica, aggregator.waiting_estimates()),
             withdrawn: aggregator.withdrawn().clone(),
             release,
+            is_release_outdated: aggregator.is_release_outdated(),
             ..Self::new(version.clone(), base, version.entries.clone(), Some(replica))
         }
     }

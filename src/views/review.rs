@@ -178,7 +178,7 @@ impl Catalogue<'_> {
                 summary: summary.clone(),
                 estimates: aggregator.waiting_estimates().to_vec(),
                 approved: aggregator.queued_decision(),
-                is_outdated: aggregator.is_release_outdated(),
+                is_outdated: self.is_release_outdated,
                 gains: gains.by_team(&gains.held_in(version, &self.base)),
                 changes: self.changes_in(version).into_iter().map(detail).collect(),
             })

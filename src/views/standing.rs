@@ -221,7 +221,7 @@ impl Standings<'_> {
                 None => Standing::InUse { scope: scope.clone() },
             };
         }
-        if let Some((next, summary)) = view.release {
+        if let Some((next, summary)) = view.release.filter(|_| !view.is_release_outdated) {
             let outcome = summary.outcomes.iter().find(|outcome| outcome.id == id);
             if next.entry(id).is_some() {
                 return Standing::AwaitsRelease { version: next.number };

@@ -81,6 +81,7 @@ fn a_queued_revert_discards_a_release_although_it_is_approved() {
         assert!(hub.project.text("review").contains("which discards this release"));
         assert_eq!(hub.project.json("review")["waiting"][0]["outdated"], true);
         assert_eq!(status()["waiting"], 0);
+        assert_stands(&hub.project, &team.first_adaptation(), "on-trial", "on trial");
         assert!(!hub.project.text("status").contains("needs your approval"));
         assert!(!hub.project.text("deploy --to out").contains("waits for your approval"));
         hub.project.text("report --out page.html");
@@ -98,6 +99,8 @@ fn a_queued_revert_discards_a_release_although_it_is_approved() {
     drop(aggregator);
     hub.project.text("revert v0");
     assert_outdated();
+    hub.project.text("review veto");
+    assert!(hub.project.text("review undo").contains("which discards this release"));
 }
 
 #[test]

@@ -107,7 +107,7 @@ impl Page {
         };
         let waiting = view.release.map(|(next, _)| {
             let (ruling, text) = match aggregator.queued_decision() {
-                None | Some(true) if aggregator.is_release_outdated() => (Ruling::Outdated, "will not be released: a revert or a new base is queued, and the round is then run again"),
+                None | Some(true) if view.is_release_outdated => (Ruling::Outdated, "will not be released: a revert or a new base is queued, and the round is then run again"),
                 None => (Ruling::Open, "waits for release"),
                 Some(true) => (Ruling::Approved, "is approved. It is released once the aggregator runs and enough members have connected"),
                 Some(false) => (Ruling::Vetoed, "is vetoed"),
