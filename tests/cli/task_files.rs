@@ -140,12 +140,21 @@ fn a_table_in_a_fence_has_no_more_tasks() {
 }
 
 #[test]
-fn a_quote_between_tabs_may_be_text() {
-    let project =
-        with_file("t.tsv", "input\texpected\n\"Hi\" he said\tno\n\"a \"\"b\"\"\nc\"\tno\n", "");
-    project.write("agent.sh", "cat >> calls.log; echo no");
-    assert_eq!(project.json("eval")["score"], 1.0);
-    assert_eq!(inputs(&project), [json!("\"Hi\" he said"), json!("a \"b\"\nc")]);
+fn quotes_and_variables_reach_the_agent_as_they_were_meant() {
+    let files = [
+        ("input\texpected\tid\n\"Hi\" he said\tno\t\n", json!("\"Hi\" he said")),
+        ("expected\tinput\r\nno\t\"def \"\"f\"\":\n\treturn\"\r\n", json!("def \"f\":\n\treturn")),
+        ("| input | expected |\n| \"Hi\" in French | no |\n", json!("\"Hi\" in French")),
+        (
+            "prompt,expected_output,__expected\nq,a,no\n",
+            json!({"prompt": "q", "expected_output": "a"}),
+        ),
+    ];
+    for (content, input) in files {
+        let project = with_file("t.csv", content, "");
+        project.write("agent.sh", "cat >> calls.log; echo no");
+        assert_eq!((&project.json("eval")["score"], inputs(&project)), (&1.0.into(), vec![input]));
+    }
 }
 
 #[test]

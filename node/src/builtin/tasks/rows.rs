@@ -127,9 +127,12 @@ impl Loader<'_> {
                 || is_named(cell, fields.expected.as_deref().unwrap_or("expected"))
         };
         let Records { mut rows, mut around, is_table } = formats::parse(source, &is_column)?;
-        for (line, row) in rows.iter_mut().filter(|_| fields.input.is_none()) {
+        // promptfoo's variables may have the names of an eval's fields.
+        let has_suite = inherited.is_some_and(|suite| suite.shared_keys().next().is_some());
+        for (line, row) in rows.iter_mut().filter(|_| fields.input.is_none() && !has_suite) {
             let rewritten = row
                 .as_object_mut()
+                .filter(|row| !promptfoo::is_test(row))
                 .map(|row| skill_evals::as_own(row, &around, source, self.reading));
             rewritten.transpose().map_err(|error| Mistake::of(&source.file, &error).at(*line))?;
         }

@@ -21,7 +21,9 @@ fn well_quoted(delimiter: u8) -> Regex {
 fn is_layout(row: &csv::StringRecord, header: &csv::StringRecord, delimiter: u8) -> bool {
     let bare = |cell: &str| cell.trim().trim_matches(['\u{feff}', '\u{1a}']).to_lowercase();
     let cells = Vec::from_iter(row.iter().map(bare));
-    let is_rule = |cell: &String| cell.trim_matches(':').bytes().all(|byte| byte == b'-');
+    let is_rule = |cell: &String| {
+        cell.is_empty() || cell.contains("--") && cell.trim_matches([':', '-']).is_empty()
+    };
     cells.iter().all(String::is_empty)
         || cells == ["```"]
         || delimiter == b'|' && cells.iter().all(is_rule)
@@ -96,22 +98,22 @@ pub(super) fn read(source: &Source, is_column: IsColumn) -> Result<Records, Mist
         if is_layout(row, header, delimiter) {
             continue;
         }
-        // Many programs write tabs between cells and never quote, so a quote there may be plain text.
-        let lines = Vec::from_iter(raw.lines().map(|line| line.split('\t')));
-        let is_plain =
-            delimiter == b'\t' && lines.iter().all(|cells| cells.clone().count() == header.len());
+        let lines = Vec::from_iter(
+            raw.lines().map(|line| Vec::from_iter(line.split(char::from(delimiter)))),
+        );
         let is_well_quoted = !raw.contains('"') || well_quoted.is_match(raw);
-        let row = match &lines[..] {
-            [cells] if is_plain && !is_well_quoted => &cells.clone().collect(),
-            [_, _, ..] if is_plain && header.len() > 1 => {
-                return mistake(
-                    "the lines from here are rows of their own, or one row with a quoted cell"
-                        .into(),
-                    "save the file with commas between its cells, or as JSONL",
-                );
-            }
-            _ => row,
-        };
+        // Tables with tabs or bars are often written with no quoting, so a quote there may be plain text.
+        let may_be_plain = b"\t|".contains(&delimiter);
+        let is_plain = may_be_plain && !is_well_quoted && lines.len() == 1;
+        let row = if is_plain { &lines[0].iter().collect() } else { row };
+        // A line that starts with a tab is indented text.
+        let is_row = |cells: &Vec<&str>| cells.len() == header.len() && !cells[0].is_empty();
+        if may_be_plain && header.len() > 1 && lines.len() > 1 && lines.iter().all(is_row) {
+            return mistake(
+                "the lines from here are rows of their own, or one row with a quoted cell".into(),
+                "save the file with commas between its cells, or as JSONL",
+            );
+        }
         if row.iter().skip(header.len()).any(|cell| !cell.trim().is_empty()) {
             let problem =
                 format!("this row has {} cells, and the header has {}", row.len(), header.len());
