@@ -4,7 +4,7 @@ use std::{
     collections::BTreeSet,
     fs,
     os::unix::fs::PermissionsExt,
-    path::{Path, PathBuf},
+    path::{Component, Path, PathBuf},
 };
 
 use node::{
@@ -40,14 +40,6 @@ enum Private {
     File(HarnessPath),
 }
 
-#[derive(Debug, thiserror::Error)]
-#[error(
-    "nothing was written, because the task file names {}, which is outside the project's folder\n  fix: move it \
-     there, or export without --with-tasks",
-    .0.display()
-)]
-struct TasksElsewhere(PathBuf);
-
 pub struct Exported {
     file: PathBuf,
     version: u64,
@@ -55,6 +47,7 @@ pub struct Exported {
     files: usize,
     with_tasks: bool,
     with_key: bool,
+    notes: Vec<String>,
 }
 
 /// Adds a file, or all under a folder, as `name`. Links are not followed.
@@ -114,22 +107,49 @@ fn environment(project: &Project) -> Environment {
     }
 }
 
-/// The task files that the project's own names, each with its place in the unit.
-fn named_task_files(project: &Project) -> Result<Vec<(PathBuf, HarnessPath)>> {
+/// Where a file is in `root`, by its name alone: the task file goes on naming it so, even through a link.
+fn place_in(root: &Path, file: &Path) -> Option<HarnessPath> {
+    let mut place = PathBuf::new();
+    for part in file.strip_prefix(root).ok()?.components() {
+        match part {
+            Component::ParentDir => place.pop().then_some(())?,
+            Component::CurDir => {}
+            _ => place.push(part),
+        }
+    }
+    inside(&place)
+}
+
+/// Adds the task files that the project's own lists. Returns what the tasks may still lack.
+fn add_listed_tasks(files: &mut Harness, project: &Project) -> Result<Vec<String>> {
     let own = project.source.beside(&project.config.tasks);
     // A task file from outside gets a place at the top, so its neighbours do too.
     let root = own.parent().filter(|_| inside(&project.config.tasks).is_none());
-    let root = root.unwrap_or(&project.folder);
-    let root = root.canonicalize().map_err(cannot("read", root))?;
-    let place = |file: PathBuf| {
-        let folder = file.parent().and_then(|folder| folder.canonicalize().ok());
-        let whole = folder.zip(file.file_name()).map(|(folder, name)| folder.join(name));
-        match whole.and_then(|whole| inside(whole.strip_prefix(&root).ok()?)) {
-            Some(name) => Ok((file, name)),
-            None => Err(Error::input(TasksElsewhere(file))),
+    let root = root.map_or(project.source.beside(Path::new("")), Path::to_owned);
+    let listed = match project.other_task_files() {
+        Ok(listed) => listed,
+        Err(error) => {
+            let why = error.to_string().lines().next().unwrap_or_default().to_owned();
+            return Ok(vec![format!(
+                "the unit lacks any files that the task file lists, as that cannot be read: {why}"
+            )]);
         }
     };
-    project.other_task_files()?.into_iter().map(place).collect()
+    let mut notes = Vec::new();
+    for file in &listed {
+        match place_in(&root, file) {
+            Some(name) => add(files, file, name.as_str())?,
+            None => notes.push(format!(
+                "{} is outside the project's folder, so the unit lacks it",
+                file.display()
+            )),
+        }
+    }
+    let names_files = |file| fs::read_to_string(file).is_ok_and(|text| text.contains("file://"));
+    notes.extend(listed.iter().chain([&own]).any(names_files).then(|| {
+        "of the files that tasks name with `file://`, the unit has only task files; copy any prompts, images and code yourself".into()
+    }));
+    Ok(notes)
 }
 
 fn files(project: &Project, with_tasks: bool, with_key: bool) -> Result<Harness> {
@@ -233,17 +253,13 @@ pub fn export(
     {
         return Err(Error::input(Private::File(path.clone())));
     }
-    if with_tasks {
-        for (file, name) in named_task_files(project)? {
-            add(&mut files, &file, name.as_str())?;
-        }
-    }
+    let notes = if with_tasks { add_listed_tasks(&mut files, project)? } else { Vec::new() };
     let unit =
         Unit::new(goal, environment(project), installed.version, with_tasks, &files, &stored);
     harness::folder::write_atomically(file, &unit.to_bytes(), 0o600)
         .map_err(cannot("write", file))?;
     let (version, hash, files) = (installed.version, installed.hash, files.files().len());
-    Ok(Exported { file: file.into(), version, hash, files, with_tasks, with_key })
+    Ok(Exported { file: file.into(), version, hash, files, with_tasks, with_key, notes })
 }
 
 impl Report for Exported {
@@ -260,7 +276,7 @@ impl Report for Exported {
             self.file.display(),
             self.version,
             count(self.files, "file")
-        )
+        ) + String::from_iter(self.notes.iter().map(|note| format!("\nnote: {note}"))).as_str()
     }
 
     fn json(&self) -> Value {
@@ -270,6 +286,7 @@ impl Report for Exported {
             "hash": self.hash,
             "tasks": self.with_tasks,
             "key": self.with_key,
+            "notes": self.notes,
         })
     }
 }

@@ -9,7 +9,7 @@ use harness::{
 use node::{
     Worker,
     config::ToolConfig,
-    judge::Judge,
+    judge::{Judge, Matcher, Matching},
     tasks::{Case, Split, Splits, TaskFiles, Tasks},
     work::Rollout,
 };
@@ -44,13 +44,10 @@ impl Project {
         Ok(tools.read_tasks(&file, &self.config.fields, &harness, judge)?)
     }
 
-    /// The task files that the project's own names.
+    /// The task files that the project's own names. It needs no key or sandbox.
     pub(crate) fn other_task_files(&self) -> Result<Vec<PathBuf>> {
-        if !self.source.beside(&self.config.tasks).exists() {
-            return Ok(Vec::new());
-        }
-        let tools = self.runnable_tools()?;
-        let files = self.read_tasks(&tools, &*self.plain_judge(&tools)?)?;
+        // This judge asks nothing of a task.
+        let files = self.read_tasks(&self.tools(), &Matcher::new(Matching::IsJson))?;
         Ok(files.others.into_iter().map(|(file, _)| file).collect())
     }
 

@@ -53,9 +53,10 @@ fn the_task_files_that_a_task_file_lists_move_with_it() {
     assert_eq!(second.json("eval")["tasks"], tasks + 1);
 
     first.write("more/all.jsonl", format!("{}\n", json!(second.path("tasks.jsonl"))));
-    first.fails("export --with-tasks q.unit", 2, &["outside the project's folder"]);
+    assert!(first.text("export --with-tasks q.unit").contains("outside the project's folder"));
     first.write("more/all.jsonl", "\"book.xlsx\"\n").write("more/book.xlsx", "PK");
     first.fails("eval", 2, &["`.xlsx` files are not read", ".csv, .tsv, .jsonl"]);
+    assert!(first.text("export --with-tasks r.unit").contains("cannot be read"));
 }
 
 /// A unit's files and store, decoded.
