@@ -29,9 +29,10 @@ fn every_form_of_the_same_two_tasks_reads_alike() {
         .encode_utf16()
         .flat_map(u16::to_le_bytes)
         .collect();
-    let files: [(&str, &[u8], &str); 14] = [
+    let files: [(&str, &[u8], &str); 15] = [
+        ("t.yaml", "prompts: ['{{prompt}}']\ndefaultTest: {assert: [{type: equals, value: 'yes'}]}\ntests: [{prompt: ant é, expected_output: a}, {prompt: bee 2, expected_output: a}]".as_bytes(), ""),
         ("t.csv", "input,expected\nant é,yes\n\u{feff}Input, Expected\nbee 2,yes\n\u{1a}".as_bytes(), ""),
-        ("t.csv", "| input | expected |\n|:---|---|\n| ant é | yes |\n| bee 2 | yes |\n".as_bytes(), ""),
+        ("t.csv", "| input | expected |\n|:-|---|\n| ant é | yes |\n| bee 2 | yes |\n".as_bytes(), ""),
         ("t.json", r#"{"evals": [{"Prompt": "ant é", "expectedOutput": "yes"}, {"prompt": "bee 2", "Expectations": ["yes"]}]}"#.as_bytes(), "[judge]\ncommand = \"grep -q '.output.:.yes' && echo 1 || echo 0\"\n"),
         ("t.jsonl", "\u{feff}{\"input\": \"ant é\", \"expected\": \"yes\"}\r\n\r\n{\"Input\": \"bee 2\", \"Expected\": \"yes\"}".as_bytes(), ""),
         ("t.json", "[\n {\"input\": \"ant é\",\n \"ideal\": [\"yes\", \"y\"]},\n {\"input\": \"bee 2\", \"ideal\": \"yes\"}]".as_bytes(), ""),
@@ -74,7 +75,8 @@ fn a_list_that_multiplies_a_test_is_reported() {
 #[test]
 fn a_mistake_names_file_line_and_fix() {
     let good = "{\"id\": \"a\", \"input\": \"x\", \"expected\": \"y\"}\n";
-    let files: [(&str, Vec<u8>, [&str; 2]); 15] = [
+    let files: [(&str, Vec<u8>, [&str; 2]); 16] = [
+        ("t.csv", "|input|expected|\n|\"a | no |\n| b 5\"| no |\n".into(), ["t.csv:2", "rows of their own"]),
         ("t.jsonl", r#"{"input": "x", "expected": "y", "expected": "z"}"#.into(), ["t.jsonl:1", "`expected` twice"]),
         ("t.csv", "input,expected\na, \"b\"\n".into(), ["t.csv:2", "a space before"]),
         ("t.csv", "input,expected\n\"Hi\" he said,b\n".into(), ["t.csv:2", "text after"]),

@@ -128,7 +128,8 @@ impl Loader<'_> {
         };
         let Records { mut rows, mut around, is_table } = formats::parse(source, &is_column)?;
         // promptfoo's variables may have the names of an eval's fields.
-        let has_suite = inherited.is_some_and(|suite| suite.shared_keys().next().is_some());
+        let has_suite = promptfoo::is_config(&around)
+            || inherited.is_some_and(|suite| suite.shared_keys().next().is_some());
         for (line, row) in rows.iter_mut().filter(|_| fields.input.is_none() && !has_suite) {
             let rewritten = row
                 .as_object_mut()

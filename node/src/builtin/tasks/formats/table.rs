@@ -18,15 +18,13 @@ fn well_quoted(delimiter: u8) -> Regex {
 }
 
 /// Whether a row is only layout: blank, a chat's fence, a Markdown table's rule, or the header again.
-fn is_layout(row: &csv::StringRecord, header: &csv::StringRecord, delimiter: u8) -> bool {
+fn is_layout(row: &csv::StringRecord, header: &csv::StringRecord, may_be_rule: bool) -> bool {
     let bare = |cell: &str| cell.trim().trim_matches(['\u{feff}', '\u{1a}']).to_lowercase();
     let cells = Vec::from_iter(row.iter().map(bare));
-    let is_rule = |cell: &String| {
-        cell.is_empty() || cell.contains("--") && cell.trim_matches([':', '-']).is_empty()
-    };
+    let is_rule = |cell: &String| cell.trim_matches([':', '-']).is_empty();
     cells.iter().all(String::is_empty)
         || cells == ["```"]
-        || delimiter == b'|' && cells.iter().all(is_rule)
+        || may_be_rule && cells.iter().all(is_rule)
         || header.iter().map(bare).eq(cells)
 }
 
@@ -95,7 +93,8 @@ pub(super) fn read(source: &Source, is_column: IsColumn) -> Result<Records, Mist
             header = Some(row.clone());
             continue;
         };
-        if is_layout(row, header, delimiter) {
+        let may_be_rule = delimiter == b'|' && (records.rows.is_empty() || raw.contains("--"));
+        if is_layout(row, header, may_be_rule) {
             continue;
         }
         let lines = Vec::from_iter(
@@ -106,8 +105,10 @@ pub(super) fn read(source: &Source, is_column: IsColumn) -> Result<Records, Mist
         let may_be_plain = b"\t|".contains(&delimiter);
         let is_plain = may_be_plain && !is_well_quoted && lines.len() == 1;
         let row = if is_plain { &lines[0].iter().collect() } else { row };
-        // A line that starts with a tab is indented text.
-        let is_row = |cells: &Vec<&str>| cells.len() == header.len() && !cells[0].is_empty();
+        // A later line that starts with an empty cell, where the first does not, is indented text.
+        let is_row = |cells: &Vec<&str>| {
+            cells.len() == header.len() && (!cells[0].is_empty() || lines[0][0].is_empty())
+        };
         if may_be_plain && header.len() > 1 && lines.len() > 1 && lines.iter().all(is_row) {
             return mistake(
                 "the lines from here are rows of their own, or one row with a quoted cell".into(),

@@ -71,6 +71,11 @@ pub(super) fn is_test(record: &Object) -> bool {
         || record.keys().any(|key| is_special(key))
 }
 
+/// Whether the keys beside a file's list make it a promptfoo configuration.
+pub(super) fn is_config(around: &Object) -> bool {
+    SHARED.iter().any(|key| around.contains_key(*key))
+}
+
 /// Whether a column is one of promptfoo's own. pandas has such as `__index_level_0__`.
 fn is_special(column: &str) -> bool {
     column.starts_with("__") && !column.ends_with("__")
@@ -109,7 +114,7 @@ impl Suite {
         let at = |key: &'static str| {
             move |error: RowError| Mistake::of(&source.file, &error).at(line_of(key, source))
         };
-        let is_config = SHARED.iter().any(|key| around.contains_key(*key));
+        let is_config = is_config(&around);
         if let Some(key) = REFUSED.into_iter().find(|key| is_config && around.contains_key(*key)) {
             return Err(at(key)(RowError::Unsupported(key.into())));
         }
