@@ -109,15 +109,17 @@ fn environment(project: &Project) -> Environment {
 
 /// Where a file is in `root`, by its name alone: the task file goes on naming it so, even through a link.
 fn place_in(root: &Path, file: &Path) -> Option<HarnessPath> {
-    let mut place = PathBuf::new();
-    for part in file.strip_prefix(root).ok()?.components() {
-        match part {
-            Component::ParentDir => place.pop().then_some(())?,
-            Component::CurDir => {}
-            _ => place.push(part),
+    let whole = |path: &Path| {
+        let mut whole = PathBuf::new();
+        for part in std::path::absolute(Path::new(".").join(path)).ok()?.components() {
+            match part {
+                Component::ParentDir => drop(whole.pop()),
+                _ => whole.push(part),
+            }
         }
-    }
-    inside(&place)
+        Some(whole)
+    };
+    inside(whole(file)?.strip_prefix(whole(root)?).ok()?)
 }
 
 /// Adds the task files that the project's own lists. Returns what the tasks may still lack.
@@ -145,9 +147,12 @@ fn add_listed_tasks(files: &mut Harness, project: &Project) -> Result<Vec<String
             )),
         }
     }
-    let names_files = |file| fs::read_to_string(file).is_ok_and(|text| text.contains("file://"));
+    let names_files = |file| {
+        fs::read_to_string(file)
+            .is_ok_and(|text| ["file://", "files\""].iter().any(|sign| text.contains(sign)))
+    };
     notes.extend(listed.iter().chain([&own]).any(names_files).then(|| {
-        "of the files that tasks name with `file://`, the unit has only task files; copy any prompts, images and code yourself".into()
+        "of the files that tasks name, the unit has only task files; copy any prompts, inputs and code yourself".into()
     }));
     Ok(notes)
 }

@@ -52,6 +52,8 @@ fn the_task_files_that_a_task_file_lists_move_with_it() {
     second.text(&format!("import {}", first.path("p.unit").display()));
     assert_eq!(second.json("eval")["tasks"], tasks + 1);
 
+    first.write("more/all.jsonl", format!("{}\n", json!(first.path("tasks.jsonl"))));
+    assert_eq!(first.json("export --with-tasks whole.unit")["notes"], json!([]));
     first.write("more/all.jsonl", format!("{}\n", json!(second.path("tasks.jsonl"))));
     assert!(first.text("export --with-tasks q.unit").contains("outside the project's folder"));
     first.write("more/all.jsonl", "\"book.xlsx\"\n").write("more/book.xlsx", "PK");
