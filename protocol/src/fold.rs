@@ -21,7 +21,7 @@ const LEAST_BYTES: usize = 128 << 10;
 /// A chain is superseded if it takes this many times the room of its result. One that only adds
 /// to a file never is.
 const WASTE: usize = 3;
-/// A fold lists the newest this many of the adaptations that it stands for.
+/// A fold lists the newest this many of the adaptations that it stands for, and every entry that it replaces.
 const MAX_LISTED: usize = 512;
 
 fn size(entry: &Entry) -> usize {
@@ -123,10 +123,14 @@ fn fold_chain(
     let builds_on: BTreeSet<_> = below.chain(earlier.iter().map(|entry| entry.id())).collect();
     let smallest = old.and_then(|old| replacement(path, old.text()?, new?.text()?));
     let whole = new.map(|file| Edit::PutFile { path: path.clone(), file: file.clone() });
+    // Unfolding would lose an entry that is not listed.
+    let newest = folded.len().saturating_sub(MAX_LISTED);
+    let mut listed =
+        Vec::from_iter(replaced.iter().copied().filter(|id| folded[..newest].contains(id)));
+    listed.extend(&folded[newest..]);
     let mut folds = smallest.into_iter().chain(whole).map(|edit| {
-        let listed = &folded[folded.len().saturating_sub(MAX_LISTED)..];
         let mut adaptation =
-            Adaptation::fold(last.adaptation.kind(), vec![edit], builds_on.clone(), listed)
+            Adaptation::fold(last.adaptation.kind(), vec![edit], builds_on.clone(), &listed)
                 .because("earlier rewrites of this file, folded into one");
         (adaptation.claim, adaptation.base) = (scope.clone(), last.adaptation.base);
         let authors = links.iter().flat_map(|entry| entry.authors.iter().cloned()).collect();
@@ -154,27 +158,53 @@ fn replacement(path: &HarnessPath, old: &str, new: &str) -> Option<Edit> {
 }
 
 /// The entries with `id` among them by itself, and those that it was folded with. `older` gives the
-/// entries of earlier versions, newest first. `None` if none of those has it.
+/// entries of earlier versions, newest first. `None` if those lack it, or another part of its fold.
 pub fn unfolded(
     entries: &[Entry],
     id: AdaptationId,
-    older: impl Iterator<Item = Arc<Version>>,
+    mut older: impl Iterator<Item = Arc<Version>>,
 ) -> Option<Vec<Entry>> {
     let mut entries = entries.to_vec();
-    let holder =
-        |entries: &[Entry]| entries.iter().position(|entry| entry.ids().any(|own| own == id));
-    for version in older {
-        let at = holder(&entries)?;
-        if entries[at].id() == id {
-            break;
-        } else if version.entry(entries[at].id()).is_none() {
-            // This is the last version before that fold.
-            let fold = entries.remove(at);
-            let folded: BTreeSet<_> = fold.adaptation.stands_for().collect();
-            let parts = version.entries.iter().filter(|entry| folded.contains(&entry.id()));
-            entries.extend(parts.map(|entry| Entry { scope: fold.scope.clone(), ..entry.clone() }));
+    // The parts of the opened folds that are still to be found. No one version need have them all:
+    // a revert opens a fold, and the rest can be folded anew before it is ever installed.
+    let mut missing: BTreeMap<AdaptationId, Scope> = BTreeMap::new();
+    loop {
+        let is_its_fold = |entry: &mut Entry| entry.adaptation.stands_for().any(|own| own == id);
+        for fold in entries.extract_if(.., is_its_fold) {
+            missing.extend(fold.adaptation.stands_for().map(|part| (part, fold.scope.clone())));
+        }
+        if missing.is_empty() {
+            Entry::sort(&mut entries);
+            return entries.iter().any(|entry| entry.id() == id).then_some(entries);
+        }
+        for part in &older.next()?.entries {
+            if let Some(scope) = missing.remove(&part.id()) {
+                part.adaptation.stands_for().for_each(|own| _ = missing.remove(&own));
+                entries.push(Entry { scope, ..part.clone() });
+            }
         }
     }
-    Entry::sort(&mut entries);
-    entries.iter().any(|entry| entry.id() == id).then_some(entries)
+}
+
+/// The adaptations that `before` has and `after` lacks, folded or not. A fold that was only opened is not
+/// one of them, since a part of it stays. `older` gives the versions in which to look folds up.
+pub fn dropped(
+    before: &[Entry],
+    after: &[Entry],
+    older: impl Iterator<Item = Arc<Version>>,
+) -> BTreeSet<AdaptationId> {
+    let staying: BTreeSet<_> = after.iter().flat_map(Entry::ids).collect();
+    let mut gone = &BTreeSet::from_iter(before.iter().flat_map(Entry::ids)) - &staying;
+    let mut spare_opened = |entries: &[Entry]| {
+        for entry in entries {
+            if entry.adaptation.stands_for().any(|part| staying.contains(&part)) {
+                gone.remove(&entry.id());
+            }
+        }
+    };
+    if before.iter().any(|entry| entry.adaptation.stands_for().next().is_some()) {
+        spare_opened(before);
+        older.for_each(|version| spare_opened(&version.entries));
+    }
+    gone
 }

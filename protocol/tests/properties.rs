@@ -189,6 +189,45 @@ proptest! {
     }
 }
 
+/// Rewrites of `size` bytes are installed one by one, and then those at `reverts` are taken out.
+fn unfolding_loses_nothing(rewrites: u64, size: usize, reverts: &[usize]) {
+    let rewrite = |since: u64| {
+        let file = File::from_text(format!("{since:07} ").repeat(size / 8));
+        Entry { since, ..entry_of(vec![Edit::PutFile { path: path("a.md"), file }], &[]) }
+    };
+    let mut kept = Vec::from_iter((1..=rewrites).map(rewrite));
+    let mut versions = vec![std::sync::Arc::new(Version::first(base().digest()))];
+    let install = |versions: &mut Vec<_>, mut entries| {
+        fold(&base(), &mut entries);
+        versions.push(std::sync::Arc::new(Version { entries, ..Version::first(base().digest()) }));
+    };
+    let newest = |versions: &[std::sync::Arc<Version>]| versions.last().unwrap().entries.clone();
+    for entry in &kept {
+        let entries = [newest(&versions), vec![entry.clone()]].concat();
+        install(&mut versions, entries);
+    }
+    assert!(newest(&versions).len() < kept.len(), "nothing was folded");
+    for at in reverts {
+        let id = kept.remove(*at).id();
+        let mut entries = unfolded(&newest(&versions), id, versions.iter().rev().cloned()).unwrap();
+        entries.retain(|entry| entry.id() != id);
+        let has = |id| entries.iter().flat_map(Entry::ids).any(|own| own == id);
+        assert!(!has(id) && kept.iter().all(|entry| has(entry.id())), "{reverts:?}");
+        let gone = dropped(&newest(&versions), &entries, versions.iter().cloned());
+        assert_eq!(Vec::from_iter(gone), [id]);
+        install(&mut versions, entries);
+    }
+}
+
+#[test]
+fn a_revert_of_a_folded_rewrite_takes_out_that_one_alone() {
+    for reverts in [[24, 13, 2], [2, 13, 24], [20, 25, 20], [26, 26, 0]] {
+        unfolding_loses_nothing(30, 64_000, &reverts);
+    }
+    // One fold replaces more entries than it would otherwise list.
+    unfolding_loses_nothing(560, 240, &[540]);
+}
+
 #[test]
 fn a_file_that_a_command_runs_is_never_folded() {
     for (rules, folds) in [("Read deps.txt", 1), ("pip install -r deps.txt", 0)] {

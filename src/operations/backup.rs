@@ -27,6 +27,8 @@ const FORMAT: u32 = 2;
 const MAX_BACKUP: u64 = 2 << 30;
 /// A restore leaves these files as they are, so that what has been spent, shown or discarded stays so.
 const LASTING: [&str; 5] = ["splits.json", "meter", "generation", ACCOUNT, SEEN];
+/// It leaves the files in this folder too: they say what the deployed folders hold, and it does not change those.
+const DEPLOYED: &str = "deployed/";
 
 #[derive(Debug, thiserror::Error)]
 #[error("a backup of this store would pass {} GiB, and could not be restored; stop the process and copy its state folder instead", MAX_BACKUP >> 30)]
@@ -67,6 +69,8 @@ pub struct Restored {
     set_aside: Option<PathBuf>,
     /// The adaptations that were reverted or vetoed after the backup.
     kept_out: usize,
+    /// The version that was made to keep them out.
+    version: Option<u64>,
 }
 
 pub fn back_up(folder: &Path, file: &Path, without_key: bool) -> Result<BackedUp> {
@@ -76,9 +80,9 @@ pub fn back_up(folder: &Path, file: &Path, without_key: bool) -> Result<BackedUp
         Err(Error::OlderProcess) => socket::ask_older::<OlderReply>(&home, &Request::Backup)?.json,
         stored => stored?.0.into_iter().map(|(key, value)| (key, STANDARD.encode(value))).collect(),
     };
-    let deployed = fs::read_dir(home.folder.join("deployed")).into_iter().flatten().flatten();
+    let deployed = fs::read_dir(home.folder.join(DEPLOYED)).into_iter().flatten().flatten();
     let deployed =
-        deployed.map(|entry| format!("deployed/{}", entry.file_name().to_string_lossy()));
+        deployed.map(|entry| format!("{DEPLOYED}{}", entry.file_name().to_string_lossy()));
     let names =
         LASTING.into_iter().chain((!without_key).then_some(KEY)).map(String::from).chain(deployed);
     let files = names.filter_map(|name| {
@@ -129,7 +133,14 @@ pub fn restore(folder: &Path, file: &Path) -> Result<Restored> {
             .collect::<Result<_, Mistake>>()?,
     );
     let home = Home::new(folder, if archive.aggregator { Role::Aggregator } else { Role::Node });
-    let (ids, mut kept_out, mut set_aside) = (taken_out::read(&home.folder)?, 0, None);
+    let ids = taken_out::read(&home.folder)?;
+    let mut restored = Restored {
+        file: file.into(),
+        role: home.role,
+        set_aside: None,
+        kept_out: 0,
+        version: None,
+    };
     if home.exists() {
         let old = home.folder.join("store");
         if matches!(net::Store::open(&old), Err(net::Error::Busy)) {
@@ -140,11 +151,13 @@ pub fn restore(folder: &Path, file: &Path) -> Result<Restored> {
             .and_then(|()| fs::rename(&old, aside.join("store")))
             .map_err(cannot("move", &old))?;
         let _ = fs::copy(home.folder.join(KEY), aside.join(KEY));
-        set_aside = Some(aside);
+        restored.set_aside = Some(aside);
     }
     for (name, content) in &archive.files {
-        if !(LASTING.contains(&name.as_str()) && home.folder.join(name.as_str()).exists()) {
-            home.write(name.as_str(), &decode(content)?)?;
+        let name = name.as_str();
+        let lasts = LASTING.contains(&name) || name.starts_with(DEPLOYED);
+        if !(lasts && home.folder.join(name).exists()) {
+            home.write(name, &decode(content)?)?;
         }
     }
     socket::take(&home)?.0.fill(&stored)?;
@@ -153,11 +166,11 @@ pub fn restore(folder: &Path, file: &Path) -> Result<Restored> {
             Role::Node => requests::node::ask(&Project::open(folder)?, Request::TakeOut(ids)),
             Role::Aggregator => requests::aggregator::ask(&home, Request::TakeOut(ids)),
         };
-        if let Done::TakenOut(new) = done? {
-            kept_out = new;
+        if let Done::TakenOut { adaptations, version } = done? {
+            (restored.kept_out, restored.version) = (adaptations, version);
         }
     }
-    Ok(Restored { file: file.into(), role: home.role, set_aside, kept_out })
+    Ok(restored)
 }
 
 impl Report for BackedUp {
@@ -184,14 +197,20 @@ impl Report for Restored {
                 count(self.kept_out, "adaptation")
             )
         });
+        let version = self.version.map(|number| {
+            format!(
+                "That makes version {number}. Numbers go on from the backup's, so it may differ from a version {number} that you had before.\nRun `evolvenet deploy` to write it."
+            )
+        });
         let lines = [format!("Restored the {role} from {}.", self.file.display())]
             .into_iter()
             .chain(aside)
-            .chain(kept_out);
+            .chain(kept_out)
+            .chain(version);
         Vec::from_iter(lines).join("\n")
     }
 
     fn json(&self) -> Value {
-        json!({"restored": self.file.to_string_lossy(), "kept_out": self.kept_out})
+        json!({"restored": self.file.to_string_lossy(), "kept_out": self.kept_out, "new_version": self.version})
     }
 }

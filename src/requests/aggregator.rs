@@ -85,7 +85,7 @@ pub fn answer(
         Request::TakeOut(ids) => {
             let new = ids.difference(&aggregator.taken_out()).count();
             aggregator.take_out(&ids, out);
-            Done::TakenOut(new).into()
+            Done::TakenOut { adaptations: new, version: None }.into()
         }
         Request::Status => Status::of_aggregator(aggregator, running).into(),
         Request::Log { all } => Log { history: view().history(), all }.into(),

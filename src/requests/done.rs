@@ -23,8 +23,11 @@ pub enum Done {
     /// What Git's main branch had is in this version, or with `None` is queued for one.
     Followed(Option<u64>),
     Remarked,
-    /// How many of the ids were news to the store.
-    TakenOut(usize),
+    /// How many of the ids were news to the store, and the version that was made without them.
+    TakenOut {
+        adaptations: usize,
+        version: Option<u64>,
+    },
     Invited {
         invite: String,
         team: String,
@@ -139,7 +142,7 @@ impl Report for Done {
             Self::Changed { change, version, .. } => change.text(*version),
             Self::Followed(Some(version)) => format!("The harness is now version {version}."),
             Self::Followed(None) => QUEUED.into(),
-            Self::TakenOut(new) => format!("Kept out {} that had been reverted or vetoed since the backup.", count(*new, "adaptation")),
+            Self::TakenOut { adaptations: new, .. } => format!("Kept out {} that had been reverted or vetoed since the backup.", count(*new, "adaptation")),
             Self::Remarked => {
                 "Your remark is on the review board. The other members get it when they next connect.".into()
             }
@@ -181,7 +184,7 @@ impl Report for Done {
     fn json(&self) -> Value {
         match self {
             Self::Changed { version, hash, .. } => json!({"version": version, "hash": hash}),
-            Self::TakenOut(new) => json!({"kept_out": new}),
+            Self::TakenOut { adaptations: new, .. } => json!({"kept_out": new}),
             Self::Remarked => json!({"written": true}),
             Self::Invited { invite, team, expires } => {
                 json!({"invite": invite, "team": team, "expires": expires})

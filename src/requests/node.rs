@@ -1,14 +1,13 @@
 //! A node's answers.
 
 use std::{
-    collections::BTreeSet,
     path::{Path, PathBuf},
     sync::Arc,
 };
 
 use net::Store;
 use node::{Goal, Membership, Node, Out, tasks::Tasks, work::RunLog};
-use protocol::{AdaptationId, Entry, Identity, Stored};
+use protocol::{Identity, Stored};
 
 use super::{
     Done, Installed, Queued, Reply, Request,
@@ -71,10 +70,6 @@ pub fn ask<T: TryFrom<Reply, Error = Error>>(project: &Project, request: Request
     reply.try_into()
 }
 
-fn in_use(node: &Node) -> BTreeSet<AdaptationId> {
-    node.entries().iter().flat_map(Entry::ids).collect()
-}
-
 fn changed(node: &Node, change: Change) -> Reply {
     let version = node.history().version();
     Done::Changed { change, version: version.number, hash: version.hash() }.into()
@@ -93,16 +88,19 @@ pub fn answer(
     let (takes_out, is_backup) =
         (taken_out::bears_on(&request), matches!(request, Request::Backup));
     // Going back to a version disowns nothing, so only this shows what it takes out.
-    let before = if matches!(request, Request::Revert(_)) { in_use(node) } else { BTreeSet::new() };
+    let before =
+        if matches!(request, Request::Revert(_)) { node.entries().to_vec() } else { Vec::new() };
     let decide = |node: &mut Node, decision, names: &str, out: &mut Out| {
         decisions::on_node(node, decision, names, out, state, running)
             .map(|change| changed(node, change))
     };
     let reply = match request {
         Request::TakeOut(ids) => {
-            let new = ids.difference(&node.taken_out()).count();
+            let adaptations = ids.difference(&node.taken_out()).count();
+            let restored = node.history().version().number;
             node.order(now, out, |node, out| node.take_out(&ids, out));
-            Done::TakenOut(new).into()
+            let version = Some(node.history().version().number).filter(|now| *now != restored);
+            Done::TakenOut { adaptations, version }.into()
         }
         Request::Status => Status::of_node(node, state, running).into(),
         Request::Log { all } => Log { history: view().history(), all }.into(),
@@ -170,8 +168,8 @@ pub fn answer(
         }
     };
     if takes_out {
-        let earlier = &taken_out::read(state).unwrap_or_default() | &before;
-        let written = taken_out::write(state, &(&(&earlier - &in_use(node)) | &node.taken_out()));
+        let earlier = taken_out::read(state).unwrap_or_default();
+        let written = taken_out::write(state, &node.still_out(&earlier, &before));
         // A backup has to work on a full disk.
         written.or_else(|error| if is_backup { Ok(()) } else { Err(error) })?;
     }

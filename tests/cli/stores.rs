@@ -52,6 +52,48 @@ fn a_restore_does_not_undo_a_revert_even_of_a_damaged_store() {
 }
 
 #[test]
+fn a_restore_keeps_many_reverts_out_with_one_version() {
+    let project = Project::new();
+    project.text("status");
+    // Enough rewrites for folds within folds.
+    for number in 1..=30 {
+        project.write("harness/notes.md", page(number)).text("propose --force");
+    }
+    let journal = project.json("log")["journal"].clone();
+    let id = |number: usize| journal[number - 1]["adaptations"][0]["id"].as_str().unwrap();
+    project.text("backup old");
+    for reverts in [vec![id(25), id(14), id(3)], vec!["v0"]] {
+        reverts.iter().for_each(|name| drop(project.text(&format!("revert {name}"))));
+        project.text("deploy --to live");
+        assert_eq!(project.json("restore old")["new_version"], 31);
+        let deployed = project.json("deploy --to live");
+        assert_eq!([&deployed["written"], &deployed["removed"]], [&serde_json::json!([]); 2]);
+    }
+    assert_eq!(project.json("status")["adaptations"], 0);
+}
+
+#[test]
+fn a_deploy_after_a_restore_takes_no_deployed_line_for_a_persons_edit() {
+    for revert in [true, false] {
+        let project = Project::new();
+        project.text("deploy --to live");
+        if !revert {
+            project.text("backup old");
+        }
+        project.write("harness/notes.md", "A note.").text("propose --force");
+        if revert {
+            project.text("backup old");
+        }
+        project.text("deploy --to live");
+        if revert {
+            project.text(&format!("revert {}", project.first_adaptation()));
+        }
+        project.text("restore old");
+        assert_eq!(project.json("deploy --to live")["removed"], serde_json::json!(["notes.md"]));
+    }
+}
+
+#[test]
 fn old_runs_are_pruned_and_their_evidence_stands() {
     let project = Project::new();
     project.append("agent.sh", "yes | head -c 60000 >&2");

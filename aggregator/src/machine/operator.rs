@@ -1,10 +1,10 @@
 //! What an operator can ask of the aggregator, whether or not it is running.
 
-use std::sync::Arc;
+use std::{collections::BTreeSet, sync::Arc};
 
 use protocol::{
-    Digest, Entry, Fate, Harness, Identity, Message, Outcome, Roster, Scope, Succession, TEAM,
-    Time, Verified, Version, apply,
+    AdaptationId, Digest, Entry, Fate, Harness, Identity, Message, Outcome, Roster, Scope,
+    Succession, TEAM, Time, Verified, Version, apply,
 };
 use serde::Serialize;
 
@@ -83,7 +83,7 @@ impl Aggregator {
     }
 
     /// What the operator has reverted, here or in Git. It is not taken again if it is offered.
-    pub fn withdrawn(&self) -> &std::collections::BTreeSet<protocol::AdaptationId> {
+    pub fn withdrawn(&self) -> &BTreeSet<AdaptationId> {
         &self.state.withdrawn
     }
 
@@ -100,12 +100,16 @@ impl Aggregator {
 
     /// The current entries with this adaptation among them, if it is in the version. One that has been
     /// folded is found only while a version that had it by itself is kept.
-    pub fn unfolded(&self, id: protocol::AdaptationId) -> Option<Vec<Entry>> {
+    pub fn unfolded(&self, id: AdaptationId) -> Option<Vec<Entry>> {
         protocol::unfolded(
             &self.version().entries,
             id,
             self.archive.versions.values().rev().cloned(),
         )
+    }
+
+    pub(super) fn dropped(&self, before: &[Entry], after: &[Entry]) -> BTreeSet<AdaptationId> {
+        protocol::dropped(before, after, self.archive.versions.values().cloned())
     }
 
     pub fn invite(
@@ -256,16 +260,15 @@ impl Aggregator {
             };
             let Some(harness) = self.archive.bases.get(&base).cloned() else { continue };
             let mut next = current.next(base, entries);
-            let returned = next.entries.iter().filter(|entry| !current.covers(entry.id()));
-            for entry in returned {
-                if self.state.withdrawn.remove(&entry.id()) {
-                    self.state.reinstated.insert(entry.id(), next.number);
+            for returned in self.dropped(&next.entries, &current.entries) {
+                if self.state.withdrawn.remove(&returned) {
+                    self.state.reinstated.insert(returned, next.number);
                 }
             }
+            let room = MAX_WITHDRAWN.saturating_sub(self.state.withdrawn.len());
+            let dropped = self.dropped(&current.entries, &next.entries);
+            self.state.withdrawn.extend(dropped.into_iter().take(room));
             for gone in current.entries.iter().filter(|entry| next.entry(entry.id()).is_none()) {
-                if self.state.withdrawn.len() < MAX_WITHDRAWN {
-                    self.state.withdrawn.insert(gone.id());
-                }
                 self.retire(
                     gone,
                     if matches!(amendment, Amendment::Follow(..)) {
@@ -300,7 +303,7 @@ impl Aggregator {
 
     /// Takes out the entries that no longer apply for their own author.
     fn retire_misfits(&mut self, base: &Harness, entries: &mut Vec<Entry>) {
-        let authors: std::collections::BTreeSet<_> =
+        let authors: BTreeSet<_> =
             entries.iter().filter_map(|e| e.authors.first().cloned()).collect();
         for team in authors {
             let reaching = entries.iter().filter(|entry| entry.scope.reaches(TEAM, &team));

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeSet, sync::Arc};
 
-use protocol::{AdaptationId, Entry, MemberId, Message, Withdrawn};
+use protocol::{AdaptationId, MemberId, Message, Withdrawn};
 
 use super::{Aggregator, Out, state::Amendment};
 
@@ -17,7 +17,7 @@ impl Aggregator {
                 Amendment::Revert(id) => ids.extend([*id]),
                 Amendment::RevertTo(number) => {
                     let Some((old, _)) = self.archived(*number) else { continue };
-                    ids.extend(self.version().entries.iter().map(Entry::id));
+                    ids.extend(self.dropped(&self.version().entries, &old.entries));
                     ids.retain(|id| !old.covers(*id));
                 }
                 _ => {}

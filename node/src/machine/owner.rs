@@ -112,19 +112,21 @@ impl Node {
 
     /// What the owner has reverted or vetoed, and not brought back.
     pub fn taken_out(&self) -> BTreeSet<AdaptationId> {
-        let in_use: BTreeSet<_> = self.installed.entries().iter().flat_map(Entry::ids).collect();
-        self.installed.disowned.iter().filter(|id| !in_use.contains(id)).copied().collect()
+        self.still_out(&BTreeSet::new(), &[])
     }
 
-    /// Does again to a restored store what [`Self::taken_out`] said of the later one.
-    pub fn take_out(&mut self, ids: &BTreeSet<AdaptationId>, out: &mut Out) {
-        for id in ids - &self.taken_out() {
-            if self.revert(id, out).is_err() {
-                let is_member = self.membership().is_some();
-                self.installed.disowned.insert(id);
-                self.installed.overlay.left_out.extend(is_member.then_some((id, LeftOut::Vetoed)));
-            }
-        }
+    /// Brings a list of what has been taken out up to date, after an order. `before` is the entries
+    /// that the order may have taken out without disowning them.
+    pub fn still_out(
+        &self,
+        list: &BTreeSet<AdaptationId>,
+        before: &[Entry],
+    ) -> BTreeSet<AdaptationId> {
+        let entries = self.installed.entries();
+        let mut ids = list | &self.installed.disowned;
+        ids.extend(protocol::dropped(before, entries, self.installed.history.newest_first()));
+        entries.iter().flat_map(Entry::ids).for_each(|id| _ = ids.remove(&id));
+        ids
     }
 
     /// Makes a new version with the content of an old one.

@@ -76,31 +76,70 @@ impl Node {
     /// Takes an adaptation out: by a new version, or in a network by a veto for this team. Of a
     /// proposal that waits for the owner, any part stands for the whole.
     pub fn revert(&mut self, id: AdaptationId, out: &mut Out) -> Result<(), OrderError> {
-        let waiting = self.local.waiting().iter().find(|(pending, _)| pending.ids().contains(&id));
-        let removed = match waiting.cloned() {
-            Some((pending, why)) => {
-                let vetoed = pending.ids().into_iter().map(|id| (id, LeftOut::Vetoed));
-                self.installed.overlay.left_out.extend(vetoed);
-                Removed::Proposal(pending, why)
-            }
-            None => Removed::Adaptation(self.remove(id, out)?.into()),
-        };
-        self.installed.refresh();
-        let adaptations = removed.adaptations();
-        adaptations.iter().for_each(|adaptation| self.evolving().disown(adaptation));
-        let text = match self.installed.overlay.left_out.contains_key(&id) {
-            true => "vetoed for this team",
-            false => "the owner took it out",
-        };
-        self.installed.record(Record { adaptations, ..Record::new(Action::Reverted, text) }, out);
-        let kept = &mut self.vetoes.removed;
-        kept.retain(|earlier| !earlier.has(id));
-        kept.push_back(removed);
-        kept.drain(..kept.len().saturating_sub(KEPT));
+        let mut next = self.installed.history.version().entries.clone();
+        let removed = self.remove(id, &mut next)?;
+        self.finish_removal(vec![(id, removed)], next, out);
         Ok(())
     }
 
-    fn remove(&mut self, id: AdaptationId, out: &mut Out) -> Result<Place, OrderError> {
+    /// Does again to a restored store what [`Self::taken_out`] said of the later one. That makes one
+    /// version at most.
+    pub fn take_out(&mut self, ids: &BTreeSet<AdaptationId>, out: &mut Out) {
+        let version = self.installed.history.version();
+        let (mut next, mut all) = (version.entries.clone(), Vec::<(_, Removed)>::new());
+        for id in ids - &self.taken_out() {
+            let is_in =
+                |entries: &[Entry]| entries.iter().flat_map(Entry::ids).any(|own| own == id);
+            // It may have gone with its fold, or with another part of its proposal.
+            let has_gone = (is_in(&version.entries) && !is_in(&next))
+                || all.iter().any(|(_, removed)| removed.has(id));
+            match (!has_gone).then(|| self.remove(id, &mut next)) {
+                Some(Ok(removed)) => all.push((id, removed)),
+                _ => {
+                    let vetoed = self.membership().map(|_| (id, LeftOut::Vetoed));
+                    self.installed.disowned.insert(id);
+                    self.installed.overlay.left_out.extend(vetoed);
+                }
+            }
+        }
+        self.finish_removal(all, next, out);
+    }
+
+    /// Installs `next` if it lacks something, and records each removal so that it can be undone.
+    fn finish_removal(
+        &mut self,
+        all: Vec<(AdaptationId, Removed)>,
+        next: Vec<Entry>,
+        out: &mut Out,
+    ) {
+        if next != self.installed.history.version().entries {
+            self.installed.install_next(next, out);
+        }
+        self.installed.refresh();
+        for (id, removed) in all {
+            let adaptations = removed.adaptations();
+            adaptations.iter().for_each(|adaptation| self.evolving().disown(adaptation));
+            let text = match self.installed.overlay.left_out.contains_key(&id) {
+                true => "vetoed for this team",
+                false => "the owner took it out",
+            };
+            self.installed
+                .record(Record { adaptations, ..Record::new(Action::Reverted, text) }, out);
+            let kept = &mut self.vetoes.removed;
+            kept.retain(|earlier| !earlier.has(id));
+            kept.push_back(removed);
+            kept.drain(..kept.len().saturating_sub(KEPT));
+        }
+    }
+
+    /// `next` is the entries of the version to come. Only a node that numbers its own versions changes them.
+    fn remove(&mut self, id: AdaptationId, next: &mut Vec<Entry>) -> Result<Removed, OrderError> {
+        let waiting = self.local.waiting().iter().find(|(pending, _)| pending.ids().contains(&id));
+        if let Some((pending, why)) = waiting.cloned() {
+            let vetoed = pending.ids().into_iter().map(|id| (id, LeftOut::Vetoed));
+            self.installed.overlay.left_out.extend(vetoed);
+            return Ok(Removed::Proposal(pending, why));
+        }
         let (history, follows) = (&self.installed.history, self.installed.follows_network);
         let (version, overlay) = (history.version(), &self.installed.overlay);
         let own = unfolded(self.installed.entries(), id, history.newest_first());
@@ -124,16 +163,16 @@ impl Node {
         let left_out = overlay.left_out.get(&id).cloned();
         let mut place =
             Place { adaptation, version: version.number, entry: None, bundle, left_out };
-        let entries = unfolded(&version.entries, id, history.newest_first());
+        let entries = unfolded(next, id, history.newest_first());
         self.installed.overlay.retain_locals(|local| local.entry.id() != id);
         match entries.filter(|_| !follows) {
             Some(mut entries) => {
                 place.entry = entries.extract_if(.., |entry| entry.id() == id).last();
-                self.installed.install_next(entries, out);
+                *next = entries;
             }
             None => drop(self.installed.overlay.left_out.insert(id, LeftOut::Vetoed)),
         }
-        Ok(place)
+        Ok(Removed::Adaptation(place.into()))
     }
 
     fn is_vetoed(&self, id: AdaptationId) -> bool {
