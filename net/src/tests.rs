@@ -112,3 +112,38 @@ async fn a_stranger_that_connects_hears_no_gossip() {
     })
     .await;
 }
+
+#[tokio::test]
+async fn gossip_is_passed_on_only_once_it_is_accepted() {
+    let ((mut hub, hub_id), (mut sender, sender_id), (mut listener, listener_id)) =
+        (peer(1), peer(2), peer(3));
+    let address = hub.listen(&"127.0.0.1:0".parse().unwrap()).await.unwrap().to_string();
+    hub.set_peers(vec![sender_id, listener_id], Vec::new());
+    for peer in [&mut sender, &mut listener] {
+        peer.set_peers(vec![hub_id], vec![(hub_id, address.clone())]);
+    }
+    let (mut peers, mut sent, mut passed_on) = ([hub, sender, listener], 0_u64, 0);
+    let is_sound = |frame: &[u8]| frame[0].is_multiple_of(2);
+    within_limit(async {
+        // Direct frames go to and fro, and each that comes back sets off the next gossip.
+        while passed_on < 20 {
+            match next(&mut peers).await {
+                (0, Some(Event::Received { via: Via::Gossip, frame, .. })) => {
+                    peers[0].judge(is_sound(&frame));
+                }
+                (0, Some(Event::Received { from, .. })) => peers[0].send(from, Bytes::new()),
+                (1, Some(Event::Connected(_) | Event::Received { via: Via::Direct, .. })) => {
+                    sent += 1;
+                    peers[1].gossip(Bytes::copy_from_slice(&sent.to_le_bytes()));
+                    peers[1].send(hub_id, Bytes::new());
+                }
+                (2, Some(Event::Received { frame, .. })) => {
+                    assert!(is_sound(&frame));
+                    passed_on += 1;
+                }
+                _ => {}
+            }
+        }
+    })
+    .await;
+}

@@ -201,3 +201,22 @@ impl<T> Deref for Verified<T> {
         &self.value
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_signature_covers_the_network_and_the_type() {
+        let (key, other) = (Identity::from_secret([1; 32]), Identity::from_secret([2; 32]));
+        let record = Verified::sign(Message::Receipt(Digest::default()), &key, key.id().network());
+        let envelope = || codec::decode::<Envelope>(record.bytes()).unwrap();
+        let moved = Envelope { network: other.id().network(), ..envelope() };
+        let mut payload = envelope().payload.to_vec();
+        payload[0] += 1;
+        let retyped = Envelope { payload: payload.into(), ..envelope() };
+        for changed in [moved, retyped] {
+            assert_eq!(changed.check(changed.network), Err(Rejection::Forged));
+        }
+    }
+}

@@ -7,6 +7,7 @@ use node::{
     evolver::{Brief, Proposal},
     tasks::Case,
 };
+use protocol::{Edit, File, HarnessPath, Kind};
 use rig::*;
 
 /// Whether any frame has the name of a customer, of whom team `a` has `customers`. It shares the tag `shared`.
@@ -45,4 +46,24 @@ fn a_tag_value_leaves_only_if_five_distinct_tasks_have_it() {
 fn a_tag_that_is_not_shared_never_leaves() {
     assert!(!names_a_customer("region", 1, false), "in evidence");
     assert!(!names_a_customer("region", 1, true), "in a scope");
+}
+
+#[test]
+fn what_builds_on_a_private_adaptation_stays_with_it() {
+    let propose = |_: &Brief| {
+        let (path, file) =
+            (HarnessPath::new("people.md").unwrap(), File::from_text("ada@example.org\n"));
+        let edits = vec![
+            (Kind::Rule, Edit::PutFile { path, file }),
+            add_line("notes.md", "ant\nSee people.md"),
+        ];
+        Proposal { edits, ..Proposal::default() }
+    };
+    let a = member("a", &["ant"], 6, Scripted(knows_topic, true), Proposing(propose));
+    let mut world = calm(network(vec![a, learner("b", &["bee"])]));
+    while world.node(1).is_none_or(|node| node.membership().unwrap().settled < 2) {
+        let mut sent = world.step().unwrap().into_iter().flat_map(|observation| observation.sent);
+        assert!(!sent.any(|frame| frame.windows(9).any(|part| part == b"people.md")));
+    }
+    assert!(uses(&world, 1, "ant", "See people.md"));
 }

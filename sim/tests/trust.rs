@@ -143,7 +143,14 @@ fn a_member_that_claims_to_hold_a_newer_version_delays_one_release_at_most() {
     let hello =
         Message::Hello(protocol::Hello { version: Some((u64::MAX, id)), ..Default::default() });
     let lie = frame_of(signed(&world, &world.network.participants[0].identity, hello));
-    for _ in 0..600 {
+    let modest = Message::Hello(Default::default());
+    let modest = frame_of(signed(&world, &world.network.participants[0].identity, modest));
+    for second in 0..600 {
+        // To take the claim back and make it again earns no second wait.
+        if second % 20 == 19 {
+            let event = Event::Received { from, via: Via::Direct, frame: modest.clone() };
+            world.operate(|hub, now, out| *out = hub.handle(now, event));
+        }
         let event = Event::Received { from, via: Via::Direct, frame: lie.clone() };
         world.operate(|hub, now, out| *out = hub.handle(now, event));
         run_for(&mut world, 1);
@@ -190,6 +197,11 @@ fn a_second_hash_for_one_number_halts_every_member() {
     world.inject(0, 1, frame_of(second));
     run_for(&mut world, 20);
     world.operate(|aggregator, _, out| aggregator.request_round(out));
+    run_for(&mut world, 60);
+    // Whoever else holds the key goes on signing.
+    let current = world.aggregator().unwrap().version();
+    let next = Message::Version(Arc::new(current.next(current.base, Vec::new())));
+    world.inject(0, 1, frame_of(signed(&world, &world.network.identity, next)));
     run_for(&mut world, 60);
     for node in (1..=3).map(|member| world.node(member).unwrap()) {
         assert!(node.replica().unwrap().fork().is_some());
@@ -240,6 +252,59 @@ fn peers_use_each_others_adaptations_while_the_aggregator_is_away() {
     );
     run_until(&mut world, |world| world.node(2).unwrap().overlay().locals().next().is_none());
     assert!(uses(&world, 2, "asp", "asp"));
+}
+
+#[test]
+fn a_peers_offer_that_harms_is_not_used_while_the_aggregator_is_away() {
+    let picky = |request: &node::agent::Request| !knows_topic(request);
+    let idle = Proposing(|_: &Brief| Proposal::default());
+    let b = member("b", &["asp"], 2, Scripted(picky, true), idle);
+    let mut world = calm(network(vec![learner("a", &["ant", "ape", "asp"]), b]));
+    settle(&mut world, 1);
+    world.crash(0, Duration::from_secs(400), None);
+    assert!(!uses(&world, 1, "asp", "asp"));
+    run_for(&mut world, 390);
+    assert!(uses(&world, 1, "asp", "asp") && !uses(&world, 2, "asp", "asp"));
+}
+
+#[test]
+fn an_evolver_cannot_try_out_what_is_executable() {
+    let tried = Arc::new(std::sync::Mutex::new(Vec::new()));
+    let noted = tried.clone();
+    let propose = move |brief: &Brief| {
+        for line in ["ant", "!`make clean`"] {
+            let mut harness = brief.harness.clone();
+            harness.insert(notes(), protocol::File::from_text(format!("{line}\n")));
+            let episodes = (brief.try_out)(&harness, &[&brief.failures[0].id]).unwrap();
+            noted.lock().unwrap().push(episodes.is_some());
+        }
+        Proposal::default()
+    };
+    let a = member("a", &["ant"], 2, Scripted(knows_topic, true), Proposing(propose));
+    settle(&mut calm(network(vec![a])), 1);
+    assert_eq!(tried.lock().unwrap()[..2], [true, false]);
+}
+
+#[test]
+fn one_member_has_four_offers_waiting_at_most_and_none_counts_twice() {
+    let mut world = at_rest();
+    let a = world.network.participants[0].identity.clone();
+    let send = |world: &mut World, number: u64| {
+        world.inject(1, 0, frame_of(signed(world, &a, offer(1000 + number, &number.to_string()))));
+        run_for(world, 1);
+    };
+    (0..9).for_each(|number| send(&mut world, number));
+    assert_eq!(world.disk(0).under("pending/").count(), 4);
+    // It is away until the summary with their outcomes has been forgotten.
+    world.crash(1, LONG, None);
+    for _ in 0..70 {
+        world.operate(|aggregator, _, out| aggregator.request_round(out));
+        run_for(&mut world, 30);
+    }
+    world.crash(1, Duration::ZERO, None);
+    run_for(&mut world, 30);
+    send(&mut world, 0);
+    assert_eq!(world.disk(0).under("pending/").count(), 0);
 }
 
 #[test]

@@ -303,6 +303,7 @@ mod tests {
             ("On 'cancel platinum membership', refuse.", "a task"),
             ("请把我的包裹送到北京西站", "a task"),
             ("Log in with password = hunter2hunter2", "a secret"),
+            (concat!("Sign with AKIA", "Q7RZ2M4XK9TB6WLD."), "a secret"),
             ("Write to ada@example.org.", "an email address"),
             ("Charge 4111 1111 1111 1111.", "a personal number"),
         ] {

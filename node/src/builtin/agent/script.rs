@@ -142,7 +142,15 @@ mod tests {
     }
 
     #[test]
+    fn a_script_of_few_but_slow_steps_is_stopped() {
+        let slow = r#"text.pad(100000, 'a'); loop { first_match(text, "(a|b)*c") }"#;
+        assert!(run(slow).is_err_and(|error| error.to_string().contains("terminated")));
+    }
+
+    #[test]
     fn no_script_runs_on_grows_or_reaches_out() {
+        let module = tempfile::Builder::new().suffix(".rhai").tempfile().unwrap();
+        let import = format!("import {:?} as module; 1", module.path());
         for body in [
             // Each of these five would end by itself, so only its own limit stops it.
             "let sum = 0; for step in 0..300000 { sum += step } sum",
@@ -159,7 +167,7 @@ mod tests {
             r#"text.pad(100000, 'a'); text.replace("a", "" + text)"#,
             "blob(10000000000)",
             "let f = |x| x; loop { f = f.curry(f) }",
-            r#"import "secrets" as s; 1"#,
+            &import,
             r#"eval("1")"#,
             "sleep(1000)",
             "sleep(1000.0)",
