@@ -14,6 +14,8 @@ use crate::error::{Error, Result, cannot};
 pub const CONFIG: &str = "evolvenet.toml";
 pub const FOLDER: &str = ".evolvenet";
 pub const KEY: &str = "key";
+/// It is there from a restore until the harness folder has been compared with the backup's record of it.
+pub const RESTORED: &str = "restored";
 /// The scanner's marks of the traces that the evolver has seen.
 pub const SEEN: &str = "seen";
 /// What agents have reported over MCP.

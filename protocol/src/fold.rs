@@ -186,25 +186,60 @@ pub fn unfolded(
     }
 }
 
-/// The adaptations that `before` has and `after` lacks, folded or not. A fold that was only opened is not
-/// one of them, since a part of it stays. `older` gives the versions in which to look folds up.
-pub fn dropped(
-    before: &[Entry],
-    after: &[Entry],
-    older: impl Iterator<Item = Arc<Version>>,
-) -> BTreeSet<AdaptationId> {
-    let staying: BTreeSet<_> = after.iter().flat_map(Entry::ids).collect();
-    let mut gone = &BTreeSet::from_iter(before.iter().flat_map(Entry::ids)) - &staying;
-    let mut spare_opened = |entries: &[Entry]| {
-        for entry in entries {
-            if entry.adaptation.stands_for().any(|part| staying.contains(&part)) {
-                gone.remove(&entry.id());
-            }
-        }
-    };
-    if before.iter().any(|entry| entry.adaptation.stands_for().next().is_some()) {
-        spare_opened(before);
-        older.for_each(|version| spare_opened(&version.entries));
+/// The folds that `versions` have, each before the folds among its parts.
+fn folds_in(versions: impl Iterator<Item = Arc<Version>>) -> Vec<Entry> {
+    let (mut folds, mut seen) = (Vec::new(), BTreeSet::new());
+    for version in versions {
+        let is_fold = |entry: &&Entry| entry.adaptation.stands_for().next().is_some();
+        let new = version.entries.iter().filter(is_fold).filter(|fold| seen.insert(fold.id()));
+        folds.extend(new.cloned());
     }
-    gone
+    folds.sort_by_key(|fold| std::cmp::Reverse(fold.since));
+    folds
+}
+
+/// Undoes [`unfolded`], for each fold whose parts are all back and that an entry builds on.
+pub fn refold(entries: &mut Vec<Entry>, older: impl Iterator<Item = Arc<Version>>) {
+    let needed = entries.iter().flat_map(|entry| entry.adaptation.builds_on().iter().copied());
+    let mut missing = &BTreeSet::from_iter(needed) - &entries.iter().flat_map(Entry::ids).collect();
+    let mut folds = folds_in(older);
+    // A missing fold needs those among its parts in turn.
+    folds.retain(|fold| {
+        let is_missing = missing.contains(&fold.id());
+        missing.extend(fold.adaptation.stands_for().filter(|_| is_missing));
+        is_missing
+    });
+    for fold in folds.into_iter().rev() {
+        let listed: BTreeSet<_> = fold.adaptation.stands_for().collect();
+        let parts = Vec::from_iter(entries.iter().filter(|entry| listed.contains(&entry.id())));
+        let is_whole = listed.is_subset(&parts.iter().flat_map(|part| part.ids()).collect());
+        if is_whole && parts.iter().all(|part| part.scope == fold.scope) {
+            entries.retain(|entry| !listed.contains(&entry.id()));
+            entries.push(fold);
+        }
+    }
+    Entry::sort(entries);
+}
+
+/// What to take out of a restored store, which has `entries`, so that `ids` are out of use.
+pub struct Removals {
+    /// In order. A fold comes before its parts, and only if they are all to go.
+    pub ids: Vec<AdaptationId>,
+    /// How many of the entries' adaptations that is, with each fold counted as its parts.
+    pub in_use: usize,
+}
+
+impl Removals {
+    /// `older` gives the store's versions.
+    pub fn of(
+        ids: &BTreeSet<AdaptationId>,
+        entries: &[Entry],
+        older: impl Iterator<Item = Arc<Version>>,
+    ) -> Self {
+        let folds = folds_in(older);
+        let others = ids - &folds.iter().map(Entry::id).collect();
+        let whole = folds.iter().filter(|fold| fold.ids().all(|id| ids.contains(&id)));
+        let in_use = others.intersection(&entries.iter().flat_map(Entry::ids).collect()).count();
+        Self { ids: whole.map(Entry::id).chain(others).collect(), in_use }
+    }
 }

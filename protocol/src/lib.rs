@@ -49,7 +49,7 @@ pub use digest::{AdaptationId, Digest, Hasher, NetworkId, VersionId};
 pub use edit::{Edit, Misfit};
 pub use evidence::{Counts, Evidence, Slice};
 pub use executable::executable_reason;
-pub use fold::{dropped, fold, unfolded};
+pub use fold::{Removals, fold, refold, unfolded};
 pub use front_matter::FrontMatter;
 pub use harness::{File, Harness};
 pub use identity::{Identity, MemberId};

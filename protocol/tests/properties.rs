@@ -213,8 +213,6 @@ fn unfolding_loses_nothing(rewrites: u64, size: usize, reverts: &[usize]) {
         entries.retain(|entry| entry.id() != id);
         let has = |id| entries.iter().flat_map(Entry::ids).any(|own| own == id);
         assert!(!has(id) && kept.iter().all(|entry| has(entry.id())), "{reverts:?}");
-        let gone = dropped(&newest(&versions), &entries, versions.iter().cloned());
-        assert_eq!(Vec::from_iter(gone), [id]);
         install(&mut versions, entries);
     }
 }

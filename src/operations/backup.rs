@@ -18,7 +18,7 @@ use crate::{
     packed::Packed,
     project::Project,
     requests::{self, Done, Request, ask, socket, taken_out},
-    state::{ACCOUNT, Home, KEY, Role, SEEN},
+    state::{ACCOUNT, Home, KEY, RESTORED, Role, SEEN},
     text::{Report, count},
 };
 
@@ -152,6 +152,9 @@ pub fn restore(folder: &Path, file: &Path) -> Result<Restored> {
             .map_err(cannot("move", &old))?;
         let _ = fs::copy(home.folder.join(KEY), aside.join(KEY));
         restored.set_aside = Some(aside);
+    }
+    if home.role == Role::Node && !home.folder.join(DEPLOYED).exists() {
+        home.write(RESTORED, &[])?;
     }
     for (name, content) in &archive.files {
         let name = name.as_str();

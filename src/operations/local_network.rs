@@ -122,8 +122,11 @@ fn found(home: &Home, teams: &[(String, Project)], observer: &dyn Observer) -> R
             }
         }
     }
-    let status: Status = ask(home, Request::Status)?;
-    Ok(status.network.map_or(0, |network| network.round))
+    // After a restore of the aggregator, only the teams know of the later rounds.
+    let of_teams =
+        teams.iter().map(|(_, project)| crate::requests::node::ask(project, Request::Status));
+    let all: Vec<Status> = of_teams.chain([ask(home, Request::Status)]).collect::<Result<_>>()?;
+    Ok(all.into_iter().filter_map(|status| Some(status.network?.round)).max().unwrap_or(0))
 }
 
 /// Runs until round `rounds` is over, or else the next one. `home` is the aggregator's.

@@ -2,14 +2,17 @@
 
 use harness::diff;
 use node::{Action, Goal};
-use protocol::{AdaptationId, Harness, Manifest, Scope};
+use protocol::{AdaptationId, Manifest, Scope};
 use serde_json::{Value, json};
 
 use super::running::Running;
 use crate::{
     error::{Error, Result},
     packed::Packed,
-    project::{Project, deployment::Deployment},
+    project::{
+        Project,
+        deployment::{Deployment, with_files},
+    },
     requests::{Done, Installed, Queued, Request, node::ask},
     text::{Report, count, some_of},
 };
@@ -35,19 +38,6 @@ enum Ruling {
     Queued,
     Adopted(String),
     Rejected(String),
-}
-
-/// `into`, with the files that `is_taken` picks as `from` has them.
-fn with_files(
-    into: &Harness,
-    from: &Harness,
-    is_taken: impl Fn(&protocol::HarnessPath) -> bool,
-) -> Harness {
-    let files = into
-        .files()
-        .filter(|(path, _)| !is_taken(path))
-        .chain(from.files().filter(|(path, _)| is_taken(path)));
-    files.map(|(path, file)| (path.clone(), file.clone())).collect()
 }
 
 /// Has a node that is not running try what was queued, and finds the result in its journal.

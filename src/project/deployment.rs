@@ -52,6 +52,19 @@ pub struct Changes {
     pub saved_in: Option<PathBuf>,
 }
 
+/// `into`, with the files that `is_taken` picks as `from` has them.
+pub fn with_files(
+    into: &Harness,
+    from: &Harness,
+    is_taken: impl Fn(&HarnessPath) -> bool,
+) -> Harness {
+    let files = into
+        .files()
+        .filter(|(path, _)| !is_taken(path))
+        .chain(from.files().filter(|(path, _)| is_taken(path)));
+    files.map(|(path, file)| (path.clone(), file.clone())).collect()
+}
+
 impl<'a> Deployment<'a> {
     /// `entries` are those in use.
     pub fn open(home: &'a Home, folder: &Path, entries: &[Entry]) -> Result<Self> {

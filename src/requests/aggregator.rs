@@ -83,9 +83,7 @@ pub fn answer(
     let takes_out = taken_out::bears_on(&request) && !matches!(request, Request::Backup);
     let reply = match request {
         Request::TakeOut(ids) => {
-            let new = ids.difference(&aggregator.taken_out()).count();
-            aggregator.take_out(&ids, out);
-            Done::TakenOut { adaptations: new, version: None }.into()
+            Done::TakenOut { adaptations: aggregator.take_out(&ids, out), version: None }.into()
         }
         Request::Status => Status::of_aggregator(aggregator, running).into(),
         Request::Log { all } => Log { history: view().history(), all }.into(),

@@ -23,7 +23,7 @@ pub enum Done {
     /// What Git's main branch had is in this version, or with `None` is queued for one.
     Followed(Option<u64>),
     Remarked,
-    /// How many of the ids were news to the store, and the version that was made without them.
+    /// How many of the store's adaptations went, and the version that was made without them.
     TakenOut {
         adaptations: usize,
         version: Option<u64>,

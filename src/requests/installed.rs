@@ -1,19 +1,40 @@
 //! Asking a project's node what it runs.
 
 use harness::diff;
-use protocol::{Digest, Tags};
+use protocol::{Digest, HarnessPath, Tags};
 
 use super::{Installed, Request, node::ask};
 use crate::{
-    error::Result,
+    error::{Result, cannot},
     packed::Packed,
-    project::{Project, deployment::Deployment},
+    project::{
+        Project,
+        deployment::{Deployment, with_files},
+    },
+    state::RESTORED,
     text::some_of,
 };
 
 impl Installed {
     pub fn of(project: &Project) -> Result<Self> {
-        ask(project, Request::Installed { start_from: None })
+        ask::<Self>(project, Request::Installed { start_from: None })?.after_restore(project)
+    }
+
+    /// A backup's record of the harness folder may be of another copy, such as the one before a new
+    /// clone. A file that is as the base has it is then nobody's edit.
+    fn after_restore(self, project: &Project) -> Result<Self> {
+        let mark = project.home.folder.join(RESTORED);
+        if mark.exists()
+            && let Ok(files) = project.read_harness()
+        {
+            let (base, entries) = (&self.variant.base, &self.variant.entries);
+            let mut deployment =
+                Deployment::open(&project.home, &project.harness_folder(), entries)?;
+            let is_base = |path: &HarnessPath| files.get(path.as_str()) == base.get(path.as_str());
+            deployment.accept(with_files(deployment.written(), base, is_base))?;
+            std::fs::remove_file(&mark).map_err(cannot("remove", &mark))?;
+        }
+        Ok(self)
     }
 
     /// The same, after a look at the harness folder. Until something is adopted, the folder is the
@@ -27,7 +48,8 @@ impl Installed {
         }
         let files = project.read_harness()?;
         let start_from = Some(Packed(files.clone()));
-        let installed: Self = ask(project, Request::Installed { start_from })?;
+        let installed =
+            ask::<Self>(project, Request::Installed { start_from })?.after_restore(project)?;
         let mut deployment =
             Deployment::open(&project.home, &project.harness_folder(), &installed.variant.entries)?;
         if installed.is_untouched {

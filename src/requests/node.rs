@@ -7,7 +7,7 @@ use std::{
 
 use net::Store;
 use node::{Goal, Membership, Node, Out, tasks::Tasks, work::RunLog};
-use protocol::{Identity, Stored};
+use protocol::{Entry, Identity, Stored};
 
 use super::{
     Done, Installed, Queued, Reply, Request,
@@ -96,9 +96,8 @@ pub fn answer(
     };
     let reply = match request {
         Request::TakeOut(ids) => {
-            let adaptations = ids.difference(&node.taken_out()).count();
             let restored = node.history().version().number;
-            node.order(now, out, |node, out| node.take_out(&ids, out));
+            let adaptations = node.order(now, out, |node, out| node.take_out(&ids, out));
             let version = Some(node.history().version().number).filter(|now| *now != restored);
             Done::TakenOut { adaptations, version }.into()
         }
@@ -168,8 +167,9 @@ pub fn answer(
         }
     };
     if takes_out {
-        let earlier = taken_out::read(state).unwrap_or_default();
-        let written = taken_out::write(state, &node.still_out(&earlier, &before));
+        let mut list = taken_out::read(state).unwrap_or_default();
+        list.extend(before.iter().flat_map(Entry::ids));
+        let written = taken_out::write(state, &node.still_out(list));
         // A backup has to work on a full disk.
         written.or_else(|error| if is_backup { Ok(()) } else { Err(error) })?;
     }

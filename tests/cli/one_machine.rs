@@ -33,6 +33,18 @@ fn one_command_runs_three_teams_and_another_goes_on_with_a_fourth() {
 }
 
 #[test]
+fn it_goes_on_after_the_aggregator_is_restored_to_an_earlier_round() {
+    let all = Project::empty();
+    team(&all, "red", "ant");
+    all.text("network run red");
+    all.text("backup old");
+    all.text("network run red --rounds 3");
+    all.text("restore old");
+    all.text("network run red");
+    assert_eq!(all.json("status")["round"], 4);
+}
+
+#[test]
 fn a_team_that_cannot_go_on_ends_the_run_and_is_named() {
     let (all, other) = (Project::empty(), Project::empty());
     team(&all, "red", "ant");

@@ -2,6 +2,8 @@
 
 use std::{fs, process::Command};
 
+use serde_json::{Value, json};
+
 use crate::support::*;
 
 fn bytes_in(project: &Project, folder: &str) -> u64 {
@@ -51,25 +53,60 @@ fn a_restore_does_not_undo_a_revert_even_of_a_damaged_store() {
     }
 }
 
-#[test]
-fn a_restore_keeps_many_reverts_out_with_one_version() {
+/// A project with enough rewrites for folds within folds, and their ids after an empty one.
+fn with_30_rewrites() -> (Project, Vec<String>) {
     let project = Project::new();
     project.text("status");
-    // Enough rewrites for folds within folds.
     for number in 1..=30 {
         project.write("harness/notes.md", page(number)).text("propose --force");
     }
-    let journal = project.json("log")["journal"].clone();
-    let id = |number: usize| journal[number - 1]["adaptations"][0]["id"].as_str().unwrap();
+    let log = project.json("log");
+    let id = |record: &Value| record["adaptations"][0]["id"].as_str().unwrap().to_owned();
+    let ids = log["journal"].as_array().unwrap().iter().map(id);
+    let ids = [String::new()].into_iter().chain(ids).collect();
+    (project, ids)
+}
+
+#[test]
+fn a_restore_takes_out_just_what_was_reverted_and_in_one_version() {
+    let (project, id) = with_30_rewrites();
     project.text("backup old");
-    for reverts in [vec![id(25), id(14), id(3)], vec!["v0"]] {
+    for (reverts, gone) in
+        [(&[&*id[25], &id[14], &id[3]][..], 3), (&["v0", "v20"], 10), (&["v0"], 30)]
+    {
         reverts.iter().for_each(|name| drop(project.text(&format!("revert {name}"))));
         project.text("deploy --to live");
-        assert_eq!(project.json("restore old")["new_version"], 31);
+        let restored = project.json("restore old");
+        assert_eq!([&restored["new_version"], &restored["kept_out"]], [31, gone]);
         let deployed = project.json("deploy --to live");
-        assert_eq!([&deployed["written"], &deployed["removed"]], [&serde_json::json!([]); 2]);
+        assert_eq!([&deployed["written"], &deployed["removed"]], [&json!([]); 2]);
     }
     assert_eq!(project.json("status")["adaptations"], 0);
+}
+
+#[test]
+fn undoing_the_reverts_of_folded_rewrites_brings_the_newest_back() {
+    let (project, id) = with_30_rewrites();
+    for (reverts, undos) in [([25, 14], [25, 14]), ([3, 25], [25, 3])] {
+        reverts.iter().for_each(|at| drop(project.text(&format!("revert {}", id[*at]))));
+        undos.iter().for_each(|at| drop(project.text(&format!("review undo {}", id[*at]))));
+        project.text("deploy --to live");
+        assert!(project.read("live/notes.md") == page(30), "{reverts:?}");
+    }
+}
+
+#[test]
+fn a_restore_into_a_new_clone_takes_no_missing_file_for_an_edit() {
+    let (project, clone) = (Project::new(), Project::new());
+    project.text("status");
+    project.write("harness/notes.md", "A note.").text("propose --force");
+    project.text("deploy");
+    project.text(&format!("backup {}", clone.path("old").display()));
+    clone.write("harness/mine.md", "My edit.").text("restore old");
+    assert_eq!(clone.json("deploy")["written"], json!(["notes.md"]));
+    clone.text("propose --force");
+    clone.text("deploy --to live");
+    assert_eq!([clone.read("live/notes.md"), clone.read("live/mine.md")], ["A note.", "My edit."]);
 }
 
 #[test]
@@ -89,7 +126,7 @@ fn a_deploy_after_a_restore_takes_no_deployed_line_for_a_persons_edit() {
             project.text(&format!("revert {}", project.first_adaptation()));
         }
         project.text("restore old");
-        assert_eq!(project.json("deploy --to live")["removed"], serde_json::json!(["notes.md"]));
+        assert_eq!(project.json("deploy --to live")["removed"], json!(["notes.md"]));
     }
 }
 

@@ -108,10 +108,6 @@ impl Aggregator {
         )
     }
 
-    pub(super) fn dropped(&self, before: &[Entry], after: &[Entry]) -> BTreeSet<AdaptationId> {
-        protocol::dropped(before, after, self.archive.versions.values().cloned())
-    }
-
     pub fn invite(
         &mut self,
         now: Time,
@@ -260,19 +256,22 @@ impl Aggregator {
             };
             let Some(harness) = self.archive.bases.get(&base).cloned() else { continue };
             let mut next = current.next(base, entries);
-            for returned in self.dropped(&next.entries, &current.entries) {
-                if self.state.withdrawn.remove(&returned) {
-                    self.state.reinstated.insert(returned, next.number);
+            let [before, after] = [&*current, &next]
+                .map(|version| BTreeSet::from_iter(version.entries.iter().flat_map(Entry::ids)));
+            for returned in after.difference(&before) {
+                if self.state.withdrawn.remove(returned) {
+                    self.state.reinstated.insert(*returned, next.number);
                 }
             }
             let room = MAX_WITHDRAWN.saturating_sub(self.state.withdrawn.len());
-            let dropped = self.dropped(&current.entries, &next.entries);
-            self.state.withdrawn.extend(dropped.into_iter().take(room));
+            self.state.withdrawn.extend(before.difference(&after).take(room));
             for gone in current.entries.iter().filter(|entry| next.entry(entry.id()).is_none()) {
                 self.retire(
                     gone,
                     if matches!(amendment, Amendment::Follow(..)) {
                         "it was merged into the base, or reverted, in Git"
+                    } else if gone.ids().any(|part| after.contains(&part)) {
+                        "this fold was opened, since the operator reverted a part of it"
                     } else {
                         REVERTED
                     },

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeSet, sync::Arc};
 
-use protocol::{AdaptationId, MemberId, Message, Withdrawn};
+use protocol::{AdaptationId, Entry, MemberId, Message, Removals, Withdrawn};
 
 use super::{Aggregator, Out, state::Amendment};
 
@@ -14,10 +14,14 @@ impl Aggregator {
         let mut ids = self.state.withdrawn.clone();
         for amendment in &self.state.amendments {
             match amendment {
-                Amendment::Revert(id) => ids.extend([*id]),
+                Amendment::Revert(id) => {
+                    let entries = self.unfolded(*id).unwrap_or_default();
+                    let entry = entries.iter().find(|entry| entry.id() == *id);
+                    ids.extend(entry.into_iter().flat_map(Entry::ids).chain([*id]));
+                }
                 Amendment::RevertTo(number) => {
                     let Some((old, _)) = self.archived(*number) else { continue };
-                    ids.extend(self.dropped(&self.version().entries, &old.entries));
+                    ids.extend(self.version().entries.iter().flat_map(Entry::ids));
                     ids.retain(|id| !old.covers(*id));
                 }
                 _ => {}
@@ -26,11 +30,16 @@ impl Aggregator {
         ids
     }
 
-    /// Does again to a restored store what [`Self::taken_out`] said of the later one.
-    pub fn take_out(&mut self, ids: &BTreeSet<AdaptationId>, out: &mut Out) {
-        let new = ids - &self.taken_out();
-        self.state.amendments.extend(new.into_iter().map(Amendment::Revert));
+    /// Does again to a restored store what [`Self::taken_out`] said of the later one. Returns how many
+    /// of this store's adaptations go.
+    pub fn take_out(&mut self, ids: &BTreeSet<AdaptationId>, out: &mut Out) -> usize {
+        let versions = self.archive.versions.values().rev().cloned();
+        let (removals, known) =
+            (Removals::of(ids, &self.version().entries, versions), self.taken_out());
+        let new = removals.ids.into_iter().filter(|id| !known.contains(id));
+        self.state.amendments.extend(new.map(Amendment::Revert));
         self.state.save(out);
+        removals.in_use
     }
 
     /// Only to members that have sent a profile, since the first release cannot read it.

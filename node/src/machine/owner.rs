@@ -112,21 +112,21 @@ impl Node {
 
     /// What the owner has reverted or vetoed, and not brought back.
     pub fn taken_out(&self) -> BTreeSet<AdaptationId> {
-        self.still_out(&BTreeSet::new(), &[])
+        self.not_in_use(self.installed.disowned.clone())
     }
 
-    /// Brings a list of what has been taken out up to date, after an order. `before` is the entries
-    /// that the order may have taken out without disowning them.
-    pub fn still_out(
-        &self,
-        list: &BTreeSet<AdaptationId>,
-        before: &[Entry],
-    ) -> BTreeSet<AdaptationId> {
-        let entries = self.installed.entries();
-        let mut ids = list | &self.installed.disowned;
-        ids.extend(protocol::dropped(before, entries, self.installed.history.newest_first()));
-        entries.iter().flat_map(Entry::ids).for_each(|id| _ = ids.remove(&id));
-        ids
+    /// Brings a list of what has been taken out up to date. A fold that went is listed with its parts.
+    pub fn still_out(&self, mut list: BTreeSet<AdaptationId>) -> BTreeSet<AdaptationId> {
+        let disowned = &self.installed.disowned;
+        for version in self.installed.history.newest_first() {
+            let gone = version.entries.iter().filter(|entry| disowned.contains(&entry.id()));
+            list.extend(gone.flat_map(Entry::ids));
+        }
+        self.not_in_use(&list | disowned)
+    }
+
+    fn not_in_use(&self, ids: BTreeSet<AdaptationId>) -> BTreeSet<AdaptationId> {
+        &ids - &self.installed.entries().iter().flat_map(Entry::ids).collect()
     }
 
     /// Makes a new version with the content of an old one.

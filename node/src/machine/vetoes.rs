@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeSet, VecDeque};
 
-use protocol::{Adaptation, AdaptationId, Digest, Entry, unfolded};
+use protocol::{Adaptation, AdaptationId, Digest, Entry, Removals, refold, unfolded};
 use serde::{Deserialize, Serialize};
 
 use super::{Action, Bundle, LeftOut, Local, Node, OrderError, Out, Record, pending::Pending};
@@ -82,12 +82,15 @@ impl Node {
         Ok(())
     }
 
-    /// Does again to a restored store what [`Self::taken_out`] said of the later one. That makes one
-    /// version at most.
-    pub fn take_out(&mut self, ids: &BTreeSet<AdaptationId>, out: &mut Out) {
+    /// Does again to a restored store what [`Self::still_out`] said of the later one, in one version at
+    /// most. Returns how many of this store's adaptations go.
+    pub fn take_out(&mut self, ids: &BTreeSet<AdaptationId>, out: &mut Out) -> usize {
         let version = self.installed.history.version();
         let (mut next, mut all) = (version.entries.clone(), Vec::<(_, Removed)>::new());
-        for id in ids - &self.taken_out() {
+        let removals =
+            Removals::of(ids, self.installed.entries(), self.installed.history.newest_first());
+        let known = self.taken_out();
+        for id in removals.ids.into_iter().filter(|id| !known.contains(id)) {
             let is_in =
                 |entries: &[Entry]| entries.iter().flat_map(Entry::ids).any(|own| own == id);
             // It may have gone with its fold, or with another part of its proposal.
@@ -103,6 +106,7 @@ impl Node {
             }
         }
         self.finish_removal(all, next, out);
+        removals.in_use
     }
 
     /// Installs `next` if it lacks something, and records each removal so that it can be undone.
@@ -248,7 +252,7 @@ impl Node {
         if let Some(entry) = place.entry.filter(|_| !installed.follows_network) {
             let mut entries = version.entries.clone();
             entries.push(entry);
-            Entry::sort(&mut entries);
+            refold(&mut entries, installed.history.newest_first());
             installed.install_next(entries, out);
         }
         // This team's tasks have not seen it beside what has come since.
