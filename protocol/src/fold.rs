@@ -10,7 +10,7 @@ use std::{
 };
 
 use crate::{
-    Adaptation, AdaptationId, Edit, Entry, Harness, HarnessPath, RunFiles, Scope, Version, apply,
+    Adaptation, AdaptationId, Edit, Entry, Harness, HarnessPath, RunFiles, Scope, apply,
     executable_reason,
 };
 
@@ -154,92 +154,5 @@ fn replacement(path: &HarnessPath, old: &str, new: &str) -> Option<Edit> {
         (true, _) => {
             Some(Edit::AddBlock { path, after: Some(old[..head].last()?.to_string()), text: come })
         }
-    }
-}
-
-/// The entries with `id` among them by itself, and those that it was folded with. `older` gives the
-/// entries of earlier versions, newest first. `None` if those lack it, or another part of its fold.
-pub fn unfolded(
-    entries: &[Entry],
-    id: AdaptationId,
-    mut older: impl Iterator<Item = Arc<Version>>,
-) -> Option<Vec<Entry>> {
-    let mut entries = entries.to_vec();
-    // The parts of the opened folds that are still to be found. No one version need have them all:
-    // a revert opens a fold, and the rest can be folded anew before it is ever installed.
-    let mut missing: BTreeMap<AdaptationId, Scope> = BTreeMap::new();
-    loop {
-        let is_its_fold = |entry: &mut Entry| entry.adaptation.stands_for().any(|own| own == id);
-        for fold in entries.extract_if(.., is_its_fold) {
-            missing.extend(fold.adaptation.stands_for().map(|part| (part, fold.scope.clone())));
-        }
-        if missing.is_empty() {
-            Entry::sort(&mut entries);
-            return entries.iter().any(|entry| entry.id() == id).then_some(entries);
-        }
-        for part in &older.next()?.entries {
-            if let Some(scope) = missing.remove(&part.id()) {
-                part.adaptation.stands_for().for_each(|own| _ = missing.remove(&own));
-                entries.push(Entry { scope, ..part.clone() });
-            }
-        }
-    }
-}
-
-/// The folds that `versions` have, each before the folds among its parts.
-fn folds_in(versions: impl Iterator<Item = Arc<Version>>) -> Vec<Entry> {
-    let (mut folds, mut seen) = (Vec::new(), BTreeSet::new());
-    for version in versions {
-        let is_fold = |entry: &&Entry| entry.adaptation.stands_for().next().is_some();
-        let new = version.entries.iter().filter(is_fold).filter(|fold| seen.insert(fold.id()));
-        folds.extend(new.cloned());
-    }
-    folds.sort_by_key(|fold| std::cmp::Reverse(fold.since));
-    folds
-}
-
-/// Undoes [`unfolded`], for each fold whose parts are all back and that an entry builds on.
-pub fn refold(entries: &mut Vec<Entry>, older: impl Iterator<Item = Arc<Version>>) {
-    let needed = entries.iter().flat_map(|entry| entry.adaptation.builds_on().iter().copied());
-    let mut missing = &BTreeSet::from_iter(needed) - &entries.iter().flat_map(Entry::ids).collect();
-    let mut folds = folds_in(older);
-    // A missing fold needs those among its parts in turn.
-    folds.retain(|fold| {
-        let is_missing = missing.contains(&fold.id());
-        missing.extend(fold.adaptation.stands_for().filter(|_| is_missing));
-        is_missing
-    });
-    for fold in folds.into_iter().rev() {
-        let listed: BTreeSet<_> = fold.adaptation.stands_for().collect();
-        let parts = Vec::from_iter(entries.iter().filter(|entry| listed.contains(&entry.id())));
-        let is_whole = listed.is_subset(&parts.iter().flat_map(|part| part.ids()).collect());
-        if is_whole && parts.iter().all(|part| part.scope == fold.scope) {
-            entries.retain(|entry| !listed.contains(&entry.id()));
-            entries.push(fold);
-        }
-    }
-    Entry::sort(entries);
-}
-
-/// What to take out of a restored store, which has `entries`, so that `ids` are out of use.
-pub struct Removals {
-    /// In order. A fold comes before its parts, and only if they are all to go.
-    pub ids: Vec<AdaptationId>,
-    /// How many of the entries' adaptations that is, with each fold counted as its parts.
-    pub in_use: usize,
-}
-
-impl Removals {
-    /// `older` gives the store's versions.
-    pub fn of(
-        ids: &BTreeSet<AdaptationId>,
-        entries: &[Entry],
-        older: impl Iterator<Item = Arc<Version>>,
-    ) -> Self {
-        let folds = folds_in(older);
-        let others = ids - &folds.iter().map(Entry::id).collect();
-        let whole = folds.iter().filter(|fold| fold.ids().all(|id| ids.contains(&id)));
-        let in_use = others.intersection(&entries.iter().flat_map(Entry::ids).collect()).count();
-        Self { ids: whole.map(Entry::id).chain(others).collect(), in_use }
     }
 }

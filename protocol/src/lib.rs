@@ -39,6 +39,7 @@ mod tags;
 mod task;
 mod transfers;
 mod trial;
+mod unfold;
 mod version;
 mod wave;
 
@@ -49,7 +50,7 @@ pub use digest::{AdaptationId, Digest, Hasher, NetworkId, VersionId};
 pub use edit::{Edit, Misfit};
 pub use evidence::{Counts, Evidence, Slice};
 pub use executable::executable_reason;
-pub use fold::{Removals, fold, refold, unfolded};
+pub use fold::fold;
 pub use front_matter::FrontMatter;
 pub use harness::{File, Harness};
 pub use identity::{Identity, MemberId};
@@ -71,6 +72,7 @@ pub use tags::{Tags, text_of};
 pub use task::{Assertion, Repository, Task};
 pub use transfers::{MAX_FRAME, frame_of, record_in};
 pub use trial::{Arm, Picks, Question, Trial};
+pub use unfold::{Removals, refold, unfolded};
 pub use version::{Entry, Version};
 pub use wave::{
     Assignment, Estimate, Estimated, Estimates, Factor, Profile, Sums, Wave, WaveReport,

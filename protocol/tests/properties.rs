@@ -189,41 +189,93 @@ proptest! {
     }
 }
 
-/// Rewrites of `size` bytes are installed one by one, and then those at `reverts` are taken out.
-fn unfolding_loses_nothing(rewrites: u64, size: usize, reverts: &[usize]) {
-    let rewrite = |since: u64| {
-        let file = File::from_text(format!("{since:07} ").repeat(size / 8));
-        Entry { since, ..entry_of(vec![Edit::PutFile { path: path("a.md"), file }], &[]) }
-    };
-    let mut kept = Vec::from_iter((1..=rewrites).map(rewrite));
-    let mut versions = vec![std::sync::Arc::new(Version::first(base().digest()))];
-    let install = |versions: &mut Vec<_>, mut entries| {
-        fold(&base(), &mut entries);
-        versions.push(std::sync::Arc::new(Version { entries, ..Version::first(base().digest()) }));
-    };
-    let newest = |versions: &[std::sync::Arc<Version>]| versions.last().unwrap().entries.clone();
-    for entry in &kept {
-        let entries = [newest(&versions), vec![entry.clone()]].concat();
-        install(&mut versions, entries);
+/// A node's versions of one file that is rewritten again and again.
+struct Rewrites {
+    all: Vec<Entry>,
+    versions: Vec<std::sync::Arc<Version>>,
+}
+
+impl Rewrites {
+    fn new(count: u64, size: usize, are_dependent: bool) -> Self {
+        let first = Version::first(base().digest()).into();
+        let mut rewrites = Self { all: Vec::new(), versions: vec![first] };
+        for since in 1..=count {
+            let (file, entries) =
+                (File::from_text(format!("{since:07} ").repeat(size / 8)), rewrites.entries());
+            let below = Vec::from_iter(entries.iter().filter(|_| are_dependent));
+            let entry = entry_of(vec![Edit::PutFile { path: path("a.md"), file }], &below);
+            rewrites.all.push(Entry { since, ..entry.clone() });
+            rewrites.install([entries, vec![Entry { since, ..entry }]].concat());
+        }
+        assert!(rewrites.entries().len() < rewrites.all.len(), "nothing was folded");
+        rewrites
     }
-    assert!(newest(&versions).len() < kept.len(), "nothing was folded");
-    for at in reverts {
-        let id = kept.remove(*at).id();
-        let mut entries = unfolded(&newest(&versions), id, versions.iter().rev().cloned()).unwrap();
-        entries.retain(|entry| entry.id() != id);
-        let has = |id| entries.iter().flat_map(Entry::ids).any(|own| own == id);
-        assert!(!has(id) && kept.iter().all(|entry| has(entry.id())), "{reverts:?}");
-        install(&mut versions, entries);
+
+    fn entries(&self) -> Vec<Entry> {
+        self.versions.last().unwrap().entries.clone()
+    }
+
+    fn install(&mut self, mut entries: Vec<Entry>) {
+        fold(&base(), &mut entries);
+        self.versions.push(Version { entries, ..Version::first(base().digest()) }.into());
+    }
+
+    /// The positions of the rewrites that the newest version has. None may be there twice.
+    fn held(&self) -> Vec<usize> {
+        let ids = Vec::from_iter(self.entries().iter().flat_map(Entry::ids));
+        let position = |id: &AdaptationId| self.all.iter().position(|entry| entry.id() == *id);
+        let mut held = Vec::from_iter(ids.iter().filter_map(position));
+        held.sort();
+        held
+    }
+
+    /// Reverts a rewrite, or undoes its revert.
+    fn toggle(&mut self, at: usize) {
+        let (id, older) = (self.all[at].id(), self.versions.iter().rev().cloned());
+        let (mut entries, mut expected) = (self.entries(), self.held());
+        match expected.binary_search(&at) {
+            Ok(place) => {
+                expected.remove(place);
+                entries = unfolded(&entries, id, older).unwrap();
+                entries.retain(|entry| entry.id() != id);
+            }
+            Err(place) => {
+                expected.insert(place, at);
+                entries.push(self.all[at].clone());
+                refold(&mut entries, older);
+            }
+        }
+        self.install(entries);
+        assert_eq!(self.held(), expected);
+    }
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { cases: 48, ..config() })]
+
+    #[test]
+    fn a_revert_takes_out_one_rewrite_and_undoing_all_gives_the_newest(
+        steps in prop::collection::vec(0..16_usize, 1..8),
+        size in prop::sample::select(vec![24_000, 64_000]),
+        are_dependent: bool,
+    ) {
+        let mut rewrites = Rewrites::new(16, size, are_dependent);
+        let newest = resolve(&base(), &rewrites.entries(), &Tags::new()).digest;
+        steps.iter().for_each(|at| rewrites.toggle(*at));
+        for at in steps {
+            if !rewrites.held().contains(&at) {
+                rewrites.toggle(at);
+            }
+        }
+        prop_assert_eq!(resolve(&base(), &rewrites.entries(), &Tags::new()).digest, newest);
     }
 }
 
 #[test]
-fn a_revert_of_a_folded_rewrite_takes_out_that_one_alone() {
-    for reverts in [[24, 13, 2], [2, 13, 24], [20, 25, 20], [26, 26, 0]] {
-        unfolding_loses_nothing(30, 64_000, &reverts);
-    }
-    // One fold replaces more entries than it would otherwise list.
-    unfolding_loses_nothing(560, 240, &[540]);
+fn a_fold_of_very_many_small_rewrites_can_be_opened() {
+    let mut rewrites = Rewrites::new(560, 240, false);
+    rewrites.toggle(540);
+    assert_eq!(rewrites.held().len(), 559);
 }
 
 #[test]

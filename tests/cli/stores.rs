@@ -93,6 +93,8 @@ fn undoing_the_reverts_of_folded_rewrites_brings_the_newest_back() {
         project.text("deploy --to live");
         assert!(project.read("live/notes.md") == page(30), "{reverts:?}");
     }
+    assert!(project.text(&format!("revert {}", id[14])).contains("suspended"));
+    assert!(!project.text("revert v30").contains("suspended"));
 }
 
 #[test]

@@ -265,7 +265,7 @@ impl Aggregator {
             }
             let room = MAX_WITHDRAWN.saturating_sub(self.state.withdrawn.len());
             self.state.withdrawn.extend(before.difference(&after).take(room));
-            for gone in current.entries.iter().filter(|entry| next.entry(entry.id()).is_none()) {
+            for gone in current.entries.iter().filter(|entry| !after.contains(&entry.id())) {
                 self.retire(
                     gone,
                     if matches!(amendment, Amendment::Follow(..)) {

@@ -140,6 +140,7 @@ impl Node {
             self.installed.history.numbered(number).ok_or(OrderError::NoSuchVersion(number))?;
         let next = self.installed.history.version().next(old.base, old.entries.clone());
         self.installed.history.install(Arc::new(next), base, out);
+        self.installed.refresh();
         self.installed.record(
             Record::new(Action::Reverted, format!("back to the content of version {number}")),
             out,
