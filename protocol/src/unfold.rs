@@ -50,11 +50,14 @@ fn folds_in(versions: impl Iterator<Item = Arc<Version>>) -> Vec<Entry> {
     folds
 }
 
-/// Undoes [`unfolded`], for each fold whose parts are all back and that an entry builds on.
+/// Undoes [`unfolded`], for each fold whose parts are all back and that an entry builds on. That
+/// entry may itself be out for now, since a later fold would no longer list what it needs.
 pub fn refold(entries: &mut Vec<Entry>, older: impl Iterator<Item = Arc<Version>>) {
-    let needed = entries.iter().flat_map(|entry| entry.adaptation.builds_on().iter().copied());
+    let older = Vec::from_iter(older);
+    let known = older.iter().flat_map(|version| &version.entries).chain(&*entries);
+    let needed = known.flat_map(|entry| entry.adaptation.builds_on().iter().copied());
     let mut missing = &BTreeSet::from_iter(needed) - &entries.iter().flat_map(Entry::ids).collect();
-    let mut folds = folds_in(older);
+    let mut folds = folds_in(older.into_iter());
     // A missing fold needs those among its parts in turn.
     folds.retain(|fold| {
         let is_missing = missing.contains(&fold.id());

@@ -199,16 +199,20 @@ impl Rewrites {
     fn new(count: u64, size: usize, are_dependent: bool) -> Self {
         let first = Version::first(base().digest()).into();
         let mut rewrites = Self { all: Vec::new(), versions: vec![first] };
-        for since in 1..=count {
-            let (file, entries) =
-                (File::from_text(format!("{since:07} ").repeat(size / 8)), rewrites.entries());
-            let below = Vec::from_iter(entries.iter().filter(|_| are_dependent));
-            let entry = entry_of(vec![Edit::PutFile { path: path("a.md"), file }], &below);
-            rewrites.all.push(Entry { since, ..entry.clone() });
-            rewrites.install([entries, vec![Entry { since, ..entry }]].concat());
-        }
+        (0..count).for_each(|_| rewrites.add(size, are_dependent));
         assert!(rewrites.entries().len() < rewrites.all.len(), "nothing was folded");
         rewrites
+    }
+
+    fn add(&mut self, size: usize, are_dependent: bool) {
+        let (since, entries) = (self.versions.len() as u64, self.entries());
+        let skipped = resolve(&base(), &entries, &Tags::new()).skipped;
+        let applies = |entry: &&Entry| skipped.iter().all(|one| one.id != entry.id());
+        let below = Vec::from_iter(entries.iter().filter(applies).filter(|_| are_dependent));
+        let file = File::from_text(format!("{since:07} ").repeat(size / 8));
+        let entry = entry_of(vec![Edit::PutFile { path: path("a.md"), file }], &below);
+        self.all.push(Entry { since, ..entry.clone() });
+        self.install([entries, vec![Entry { since, ..entry }]].concat());
     }
 
     fn entries(&self) -> Vec<Entry> {
@@ -262,11 +266,14 @@ proptest! {
         let mut rewrites = Rewrites::new(16, size, are_dependent);
         let newest = resolve(&base(), &rewrites.entries(), &Tags::new()).digest;
         steps.iter().for_each(|at| rewrites.toggle(*at));
+        // One more comes meanwhile, and goes at the end.
+        rewrites.add(size, are_dependent);
         for at in steps {
             if !rewrites.held().contains(&at) {
                 rewrites.toggle(at);
             }
         }
+        rewrites.toggle(16);
         prop_assert_eq!(resolve(&base(), &rewrites.entries(), &Tags::new()).digest, newest);
     }
 }

@@ -60,6 +60,20 @@ fn evidence_with_an_altered_artifact_supports_nothing() {
 }
 
 #[test]
+fn a_new_edit_does_not_build_on_a_suspended_one() {
+    let project = Project::new();
+    project.text("status");
+    project.write("harness/notes.md", "one\n").text("propose --force");
+    project.append("harness/notes.md", "two").text("propose --force");
+    let first = project.json("log")["journal"][0]["adaptations"][0]["id"].clone();
+    project.text(&format!("revert {}", first.as_str().unwrap()));
+    project.text("deploy");
+    project.write("harness/notes.md", "mine\n").text("propose --force");
+    project.text("deploy");
+    assert_eq!(project.read("harness/notes.md"), "mine\n");
+}
+
+#[test]
 fn a_backup_restores_a_damaged_store() {
     let project = Project::new();
     project.json("evolve");

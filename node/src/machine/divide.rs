@@ -3,7 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use protocol::{
-    Adaptation, AdaptationId, Edit, Entry, Harness, HarnessPath, Scope, TEAM, overlapping_edits,
+    Adaptation, AdaptationId, Edit, Entry, Harness, HarnessPath, Resolved, Scope, TEAM, apply,
+    overlapping_edits,
 };
 
 use super::{
@@ -32,6 +33,19 @@ fn private_tag(scope: &Scope, settings: &Settings, tasks: &Tasks) -> Option<Stri
     })
 }
 
+/// The entries that are skipped both for a task with no tags of its own and when all are applied.
+/// They are in no file that an edit was made to, and what built on them would be skipped too.
+fn suspended(installed: &Installed, settings: &Settings) -> BTreeSet<AdaptationId> {
+    let skipped =
+        |resolved: &Resolved| BTreeSet::from_iter(resolved.skipped.iter().map(|one| one.id));
+    let plain = skipped(&installed.current.resolve(&settings.tags));
+    if plain.is_empty() {
+        return plain;
+    }
+    let all = installed.entries().iter().filter(|entry| entry.scope.reaches(TEAM, settings.team()));
+    &plain & &skipped(&apply(&installed.current.base, all.map(|entry| &entry.adaptation)))
+}
+
 /// One adaptation for each kind and file, each naming those that it needs.
 pub(super) fn divide(
     installed: &Installed,
@@ -58,6 +72,7 @@ pub(super) fn divide(
     {
         entry.adaptation.paths().for_each(|path| by_path.entry(path).or_default().push(entry));
     }
+    let suspended = suspended(installed, settings);
     let private_scope = private_tag(&scope, settings, tasks);
     let mut created: Vec<(HarnessPath, AdaptationId)> = Vec::new();
     let mut locals = Vec::new();
@@ -67,6 +82,7 @@ pub(super) fn divide(
             .get(&path)
             .into_iter()
             .flatten()
+            .filter(|entry| !suspended.contains(&entry.id()))
             .filter(|entry| rests_on(&draft, entry, &scope, &installed.current.base));
         let mentioned = created
             .iter()

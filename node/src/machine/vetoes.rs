@@ -200,7 +200,8 @@ impl Node {
             return false;
         }
         let adaptations = self.put_back(id, out);
-        let action = match self.installed.entries().iter().any(|entry| entry.id() == id) {
+        let action = match self.installed.entries().iter().flat_map(Entry::ids).any(|own| own == id)
+        {
             _ if self.approvals().iter().any(|one| one.adaptation.id() == id) => Action::Waiting,
             true => Action::Adopted,
             false => Action::LeftOut,
