@@ -61,16 +61,20 @@ fn evidence_with_an_altered_artifact_supports_nothing() {
 
 #[test]
 fn a_new_edit_does_not_build_on_a_suspended_one() {
-    let project = Project::new();
-    project.text("status");
-    project.write("harness/notes.md", "one\n").text("propose --force");
-    project.append("harness/notes.md", "two").text("propose --force");
-    let first = project.json("log")["journal"][0]["adaptations"][0]["id"].clone();
-    project.text(&format!("revert {}", first.as_str().unwrap()));
-    project.text("deploy");
-    project.write("harness/notes.md", "mine\n").text("propose --force");
-    project.text("deploy");
-    assert_eq!(project.read("harness/notes.md"), "mine\n");
+    for scope in ["global", "topic in {ant}"] {
+        let project = Project::new();
+        project.text("status");
+        project.write("harness/notes.md", "one\n").text("propose --force");
+        let mut propose =
+            project.append("harness/notes.md", "two").command("propose --force --scope");
+        assert!(propose.arg(scope).output().unwrap().status.success());
+        let first = project.json("log")["journal"][0]["adaptations"][0]["id"].clone();
+        project.text(&format!("revert {}", first.as_str().unwrap()));
+        project.text("deploy");
+        project.write("harness/notes.md", "mine\n").text("propose --force");
+        project.text("deploy");
+        assert_eq!(project.read("harness/notes.md"), "mine\n", "{scope}");
+    }
 }
 
 #[test]

@@ -33,17 +33,27 @@ fn private_tag(scope: &Scope, settings: &Settings, tasks: &Tasks) -> Option<Stri
     })
 }
 
-/// The entries that are skipped both for a task with no tags of its own and when all are applied.
-/// They are in no file that an edit was made to, and what built on them would be skipped too.
-fn suspended(installed: &Installed, settings: &Settings) -> BTreeSet<AdaptationId> {
+/// This team's entries, without the suspended ones: those are in no file that an edit was made to, and
+/// what built on them would be suspended too.
+fn in_force<'a>(installed: &'a Installed, settings: &Settings) -> Vec<&'a Entry> {
+    let reaches = |entry: &&Entry| entry.scope.reaches(TEAM, settings.team());
+    let mut entries = Vec::from_iter(installed.entries().iter().filter(reaches));
     let skipped =
         |resolved: &Resolved| BTreeSet::from_iter(resolved.skipped.iter().map(|one| one.id));
-    let plain = skipped(&installed.current.resolve(&settings.tags));
-    if plain.is_empty() {
-        return plain;
+    let mut misfits = skipped(&installed.current.resolve(&settings.tags));
+    if !misfits.is_empty() {
+        // One may still fit the tasks that get more entries.
+        let all = apply(&installed.current.base, entries.iter().map(|entry| &entry.adaptation));
+        misfits = &misfits & &skipped(&all);
     }
-    let all = installed.entries().iter().filter(|entry| entry.scope.reaches(TEAM, settings.team()));
-    &plain & &skipped(&apply(&installed.current.base, all.map(|entry| &entry.adaptation)))
+    let mut below = BTreeSet::new();
+    entries.retain(|entry| {
+        let stays =
+            !misfits.contains(&entry.id()) && entry.adaptation.builds_on().is_subset(&below);
+        below.extend(entry.ids().filter(|_| stays));
+        stays
+    });
+    entries
 }
 
 /// One adaptation for each kind and file, each naming those that it needs.
@@ -67,12 +77,9 @@ pub(super) fn divide(
         *hit = hit.take().or(private);
     }
     let mut by_path: BTreeMap<&HarnessPath, Vec<&Entry>> = BTreeMap::new();
-    for entry in
-        installed.entries().iter().filter(|entry| entry.scope.reaches(TEAM, settings.team()))
-    {
+    for entry in in_force(installed, settings) {
         entry.adaptation.paths().for_each(|path| by_path.entry(path).or_default().push(entry));
     }
-    let suspended = suspended(installed, settings);
     let private_scope = private_tag(&scope, settings, tasks);
     let mut created: Vec<(HarnessPath, AdaptationId)> = Vec::new();
     let mut locals = Vec::new();
@@ -82,7 +89,6 @@ pub(super) fn divide(
             .get(&path)
             .into_iter()
             .flatten()
-            .filter(|entry| !suspended.contains(&entry.id()))
             .filter(|entry| rests_on(&draft, entry, &scope, &installed.current.base));
         let mentioned = created
             .iter()
