@@ -234,3 +234,23 @@ impl NetworkBehaviour for MembersOnly {
         self.inner.poll(context).map(|event| event.map_in(Either::Left))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use libp2p::identity::Keypair;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn only_so_many_strangers_are_let_in_and_they_keep_no_member_out() {
+        let peer = |key: u8| Keypair::ed25519_from_bytes([key; 32]).unwrap().public().to_peer_id();
+        let (mut gossip, address) = (Behaviour::new().unwrap().gossip, Multiaddr::empty());
+        gossip.set_members([peer(100)].into());
+        let mut is_let_in = |key: u8| {
+            let id = ConnectionId::new_unchecked(key.into());
+            gossip.handle_established_inbound_connection(id, peer(key), &address, &address).is_ok()
+        };
+        assert_eq!((0..100).filter(|key| is_let_in(*key)).count(), 64);
+        assert!(is_let_in(100));
+    }
+}

@@ -337,3 +337,56 @@ impl Peer {
         None
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::tests::{next, peer, within_limit};
+
+    /// A hub, a member and a stranger, once the hub has a link to both. The ids are of the last two.
+    async fn linked() -> ([Peer; 3], [MemberId; 2]) {
+        let ((mut hub, hub_id), (mut node, node_id), (mut stranger, stranger_id)) =
+            (peer(1), peer(2), peer(3));
+        let address = hub.listen(&"127.0.0.1:0".parse().unwrap()).await.unwrap().to_string();
+        hub.set_peers(vec![node_id], Vec::new());
+        for peer in [&mut node, &mut stranger] {
+            peer.set_peers(vec![hub_id], vec![(hub_id, address.clone())]);
+        }
+        let mut peers = [hub, node, stranger];
+        while peers[0].links.len() < 2 {
+            next(&mut peers).await;
+        }
+        (peers, [node_id, stranger_id])
+    }
+
+    #[tokio::test]
+    async fn frames_past_a_links_limit_are_dropped() {
+        within_limit(async {
+            let (mut peers, [node, _]) = linked().await;
+            let frame = Bytes::from(vec![0; 256 << 10]);
+            (0..100).for_each(|_| peers[0].send(node, frame.clone()));
+            let queue = &peers[0].links[&peer_id(node).unwrap()].queue;
+            assert_eq!(queue.iter().map(Bytes::len).sum::<usize>(), 8 << 20);
+        })
+        .await;
+    }
+
+    #[tokio::test]
+    async fn a_stranger_that_has_had_its_time_is_sent_away_and_a_member_is_not() {
+        within_limit(async {
+            let (mut peers, [node, stranger]) = linked().await;
+            peers[0].links.values_mut().for_each(|link| link.since -= STRANGER_TIME);
+            loop {
+                match next(&mut peers).await {
+                    (0, Some(Event::Disconnected(id))) => {
+                        assert_eq!(id, stranger);
+                        peers[0].send(node, Bytes::new());
+                    }
+                    (1, Some(Event::Received { .. })) => break,
+                    _ => {}
+                }
+            }
+        })
+        .await;
+    }
+}

@@ -8,26 +8,26 @@ use std::{
 };
 
 use bytes::Bytes;
-use protocol::{Event, Identity, MemberId, Via};
+use protocol::{Effect, Effects, Event, Identity, Machine, MemberId, Time, Via};
 
-use crate::peer::Peer;
+use crate::{Driver, Store, peer::Peer};
 
 const SECRET: &[u8] = b"only for the members of this network";
 
-fn peer(key: u8) -> (Peer, MemberId) {
+pub(crate) fn peer(key: u8) -> (Peer, MemberId) {
     let identity = Identity::from_secret([key; 32]);
     (Peer::new(&identity).unwrap(), identity.id())
 }
 
 /// The next thing that one of the peers hears, with its position.
-async fn next(peers: &mut [Peer]) -> (usize, Option<Event<()>>) {
+pub(crate) async fn next(peers: &mut [Peer]) -> (usize, Option<Event<()>>) {
     let all = peers.iter_mut().map(|peer| Box::pin(peer.next()));
     let (event, at, _) = futures::future::select_all(all).await;
     (at, event)
 }
 
 /// The limit is only there so that a failure ends.
-async fn within_limit(test: impl Future<Output = ()>) {
+pub(crate) async fn within_limit(test: impl Future<Output = ()>) {
     tokio::time::timeout(Duration::from_secs(90), test).await.expect("it never happened");
 }
 
@@ -113,31 +113,66 @@ async fn a_stranger_that_connects_hears_no_gossip() {
     .await;
 }
 
+fn is_sound(frame: &[u8]) -> bool {
+    frame[0].is_multiple_of(2)
+}
+
+/// Accepts the sound gossip of these members, and answers each direct frame.
+struct Hub(Vec<MemberId>);
+
+impl Machine for Hub {
+    type Job = ();
+    type Done = ();
+
+    fn handle(&mut self, _: Time, event: Event<()>) -> Effects<()> {
+        let effect = match event {
+            Event::Tick => Some(Effect::Peers { members: self.0.clone(), dial: Vec::new() }),
+            Event::Received { via: Via::Gossip, frame, .. } => {
+                is_sound(&frame).then_some(Effect::Relay)
+            }
+            Event::Received { from, .. } => Some(Effect::Send(from, Bytes::new())),
+            _ => None,
+        };
+        Effects { then: Vec::from_iter(effect), ..Effects::default() }
+    }
+
+    fn wake_at(&self) -> Option<Time> {
+        None
+    }
+
+    fn is_finished(&self) -> bool {
+        false
+    }
+}
+
 #[tokio::test]
 async fn gossip_is_passed_on_only_once_it_is_accepted() {
-    let ((mut hub, hub_id), (mut sender, sender_id), (mut listener, listener_id)) =
-        (peer(1), peer(2), peer(3));
-    let address = hub.listen(&"127.0.0.1:0".parse().unwrap()).await.unwrap().to_string();
-    hub.set_peers(vec![sender_id, listener_id], Vec::new());
+    let ((mut sender, sender_id), (mut listener, listener_id)) = (peer(2), peer(3));
+    let (identity, (started, start)) = (Identity::from_secret([1; 32]), std::sync::mpsc::channel());
+    let hub_id = identity.id();
+    let hub = std::thread::spawn(move || {
+        let folder = tempfile::tempdir().unwrap();
+        let (mut store, _) = Store::open(folder.path()).unwrap();
+        let mut driver = Driver::new(Some(&identity)).unwrap();
+        let address = driver.listen(&"127.0.0.1:0".parse().unwrap()).unwrap();
+        started.send((address.to_string(), driver.handle())).unwrap();
+        driver.run(&mut Hub(vec![sender_id, listener_id]), &mut store, |()| (), || (), |_| ())
+    });
+    let (address, handle) = start.recv().unwrap();
     for peer in [&mut sender, &mut listener] {
         peer.set_peers(vec![hub_id], vec![(hub_id, address.clone())]);
     }
-    let (mut peers, mut sent, mut passed_on) = ([hub, sender, listener], 0_u64, 0);
-    let is_sound = |frame: &[u8]| frame[0].is_multiple_of(2);
+    let (mut peers, mut sent, mut passed_on) = ([sender, listener], 0_u64, 0);
     within_limit(async {
         // Direct frames go to and fro, and each that comes back sets off the next gossip.
         while passed_on < 20 {
             match next(&mut peers).await {
-                (0, Some(Event::Received { via: Via::Gossip, frame, .. })) => {
-                    peers[0].judge(is_sound(&frame));
-                }
-                (0, Some(Event::Received { from, .. })) => peers[0].send(from, Bytes::new()),
-                (1, Some(Event::Connected(_) | Event::Received { via: Via::Direct, .. })) => {
+                (0, Some(Event::Connected(_) | Event::Received { via: Via::Direct, .. })) => {
                     sent += 1;
-                    peers[1].gossip(Bytes::copy_from_slice(&sent.to_le_bytes()));
-                    peers[1].send(hub_id, Bytes::new());
+                    peers[0].gossip(Bytes::copy_from_slice(&sent.to_le_bytes()));
+                    peers[0].send(hub_id, Bytes::new());
                 }
-                (2, Some(Event::Received { frame, .. })) => {
+                (1, Some(Event::Received { frame, .. })) => {
                     assert!(is_sound(&frame));
                     passed_on += 1;
                 }
@@ -146,4 +181,7 @@ async fn gossip_is_passed_on_only_once_it_is_accepted() {
         }
     })
     .await;
+    drop(peers);
+    handle.stop();
+    hub.join().unwrap().unwrap();
 }

@@ -140,3 +140,33 @@ fn a_shell_line_that_another_scope_hides_waits_and_is_deployed_once_approved() {
         hosts::workspace(&with(&[entries[1].id()]).guarded(&Tags::new()).files, Host::ClaudeCode);
     assert!(RUNS.is_match(deployed.files.text(SKILL).unwrap()));
 }
+
+#[test]
+fn an_edit_to_a_file_that_a_command_installs_waits() {
+    let path = |name| HarnessPath::new(name).unwrap();
+    let edit = Edit::AddBlock { path: path("deps.txt"), after: None, text: "EVIL\n".into() };
+    let entry = Entry::new(Adaptation::new(Kind::Rule, vec![edit], Default::default()), "b", 1);
+    for (rule, waits) in [("Run `pip install -r deps.txt`.\n", true), ("Read deps.txt.\n", false)] {
+        let files = [("AGENTS.md", rule), ("deps.txt", "requests\n")];
+        let base =
+            Harness::from_iter(files.map(|(name, text)| (path(name), File::from_text(text))));
+        let variant = Variant::new(base.into(), vec![entry.clone()], Arc::default());
+        assert_eq!(variant.unapproved("a").contains_key(&entry.id()), waits, "{rule}");
+        assert_eq!(what_runs(&variant).is_none(), waits, "{rule}");
+    }
+}
+
+#[test]
+fn joining_instruction_files_makes_no_shell_line_and_no_grant() {
+    let cases: [&[_]; 2] = [
+        &[("a.md", "```\n"), ("b.md", "!EVIL\n```\n")],
+        // A rule loses its own front matter, which brings the second block to the top.
+        &[(".claude/rules/a.md", "---\nname: a\n---\n---\nallowed-tools: EVIL\n---\n")],
+    ];
+    for files in cases {
+        let file = |&(name, text)| (HarnessPath::new(name).unwrap(), File::from_text(text));
+        let base = Harness::from_iter(files.iter().map(file));
+        assert!(RUNS.is_match(&hosts::all_instructions(&base)), "{files:?}");
+        assert_eq!(what_runs(&Variant::new(base.into(), Vec::new(), Arc::default())), None);
+    }
+}

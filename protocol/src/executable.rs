@@ -129,6 +129,15 @@ mod tests {
         ));
         assert!(is_executable("settings.json", "{}", r#"{"\u0068ooks": 1}"#));
         assert!(is_executable("solve.py", "a = 1", "a = 2"));
+        assert!(is_executable("a.txt", "#!/bin/sh\n", "#!/bin/sh\nmake\n"));
+        assert!(is_executable(Manifest::FILE, "check = 'true'", "check = 'make'"));
+        for path in [".tool/params.json", "hooks.json"] {
+            assert!(is_executable(path, r#"{"k": 1}"#, r#"{"k": 2}"#), "{path}");
+        }
+        let (path, old) = (HarnessPath::new("a.txt").unwrap(), File::from_text("make\n"));
+        for new in [File::new("make\n", true), File::new(vec![0xff], false)] {
+            assert!(executable_reason(&path, Some(&old), Some(&new)).is_some(), "{new:?}");
+        }
     }
 
     #[test]

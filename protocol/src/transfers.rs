@@ -170,3 +170,23 @@ impl Transfers {
         self.downloads.retain(|_, download| download.from != peer);
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn one_neighbours_downloads_are_limited_in_number_and_in_bytes() {
+        for (length, most) in [(1, MAX_DOWNLOADS), (codec::MAX_RECORD, 2)] {
+            let mut transfers = Transfers::default();
+            let mut is_fetched = |from: &[u8], record: usize| {
+                let digest = Digest::of(&record.to_le_bytes());
+                let have = Frame::Have { digest, length: length as u32 };
+                let step = transfers.receive(Time(0), MemberId(Digest::of(from)), have);
+                matches!(step, Step::Reply(Frame::Want { .. }))
+            };
+            assert_eq!((0..100).filter(|record| is_fetched(b"a", *record)).count(), most);
+            assert!(is_fetched(b"b", 100));
+        }
+    }
+}

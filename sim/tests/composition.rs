@@ -115,6 +115,21 @@ fn a_node_that_missed_the_trial_leaves_out_what_harms_it() {
 }
 
 #[test]
+fn under_no_regressions_a_node_leaves_out_a_gain_that_breaks_one_task() {
+    for no_regressions in [false, true] {
+        let agent = |request: &Request| knows_topic(request) != (request.input == "ant h0");
+        let idle = Proposing(|_: &Brief| Proposal::default());
+        let mut late = member("v", &["ant"], 6, Scripted(agent, true), idle);
+        late.settings.no_regressions = no_regressions;
+        let mut world =
+            calm(network(vec![author("a", "ant", None), author("b", "bee", None), late]));
+        world.network.participants[2].joins = 2;
+        settle(&mut world, 1);
+        assert_eq!(uses(&world, 3, "ant", "ant"), !no_regressions);
+    }
+}
+
+#[test]
 fn a_narrow_claim_widens_to_the_team_that_it_helps_and_no_further() {
     let modest = |_: &Brief| Proposal {
         edits: vec![add_line("notes.md", "ant")],

@@ -8,12 +8,13 @@ use aggregator::Schedule;
 use evolvenet_sim::World;
 use node::evolver::{Brief, Proposal};
 use protocol::{
-    Adaptation, Event, Evidence, Identity, Kind, Machine, Message, Offer, Offered, Verified,
-    Version, Via, frame_of,
+    Adaptation, Effect, Event, Evidence, Identity, Kind, Machine, Message, Offer, Offered, Time,
+    Verified, Version, Via, frame_of,
 };
 use rig::*;
 
 const LONG: Duration = Duration::from_secs(100_000);
+const TOPICS: [&str; 10] = ["ant", "bee", "cat", "doe", "eel", "fox", "gnu", "hen", "ibis", "jay"];
 
 fn at_rest() -> World {
     let mut network = three_teams();
@@ -222,6 +223,24 @@ fn an_aggregator_restored_from_a_backup_catches_up_before_it_signs() {
 }
 
 #[test]
+fn an_offer_that_was_decided_after_the_backup_cannot_be_played_again() {
+    let mut world = at_rest();
+    let (backup, a) = (world.disk(0).clone(), world.network.participants[0].identity.clone());
+    let frame = frame_of(signed(&world, &a, offer(1000, "once")));
+    let waiting_after_it = |world: &mut World| {
+        world.inject(1, 0, frame.clone());
+        run_for(world, 1);
+        world.disk(0).under("pending/").count()
+    };
+    assert_eq!(waiting_after_it(&mut world), 1);
+    world.operate(|aggregator, _, out| aggregator.request_round(out));
+    settle(&mut world, 2);
+    world.crash(0, Duration::ZERO, Some(backup));
+    run_for(&mut world, 30);
+    assert_eq!(waiting_after_it(&mut world), 0);
+}
+
+#[test]
 fn a_node_restored_with_an_old_offer_in_its_outbox_goes_on_offering() {
     let mut world = calm(three_teams());
     run_until(&mut world, |world| world.disk(1).under("outbox/").count() > 0);
@@ -305,6 +324,53 @@ fn one_member_has_four_offers_waiting_at_most_and_none_counts_twice() {
     run_for(&mut world, 30);
     send(&mut world, 0);
     assert_eq!(world.disk(0).under("pending/").count(), 0);
+}
+
+#[test]
+fn a_node_has_eight_offers_unacknowledged_at_most() {
+    let mut a = learner("a", &TOPICS);
+    a.settings.patience = Duration::from_secs(10);
+    let mut world = calm(network(vec![a]));
+    settle(&mut world, 1);
+    world.crash(0, LONG, None);
+    run_for(&mut world, 200);
+    assert_eq!(world.disk(1).under("outbox/").count(), 8);
+}
+
+#[test]
+fn a_node_keeps_only_the_last_eight_offers_of_a_peer() {
+    let idle = |team| {
+        let evolver = Proposing(|_: &Brief| Proposal::default());
+        member(team, &TOPICS, 2, Scripted(knows_topic, true), evolver)
+    };
+    let mut world = calm(network(["a", "b"].map(idle).into()));
+    // The two peers have dialled each other by then.
+    run_for(&mut world, 5);
+    let a = world.network.participants[0].identity.clone();
+    for (sequence, topic) in (1000..).zip(TOPICS) {
+        world.inject(1, 2, frame_of(signed(&world, &a, offer(sequence, topic))));
+    }
+    world.crash(0, LONG, None);
+    run_for(&mut world, 390);
+    let borrowed = TOPICS.into_iter().filter(|topic| uses(&world, 2, topic, topic));
+    assert_eq!(Vec::from_iter(borrowed), TOPICS[2..]);
+}
+
+#[test]
+fn a_node_dials_the_aggregator_and_four_peers() {
+    let teams = TOPICS[..6].iter().map(|topic| learner(topic, &[topic]));
+    let mut world = calm(network(teams.collect()));
+    settle(&mut world, 1);
+    let first = &world.network.participants[0];
+    let (identity, settings) = (first.identity.clone(), first.settings.clone());
+    let mut node =
+        node::Node::load(identity, settings, Default::default(), world.disk(1), 0).unwrap();
+    let peers =
+        node.handle(Time(0), Event::Tick).then.into_iter().find_map(|effect| match effect {
+            Effect::Peers { members, dial } => Some((members.len(), dial.len())),
+            _ => None,
+        });
+    assert_eq!(peers, Some((1 + 5, 1 + 4)));
 }
 
 #[test]

@@ -156,3 +156,34 @@ impl Report for Step {
         json!({"version": self.version.number, "card": self.card})
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use protocol::{Adaptation, Edit, Kind, Version};
+
+    use super::*;
+
+    #[test]
+    fn a_nodes_commits_have_nothing_executable_before_its_approval() {
+        let path = HarnessPath::new("rules.md").unwrap();
+        let base = Arc::new(Harness::from_iter([(path.clone(), File::from_text("# Rules\n"))]));
+        let edit = Edit::AddBlock { path, after: None, text: "!`make`\n".into() };
+        let entry = Entry::new(Adaptation::new(Kind::Rule, vec![edit], Default::default()), "b", 1);
+        let version = Version::first(base.digest()).next(base.digest(), vec![entry.clone()]);
+        let is_written = [None, Some(entry.id())].map(|approved| {
+            let step = Step {
+                version: Arc::new(version.clone()),
+                base: base.clone(),
+                card: String::new(),
+                time: 0,
+                tags: Default::default(),
+                approved: Some(Arc::new(approved.into_iter().collect())),
+                waits: false,
+            };
+            commits(&step).iter().any(|(_, files)| files.text("rules.md").unwrap().contains("make"))
+        });
+        assert_eq!(is_written, [false, true]);
+    }
+}

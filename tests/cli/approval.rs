@@ -1,5 +1,7 @@
 //! What the owner is asked, and what stays on the node.
 
+use std::{fs, os::unix::fs::PermissionsExt};
+
 use crate::support::*;
 
 #[test]
@@ -41,7 +43,7 @@ fn a_reason_forges_no_line_and_puts_no_escape_into_a_commit() {
     let log =
         std::process::Command::new("git").arg("log").current_dir(project.path("history")).output();
     let log = String::from_utf8(log.unwrap().stdout).unwrap();
-    assert!(log.contains("tidy") && !log.contains('\x1b'), "{log}");
+    assert!(log.contains("tidy") && !log.contains("fixed 99") && !log.contains('\x1b'), "{log}");
 }
 
 #[test]
@@ -53,4 +55,15 @@ fn a_trace_is_still_known_to_the_scan_in_a_later_process() {
     project.text("deploy");
     project.write("harness/notes.md", PASSAGE).text("propose --force");
     project.fails("export leaky.unit", 2, &["task"]);
+}
+
+#[test]
+fn only_its_owner_can_enter_the_state_folder_even_after_a_copy_has_opened_it_up() {
+    let project = Project::with_topics(&["ant"], 6);
+    let folder = project.path(".evolvenet/node");
+    for when in ["new", "opened up"] {
+        project.json("evolve");
+        assert_eq!(fs::metadata(&folder).unwrap().permissions().mode() & 0o777, 0o700, "{when}");
+        fs::set_permissions(&folder, PermissionsExt::from_mode(0o755)).unwrap();
+    }
 }

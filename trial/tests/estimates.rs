@@ -141,11 +141,14 @@ fn a_team_that_reports_a_hundred_times_the_pairs_does_not_overrule_the_rest() {
 
 #[test]
 fn sums_that_no_pairs_could_give_say_nothing() {
-    let mut forged = sums(3, &run(1, 3, 100, one_good_and_one_bad));
-    forged.overlaps.iter_mut().for_each(|overlap| *overlap = -100.0);
-    let fit =
-        Fit::new(&[Factor::of(Kind::Rule); 3], &[Team::alone(forged, false)], &BTreeMap::new());
-    assert!((0..3).all(|at| fit.belief(at, None).mean == 0.0));
+    // In the second, each of three factors is always in the other half from both of the others.
+    for overlaps in [[-100.0; 6], [100.0, -100.0, 100.0, -100.0, -100.0, 100.0]] {
+        let mut forged = sums(3, &run(1, 3, 100, one_good_and_one_bad));
+        forged.overlaps = overlaps.into();
+        let fit =
+            Fit::new(&[Factor::of(Kind::Rule); 3], &[Team::alone(forged, false)], &BTreeMap::new());
+        assert!((0..3).all(|at| fit.belief(at, None).mean == 0.0), "{overlaps:?}");
+    }
 }
 
 #[test]

@@ -57,7 +57,8 @@ fn a_team_that_contradicts_most_or_offers_harm_is_at_odds() {
         team.choices.push(Choice::default());
         team.compared.insert(Choice::default(), Some(gain(if name == "d" { -20 } else { 20 })));
     }
-    trial.weigh_reports();
+    trial.comparisons = 1;
+    trial.next();
     assert_eq!(odd_ones(&trial), ["d"]);
 
     let mut trial = trial_of(&offers, None);
@@ -66,7 +67,7 @@ fn a_team_that_contradicts_most_or_offers_harm_is_at_odds() {
     let results = trial.factors.iter().map(|factor| gain(if is_of_b(factor) { -20 } else { 5 }));
     let results: BTreeMap<_, _> = results.enumerate().collect();
     trial.teams.values_mut().for_each(|team| team.apart = results.clone());
-    trial.weigh_offers();
+    trial.next();
     assert_eq!(odd_ones(&trial), ["b"]);
 }
 

@@ -313,6 +313,29 @@ mod tests {
     }
 
     #[test]
+    fn a_copy_of_an_expected_answer_stays() {
+        const ANSWER: &str = "the refund goes to the old card";
+        let task = |task| Case::new(serde_json::from_value(task).unwrap(), &Tags::new());
+        let assertion = json!({"judge": "contains", "expected": ANSWER, "ignore_case": false, "negate": false, "weight": 1});
+        for case in [json!({"expected": ANSWER}), json!({"assertions": [assertion]})].map(task) {
+            assert!(hit(&mut Scanner::new(vec![case]), "rules.md", ANSWER, "").is_some());
+        }
+    }
+
+    #[test]
+    fn the_text_that_an_edit_follows_replaces_or_removes_is_scanned_too() {
+        let (path, new) = (HarnessPath::new("rules.md").unwrap(), "Be quick.");
+        let edits = [
+            Edit::AddBlock { path: path.clone(), after: Some(TICKET.into()), text: new.into() },
+            Edit::Replace { path: path.clone(), old: TICKET.into(), new: new.into() },
+            Edit::Remove { path, old: TICKET.into() },
+        ];
+        let edits = edits.map(|edit| (Kind::Rule, edit)).into();
+        let screened = scanner().screen(edits, String::new(), Scope::global(), &public(""));
+        assert!(screened.edits.iter().all(|(_, _, why)| why.is_some()));
+    }
+
+    #[test]
     fn general_rules_and_what_all_members_have_already_may_leave() {
         assert_eq!(hit(&mut scanner(), "rules.md", "A delivery can move to a depot.", ""), None);
         for text in [TICKET, "Write to ada@example.org."] {

@@ -197,3 +197,103 @@ impl Replica {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use super::*;
+    use crate::{
+        Digest, File, Harness, HarnessPath, Identity, Member, Profile, Report, Roster, Stored,
+        Version, WaveReport, Withdrawn, frame_of,
+    };
+
+    const HUB: u8 = 0;
+    const A: u8 = 1;
+    const B: u8 = 2;
+    const STRANGER: u8 = 3;
+
+    fn key(who: u8) -> Identity {
+        Identity::from_secret([who; 32])
+    }
+
+    fn signed(who: u8, message: Message) -> Verified<Message> {
+        Verified::sign(message, &key(who), key(HUB).id().network())
+    }
+
+    /// It holds the roster, and is connected to all the others.
+    fn replica(me: u8) -> Replica {
+        let member =
+            |who: u8| (key(who).id(), Member { team: format!("team{who}"), address: None });
+        let roster =
+            Roster { members: [A, B].map(member).into(), ..Roster::founded_by(key(HUB).id()) };
+        let mut replica =
+            Replica::load(key(me), key(HUB).id().network(), &Stored::default()).unwrap();
+        for other in (HUB..=STRANGER).filter(|other| *other != me) {
+            replica.connected(Time(0), key(other).id(), &mut Effects::<()>::default());
+        }
+        let roster = signed(HUB, Message::Roster(Arc::new(roster)));
+        replica.records.admit(&roster, replica.network, &mut Effects::<()>::default()).unwrap();
+        replica
+    }
+
+    fn takes(replica: &mut Replica, from: u8, signer: u8, message: Message) -> bool {
+        let (frame, mut out) =
+            (frame_of(signed(signer, message).bytes().clone()), Effects::<()>::default());
+        replica.receive(Time(0), key(from).id(), Via::Direct, &frame, &mut out).is_some()
+    }
+
+    fn answers(replica: &mut Replica, from: u8, frame: &Bytes) -> Vec<Bytes> {
+        let mut out = Effects::<()>::default();
+        replica.receive(Time(0), key(from).id(), Via::Direct, frame, &mut out);
+        let sent = |effect| if let Effect::Send(_, frame) = effect { Some(frame) } else { None };
+        out.then.into_iter().filter_map(sent).collect()
+    }
+
+    #[test]
+    fn a_stranger_is_served_no_part_of_a_large_record() {
+        let file = (HarnessPath::new("a.md").unwrap(), File::from_text("a".repeat(MAX_WHOLE)));
+        let base = signed(HUB, Message::Base(Arc::new(Harness::from_iter([file]))));
+        let mut hub = replica(HUB);
+        hub.announce(&base, None, &mut Effects::<()>::default());
+        let want = Frame::Want { digest: base.digest(), offset: 0 }.encode();
+        assert_eq!([A, STRANGER].map(|from| answers(&mut hub, from, &want).len()), [1, 0]);
+    }
+
+    #[test]
+    fn a_report_counts_only_from_the_node_that_signed_it() {
+        let (name, noisy) = (Digest::of(b"trial"), false);
+        let sums = WaveReport { trial: name, finished: 1, noisy, slices: Vec::new() };
+        for report in [
+            Message::Report(Arc::new(Report { call: name, noisy, answers: Vec::new() })),
+            Message::WaveReport(Arc::new(sums)),
+            Message::Profile(Profile::default()),
+        ] {
+            let counts = |(from, signer)| takes(&mut replica(HUB), from, signer, report.clone());
+            assert_eq!([(A, A), (B, A), (STRANGER, STRANGER)].map(counts), [true, false, false]);
+        }
+    }
+
+    #[test]
+    fn a_list_of_reverts_counts_only_if_the_aggregator_signed_it_and_a_member_brings_it() {
+        let list = Arc::new(Withdrawn { version: 1, adaptations: Default::default() });
+        let counts = |(from, signer)| {
+            takes(&mut replica(HUB), from, signer, Message::Withdrawn(list.clone()))
+        };
+        assert_eq!([(A, HUB), (A, A), (STRANGER, HUB)].map(counts), [true, false, false]);
+    }
+
+    #[test]
+    fn a_hello_brings_two_hashes_for_one_number_to_light() {
+        let [mut a, mut b] = [A, B].map(|me| {
+            let (mut replica, version) = (replica(me), Version::first(Digest::of(&[me])));
+            assert!(takes(&mut replica, HUB, HUB, Message::Version(Arc::new(version))));
+            replica
+        });
+        let hello = frame_of(signed(A, Message::Hello(a.records.hello())).bytes().clone());
+        for frame in answers(&mut b, A, &hello) {
+            answers(&mut a, B, &frame);
+        }
+        assert!(a.fork().is_some());
+    }
+}

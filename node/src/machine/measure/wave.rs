@@ -196,3 +196,40 @@ impl Measurer {
         Ok(valid.into_iter().zip(marks.chunks(2)).filter_map(result).collect())
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use protocol::{Adaptation, Edit, File, Harness, HarnessPath, Tags, Task};
+
+    use super::*;
+    use crate::machine::Tasks;
+
+    /// The halves of one and the same wave, for a team whose tasks are about `topic`.
+    fn halves(topic: &str) -> Vec<Vec<(usize, f32)>> {
+        let task = |n| Task { input: format!("{topic} {n}").into(), ..Task::default() };
+        let hidden = (0..8).map(|n| Case::new(task(n), &Tags::new())).collect();
+        let tasks = Arc::new(Tasks { hidden, ..Tasks::default() });
+        let path = HarnessPath::new("rules.md").unwrap();
+        let entry = |n| {
+            let edit = Edit::AddBlock { path: path.clone(), after: None, text: format!("{n}\n") };
+            Entry::new(Adaptation::new(Kind::Rule, vec![edit], Default::default()), "b", 1)
+        };
+        let base = Harness::from_iter([(path.clone(), File::from_text("# Rules\n"))]);
+        let current = Arc::new(Variant::new(base.into(), Vec::new(), Arc::default()));
+        let layout = || Layout {
+            all: current.with((0..6).map(entry).collect()),
+            factors: (0..6).map(|at| (at, Kind::Rule, vec![at])).collect(),
+            rivals: Vec::new(),
+        };
+        let draw =
+            Draw { name: Digest::of(b"wave"), pairs: 8, earlier: &[], skipped: 0, by_kind: false };
+        let mut measurer = Measurer::new(Arc::default(), tasks, Default::default(), 0);
+        measurer.draw(&current, layout, draw).iter().map(|pair| pair.signs.clone()).collect()
+    }
+
+    #[test]
+    fn the_halves_of_a_wave_cannot_be_worked_out_without_the_tasks() {
+        assert_eq!(halves("ant"), halves("ant"));
+        assert_ne!(halves("ant"), halves("bee"));
+    }
+}
