@@ -341,18 +341,11 @@ impl Peer {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::tests::{next, peer, within_limit};
+    use crate::tests::{hub_member_and_stranger, next, within_limit};
 
     /// A hub, a member and a stranger, once the hub has a link to both. The ids are of the last two.
     async fn linked() -> ([Peer; 3], [MemberId; 2]) {
-        let ((mut hub, hub_id), (mut node, node_id), (mut stranger, stranger_id)) =
-            (peer(1), peer(2), peer(3));
-        let address = hub.listen(&"127.0.0.1:0".parse().unwrap()).await.unwrap().to_string();
-        hub.set_peers(vec![node_id], Vec::new());
-        for peer in [&mut node, &mut stranger] {
-            peer.set_peers(vec![hub_id], vec![(hub_id, address.clone())]);
-        }
-        let mut peers = [hub, node, stranger];
+        let (mut peers, [_, node_id, stranger_id]) = hub_member_and_stranger().await;
         while peers[0].links.len() < 2 {
             next(&mut peers).await;
         }

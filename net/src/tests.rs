@@ -14,9 +14,21 @@ use crate::{Driver, Store, peer::Peer};
 
 const SECRET: &[u8] = b"only for the members of this network";
 
-pub(crate) fn peer(key: u8) -> (Peer, MemberId) {
+fn peer(key: u8) -> (Peer, MemberId) {
     let identity = Identity::from_secret([key; 32]);
     (Peer::new(&identity).unwrap(), identity.id())
+}
+
+/// A hub, and two peers that dial it, of which only the first is a member.
+pub(crate) async fn hub_member_and_stranger() -> ([Peer; 3], [MemberId; 3]) {
+    let ((mut hub, hub_id), (mut node, node_id), (mut stranger, stranger_id)) =
+        (peer(1), peer(2), peer(3));
+    let address = hub.listen(&"127.0.0.1:0".parse().unwrap()).await.unwrap().to_string();
+    hub.set_peers(vec![node_id], Vec::new());
+    for peer in [&mut node, &mut stranger] {
+        peer.set_peers(vec![hub_id], vec![(hub_id, address.clone())]);
+    }
+    ([hub, node, stranger], [hub_id, node_id, stranger_id])
 }
 
 /// The next thing that one of the peers hears, with its position.
@@ -81,14 +93,8 @@ async fn a_tap_on_a_link_reads_nothing() {
 
 #[tokio::test]
 async fn a_stranger_that_connects_hears_no_gossip() {
-    let ((mut hub, hub_id), (mut node, node_id), (mut stranger, stranger_id)) =
-        (peer(1), peer(2), peer(3));
-    let address = hub.listen(&"127.0.0.1:0".parse().unwrap()).await.unwrap().to_string();
-    hub.set_peers(vec![node_id], Vec::new());
-    for peer in [&mut node, &mut stranger] {
-        peer.set_peers(vec![hub_id], vec![(hub_id, address.clone())]);
-    }
-    let (mut peers, mut sent, mut heard_by_node, mut echoes) = ([hub, node, stranger], 0_u64, 0, 0);
+    let (mut peers, [hub_id, _, stranger_id]) = hub_member_and_stranger().await;
+    let (mut sent, mut heard_by_node, mut echoes) = (0_u64, 0, 0);
     within_limit(async {
         // Direct frames go to and fro all the while, so the stranger's link is known to work.
         while heard_by_node < 20 || echoes < 20 {
