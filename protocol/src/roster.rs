@@ -53,6 +53,12 @@ impl Roster {
         self.successions.last().map_or(self.founder, |succession| succession.next)
     }
 
+    /// Whether the aggregator has had this key, and replaced it.
+    pub(crate) fn has_retired(&self, key: MemberId) -> bool {
+        key != self.aggregator()
+            && (key == self.founder || self.successions.iter().any(|step| step.next == key))
+    }
+
     /// Whether this key is a node's or the aggregator's.
     pub fn has(&self, id: MemberId) -> bool {
         self.members.contains_key(&id) || id == self.aggregator()

@@ -166,6 +166,50 @@ fn an_operator_approves_reverts_rebases_and_rotates_and_the_node_follows() {
 }
 
 #[test]
+fn a_new_key_brings_back_a_node_that_is_ahead_on_another_history() {
+    for sees_both in [true, false] {
+        let (hub, team) = (Hub::new(), team("ant"));
+        let (join, options) =
+            (format!("node run --join {}", hub.invite("a")), "--grace 1s --quorum 1 --on-demand");
+        let publish = |text: &str| {
+            hub.project.write("base/notes.md", text).text("aggregator publish --harness base")
+        };
+        let running = (hub.run(options), team.spawn(&join));
+        let round = |project: &Project| project.json("status")["round"].as_u64();
+        hub.project.text("aggregator round");
+        wait_for(|| version(&team) == 1);
+        hub.project.text("backup old");
+        for number in 2..=5 {
+            publish(&format!("abandoned {number}"));
+            wait_for(|| version(&team) == number && round(&team) == Some(number));
+        }
+        drop(running);
+
+        hub.project.text("restore old");
+        let other = self::team("bee");
+        let _other = other.spawn(&format!("node run --join {}", hub.invite("b")));
+        let aggregator = hub.run(options);
+        hub.project.text("aggregator round");
+        wait_for(|| version(&other) == 2);
+        let node = sees_both.then(|| team.spawn(&join));
+        wait_for(|| !sees_both || team.text("status").contains("HALTED"));
+        drop((aggregator, node));
+
+        hub.project.text("aggregator rotate-key");
+        let _running = (hub.run(options), team.spawn(&join));
+        let hash = |project: &Project| project.json("status")["hash"].clone();
+        wait_for(|| version(&team) > 5 && [&team, &other].map(hash) == [&hub.project; 2].map(hash));
+        assert!(!team.text("status").contains("HALTED"));
+        // A round closes before its deadline only if both teams answer.
+        hub.project.text("aggregator round");
+        wait_for(|| round(&team) > Some(6));
+        // A round that only the team had would make the aggregator wait for it at every start.
+        let kept = hub.project.json("log")["rounds"].as_array().unwrap().len();
+        assert!(kept >= 7, "{kept}");
+    }
+}
+
+#[test]
 fn an_owner_holds_pins_and_vetoes() {
     let (hub, team) = (Hub::new(), team("ant"));
     team.append("evolvenet.toml", "[share]\nmode = \"hold\"\n");

@@ -10,6 +10,7 @@ mod release;
 mod round;
 mod size;
 mod state;
+mod stranded;
 mod withdrawn;
 
 use std::{
@@ -31,6 +32,7 @@ pub use operator::{OrderError, Overview};
 use round::{Release, Round};
 pub use state::Amendment;
 use state::State;
+use stranded::Stranded;
 
 use crate::Settings;
 
@@ -60,6 +62,7 @@ pub struct Aggregator {
     /// When each member first said that it holds something newer. Only a store that was restored
     /// before this start can be behind, so no member is believed for longer than once.
     claims: BTreeMap<MemberId, Time>,
+    stranded: Stranded,
     clock: SteadyClock,
     /// The members that hold the result of the last round.
     served: BTreeSet<MemberId>,
@@ -113,6 +116,7 @@ impl Aggregator {
             left: BTreeMap::new(),
             heard: BTreeSet::new(),
             claims: BTreeMap::new(),
+            stranded: Stranded::default(),
             clock: SteadyClock::default(),
             served: BTreeSet::new(),
             finished: false,
@@ -182,7 +186,8 @@ impl Aggregator {
 
     fn may_be_behind(&self, now: Time) -> bool {
         let is_believed = |since: &Time| now.since(*since) <= CATCH_UP;
-        self.replica.ahead().any(|member| self.claims.get(&member).is_none_or(is_believed))
+        let mut ahead = self.replica.ahead().filter(|member| !self.is_stranded(*member));
+        ahead.any(|member| self.claims.get(&member).is_none_or(is_believed))
     }
 
     /// Whether it is safe to sign. This store may be a backup, and a member may hold a later version.
@@ -296,6 +301,7 @@ impl Aggregator {
                 self.send_withdrawn(&[from], out);
             }
             Message::Withdrawn(theirs) => self.recall_withdrawn(theirs, out),
+            Message::Version(_) | Message::Summary(_) => self.note_stranded(from, record, out),
             Message::Hello(hello) => {
                 self.heard.insert(from);
                 let version = self.version();

@@ -256,6 +256,7 @@ impl Aggregator {
             };
             let Some(harness) = self.archive.bases.get(&base).cloned() else { continue };
             let mut next = current.next(base, entries);
+            next.number = next.number.max(self.stranded.versions.first_free());
             let [before, after] = [&*current, &next]
                 .map(|version| BTreeSet::from_iter(version.entries.iter().flat_map(Entry::ids)));
             for returned in after.difference(&before) {

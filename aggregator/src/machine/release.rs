@@ -113,6 +113,7 @@ impl Aggregator {
         }
         let is_stuck = self.replica.version().is_some_and(|version| is_unsendable(version.bytes()));
         self.state.amendments.extend(is_stuck.then_some(Amendment::Resign));
+        self.skip_stranded(now, out);
         self.amend(out);
         self.sign_decision(now, out);
     }

@@ -119,6 +119,12 @@ impl Replica {
                 true
             }
             Message::Hello(_) => false,
+            // It replaces nothing, but shows the aggregator a number that the new key must pass.
+            Message::Version(_) | Message::Summary(_)
+                if self.roster().is_some_and(|roster| roster.has_retired(signer)) =>
+            {
+                self.is_member(from) && Some(self.me()) == self.records.aggregator()
+            }
             Message::Roster(_) => return self.take_news(from, via, &record, out),
             _ if self.is_member(from) => return self.take_news(from, via, &record, out),
             _ => false,
@@ -265,8 +271,12 @@ mod tests {
     }
 
     fn answers(replica: &mut Replica, from: u8, frame: &Bytes) -> Vec<Bytes> {
+        answers_at(Time(0), replica, from, frame)
+    }
+
+    fn answers_at(now: Time, replica: &mut Replica, from: u8, frame: &Bytes) -> Vec<Bytes> {
         let mut out = Effects::<()>::default();
-        replica.receive(Time(0), key(from).id(), Via::Direct, frame, &mut out);
+        replica.receive(now, key(from).id(), Via::Direct, frame, &mut out);
         let sent = |effect| if let Effect::Send(_, frame) = effect { Some(frame) } else { None };
         out.then.into_iter().filter_map(sent).collect()
     }
@@ -333,11 +343,11 @@ mod tests {
             let (mut a, mut b) = (replica(A), replica(B));
             assert!(takes(&mut a, HUB, HUB, history(name).remove(0)));
             history(B).into_iter().for_each(|version| assert!(takes(&mut b, HUB, HUB, version)));
-            for _ in 0..3 {
+            for now in [Time(0), Time(1), Time(0) + DOUBT] {
                 let hello = frame_of(signed(A, Message::Hello(a.hello())).bytes().clone());
-                for frame in answers(&mut b, A, &hello) {
-                    for reply in answers(&mut a, B, &frame) {
-                        answers(&mut b, A, &reply);
+                for frame in answers_at(now, &mut b, A, &hello) {
+                    for reply in answers_at(now, &mut a, B, &frame) {
+                        answers_at(now, &mut b, A, &reply);
                     }
                 }
             }
@@ -365,12 +375,8 @@ mod tests {
         let version = Some((0, Version::first(Digest::of(b"of a retired key")).id()));
         let hello = signed(A, Message::Hello(Hello { version, ..a.hello() }));
         let is_served = [Time(0), Time(1), Time(0) + DOUBT].map(|now| {
-            let mut out = Effects::<()>::default();
-            b.receive(now, key(A).id(), Via::Direct, &frame_of(hello.bytes().clone()), &mut out);
-            for effect in out.then {
-                if let Effect::Send(_, frame) = effect {
-                    answers(&mut a, B, &frame);
-                }
+            for frame in answers_at(now, &mut b, A, &frame_of(hello.bytes().clone())) {
+                answers(&mut a, B, &frame);
             }
             a.version().is_some()
         });
