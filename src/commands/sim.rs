@@ -8,7 +8,7 @@ use sim::{Audit, Scenario, Strategy, Transport, Workload};
 use super::{
     output::Output,
     terminal::Terminal,
-    values::{strategy, variant},
+    values::{jobs, strategy, variant},
 };
 use crate::{
     error::{Error, Result, cannot},
@@ -24,7 +24,7 @@ use crate::{
 pub struct Sim {
     #[command(subcommand)]
     several: Option<Several>,
-    /// `None` if none of its arguments is given.
+    /// `None` if none of its arguments is given. Clap cannot tell that of a struct that flattens another.
     #[command(flatten)]
     one: Option<One>,
 }
@@ -70,6 +70,9 @@ struct One {
     /// Keep the model's replies at temperature 0 here, so that a second run resumes
     #[arg(long, value_name = "DIR")]
     replies: Option<PathBuf>,
+    /// How many of a team's rollouts run at once [default: 1]
+    #[arg(long, value_name = "N", value_parser = jobs())]
+    jobs: Option<u16>,
     /// Run no network: try the checker on right and wrong answers, for every Nth task
     #[arg(long, value_name = "N", num_args = 0..=1, default_missing_value = "1", require_equals = true)]
     check: Option<std::num::NonZeroUsize>,
@@ -131,6 +134,7 @@ impl One {
         if self.mute {
             scenario.mute();
         }
+        scenario.jobs = self.jobs;
         scenario.replies = self.replies.as_ref().map(|kept| folder.join(kept));
         Ok(scenario)
     }

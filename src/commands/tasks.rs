@@ -73,7 +73,7 @@ pub struct Mine {
     #[arg(long, value_name = "N", default_value_t = 100, value_parser = value_parser!(u16).range(1..=20_000), conflicts_with = "transcripts")]
     limit: u16,
     /// How many commits are tried at once [default: one for each core, up to 8]
-    #[arg(long, value_name = "N", value_parser = value_parser!(u16).range(1..=256), conflicts_with = "transcripts")]
+    #[arg(long, value_name = "N", value_parser = super::values::jobs(), conflicts_with = "transcripts")]
     jobs: Option<u16>,
     /// Use the commits' messages as requests, and send nothing to a model
     #[arg(long, conflicts_with = "transcripts")]

@@ -27,6 +27,10 @@ pub fn version(text: &str) -> Result<u64, BadValue> {
     text.trim_start_matches(['v', 'V']).parse().map_err(|_| BadValue::Version)
 }
 
+pub fn jobs() -> clap::builder::RangedI64ValueParser<u16> {
+    clap::value_parser!(u16).range(1..=256)
+}
+
 pub fn host(name: &str) -> Result<Host, UnknownName> {
     named(name, &Host::ALL)
 }

@@ -242,6 +242,11 @@ fn a_scenario_takes_the_tables_of_a_project() {
                     [agent]\ncommand = \"echo SELECT 1\"\ntimeout = \"1m\"\n";
     let result = project.write("s.toml", scenario).json("sim s.toml --strategy static");
     assert_eq!(result["strategies"]["static"]["held_out"], 1.0);
+    // Each rollout waits for another to start.
+    let meeting = "touch met.$$; until [ $(ls met.* | wc -l) -gt 1 ]; do sleep 0.01; done; echo";
+    let together = project.write("two.toml", scenario.replace("echo", meeting));
+    let result = together.json("sim two.toml --strategy static --jobs 2");
+    assert_eq!(result["strategies"]["static"]["held_out"], 1.0);
     project.append("s.toml", "jobs = 2\n").fails("sim s.toml", 2, &["s.toml:14", "no effect"]);
     project.write("s.toml", scenario.replace("database", "rubric"));
     project.fails("sim s.toml", 2, &["s.toml:8", "has no `database`"]);

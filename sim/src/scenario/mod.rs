@@ -164,6 +164,9 @@ pub struct Scenario {
     /// Where a model's replies at temperature 0 are kept, so that strategies share them.
     #[serde(skip)]
     pub replies: Option<PathBuf>,
+    /// How many of a team's rollouts run at once, if more than one.
+    #[serde(skip)]
+    pub jobs: Option<u16>,
     /// The most tokens, and money, that the model may take for one seed.
     #[serde(skip)]
     pub(crate) cap: (Option<u64>, Option<f64>),

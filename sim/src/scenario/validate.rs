@@ -211,7 +211,8 @@ impl Scenario {
             ];
             if let Some((key, _)) = given.into_iter().find(|(_, is_given)| *is_given) {
                 let problem = format!("`{key}` has no effect in a scenario");
-                return Err(self.mistake(&format!("{table}{key}"), problem, "remove it"));
+                let fix = if key == "agent.jobs" { "use `sim --jobs N`" } else { "remove it" };
+                return Err(self.mistake(&format!("{table}{key}"), problem, fix));
             }
         }
         Ok(())

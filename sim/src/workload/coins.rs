@@ -136,6 +136,7 @@ pub(super) fn workload(scenario: &Scenario) -> Workload {
             usual: Pair::of(coins.clone(), coins.clone()),
             own: BTreeMap::new(),
             shares_examples: false,
+            jobs: scenario.jobs,
         },
     }
 }

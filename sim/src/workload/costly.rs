@@ -200,6 +200,7 @@ pub(super) fn workload(scenario: &Scenario) -> Workload {
             },
             own: BTreeMap::new(),
             shares_examples: false,
+            jobs: scenario.jobs,
         },
     }
 }

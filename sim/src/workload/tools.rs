@@ -42,6 +42,7 @@ pub(super) struct Tools {
     /// For the teams that the scenario describes.
     pub own: BTreeMap<String, Pair>,
     pub shares_examples: bool,
+    pub jobs: Option<u16>,
 }
 
 pub(super) fn blame(scenario: &Scenario) -> impl Fn(SetupError) -> Mistake {
@@ -114,6 +115,7 @@ impl Tools {
             usual: pair(scenario, &Conduct::default())?,
             own: own.collect::<Result<_, Mistake>>()?,
             shares_examples: scenario.share.examples,
+            jobs: scenario.jobs,
         })
     }
 
@@ -121,6 +123,7 @@ impl Tools {
         let Pair { agent, evolver } = self.own.get(team).unwrap_or(&self.usual);
         let mut worker = Worker::new(agent(team), self.judge.clone(), evolver(team), cases);
         worker.scanner.shares_examples = self.shares_examples;
+        worker.jobs = self.jobs.map_or(1, usize::from);
         worker
     }
 }

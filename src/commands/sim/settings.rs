@@ -16,7 +16,7 @@ use sim::{Scenario, Strategy};
 use super::super::{
     output::Output,
     terminal::{Terminal, note},
-    values::{strategy, variant},
+    values::{jobs, strategy, variant},
 };
 use crate::{
     error::{Error, Result, cannot},
@@ -54,6 +54,9 @@ pub struct Settings {
     /// Keep the model's replies at temperature 0 here, so that a second run resumes
     #[arg(long, value_name = "DIR")]
     replies: Option<PathBuf>,
+    /// How many of a team's rollouts run at once [default: 1]
+    #[arg(long, value_name = "N", value_parser = jobs())]
+    jobs: Option<u16>,
     /// Write settings.json here, and a folder for each setting as soon as it ends
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
@@ -227,7 +230,7 @@ impl Settings {
             scenario.use_model(&endpoint, harbor_agent.as_deref(), harbor_arg);
             scenario.resize(self.budget, self.held_out.map(usize::from));
             self.evolver.into_iter().for_each(|kind| scenario.evolve_with(kind));
-            scenario.seed = self.seed;
+            (scenario.seed, scenario.jobs) = (self.seed, self.jobs);
             scenario.replies = self.replies.as_ref().map(|kept| folder.join(kept));
             scenarios.push((setting, name, scenario));
         }
