@@ -116,6 +116,21 @@ fn the_template_learns_tactics_and_lemmas() {
 
 #[test]
 #[ignore = "needs Lean 4"]
+fn a_placeholder_stands_for_the_imported_theorems_that_fit() {
+    let project = template();
+    let proves = |script: &str, statement: &str| {
+        let task = json!({"input": format!("theorem t (a b : Nat) : {statement}")});
+        project.write("harness/tactics.md", format!("- `{script}`\n"));
+        project.write("tasks.jsonl", format!("{task}\n")).json("eval")["score"] == 1.0
+    };
+    assert!(proves("apply $theorem", "Nat.gcd a b ∣ a"));
+    assert!(proves("rw [$rewrite]", "Nat.gcd a b + 1 = Nat.gcd b a + 1"));
+    assert!(proves("cases b <;> simp only [$steps] <;> omega", "a * (b + 1) = a + a * b"));
+    assert!(!proves("apply $theorem", "a ∣ Nat.gcd a b"));
+}
+
+#[test]
+#[ignore = "needs Lean 4"]
 fn lean_that_can_run_code_is_neither_tried_nor_run_before_approval() {
     let project = template();
     let eval = format!("#eval IO.FS.writeFile {:?} \"\"", project.path("ran"));
@@ -163,4 +178,15 @@ fn a_task_from_a_module_cannot_cite_its_own_theorem() {
         );
         assert!(lean.check(statement, &library, &citing).unwrap().is_ok(), "{}", task.id);
     }
+}
+
+#[test]
+#[ignore = "needs Lean 4"]
+fn a_theorem_that_the_imports_state_in_another_order_is_no_task() {
+    let lean = Lean::new(Arc::new(Shell::new(".".into(), None)));
+    let tasks = lean.tasks_from("Init.Data.Nat.Lemmas", 1, 1000).unwrap().unwrap();
+    let has = |name: &str| tasks.iter().any(|task| task.id == name);
+    assert!(has("Nat.add_add_add_comm"));
+    // The imports have these as `eq_of_mul_eq_mul_left` and, mirrored, `add_one_le_iff`.
+    assert!(!has("Nat.mul_left_cancel") && !has("Nat.lt_iff_add_one_le"));
 }

@@ -15,7 +15,7 @@ use crate::{
     Fault,
     builtin::{
         lean::{
-            Hints, Lean, Library,
+            Lean, Library,
             tactics::{self, Search},
         },
         setup::{Setup, SetupError},
@@ -32,8 +32,15 @@ const OPENINGS: [&str; 5] = [
     "fun_induction $function <;> ",
 ];
 const REWRITES: [&str; 3] = ["", "$definitions", "$lemmas"];
-/// How many of the imports' theorems are tried on a goal, each in two ways.
-const RELATED: usize = 6;
+/// Openings and rewrites that use the imports' theorems. A placeholder serves other goals too, where
+/// a theorem's name would serve only one.
+const WITH_IMPORTS: [(&str, &str); 5] = [
+    (INDUCTION, "$steps"),
+    ("", "$rewrite"),
+    ("apply $theorem <;> ", ""),
+    ("rw [$rewrite] <;> ", ""),
+    (INDUCTION, "$steps, $definitions"),
+];
 /// The most failures that one call searches.
 const SEARCHED: usize = 40;
 /// The most scripts that are kept from proposals which were not adopted.
@@ -58,22 +65,15 @@ impl Lemmas {
     /// The scripts worth trying on a goal, the more general first.
     fn candidates(&self, task: &str) -> Result<Vec<String>, Fault> {
         let after = |opening: &str, rewrites: &str| format!("{opening}({})", finish(rewrites));
-        let (Hints { bridges, steps }, mut scripts) =
-            (self.0.hints(task)?.unwrap_or_default(), Vec::new());
+        let mut scripts = Vec::new();
         for opening in OPENINGS {
             scripts.extend(REWRITES.map(|rewrites| after(opening, rewrites)));
         }
         scripts.push(format!("{INDUCTION}simp_all [$definitions] <;> solve_by_elim"));
-        if !steps.is_empty() {
-            scripts.push(after(INDUCTION, &steps.join(", ")));
-        }
-        for bridge in &bridges {
+        scripts.extend(WITH_IMPORTS.map(|(opening, rewrites)| after(opening, rewrites)));
+        for bridge in self.0.hints(task)?.unwrap_or_default().bridges {
             scripts
                 .extend(REWRITES.map(|rewrites| after(&format!("apply {bridge} <;> "), rewrites)));
-        }
-        let related = self.0.search(task, &Library::of(&Harness::default()), &[], RELATED)?;
-        for name in related.unwrap_or_default().iter().map(|theorem| &theorem.name) {
-            scripts.extend([after(&format!("apply {name} <;> "), ""), after("", name)]);
         }
         Ok(scripts)
     }

@@ -47,4 +47,6 @@ def describe (goal : Goal) : M Json := do
 /-- This reads every imported theorem, so a check does without it. -/
 def hints (goal : Goal) : M Json := do
   let types := ((← variablesOf goal).map (·.2)).toList.eraseDups.toArray
-  return Json.mkObj [("bridges", names (← bridges goal)), ("steps", names (← types.flatMapM (steps goal)))]
+  let (theorems, rewrites) ← fittingTheorems goal
+  return Json.mkObj [("bridges", names (← bridges goal)), ("steps", names (← types.flatMapM (steps goal))),
+    ("theorems", toJson theorems), ("rewrites", toJson rewrites)]

@@ -18,6 +18,16 @@ structure Goal where
   /-- It, with `sorry` as its proof. Its type has only constants of `before`. -/
   stated : TheoremVal
 
+/-- Whether a theorem is applied, or rewrites from left to right, or from right to left. -/
+inductive Way | whole | forwards | backwards deriving BEq
+
+/-- A way to use a theorem on a goal that has a certain pattern. -/
+structure Use where
+  name : Name
+  way : Way
+  /-- The constants of the pattern, and those of the whole statement. -/
+  (needs constants : Array Name)
+
 structure Kept where
   made : Nat := 0
   imports : Std.HashMap (Array Name) Loaded := {}
@@ -27,6 +37,7 @@ structure Kept where
   goals : Std.HashMap String Goal := {}
   /-- By state: each theorem that it has, with the constants of its statement. -/
   indexes : Std.HashMap Nat (Array (Name × Array Name)) := {}
+  uses : Std.HashMap Nat (Array Use) := {}
 
 abbrev M := ReaderT (IO.Ref Kept) IO
 

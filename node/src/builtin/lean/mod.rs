@@ -30,6 +30,7 @@ const PROGRAM: &str = concat!(
     include_str!("load.lean"),
     include_str!("check.lean"),
     include_str!("search.lean"),
+    include_str!("fit.lean"),
     include_str!("describe.lean"),
     include_str!("module.lean"),
     include_str!("serve.lean"),
@@ -61,6 +62,10 @@ pub(super) struct Hints {
     pub bridges: Vec<String>,
     /// The theorems that take one of its operations a step, as from `n + 1` to `n`.
     pub steps: Vec<String>,
+    /// The theorems that `apply` accepts on it.
+    pub theorems: Vec<String>,
+    /// What `rw` accepts on it, such as `← Nat.mul_comm`.
+    pub rewrites: Vec<String>,
 }
 
 /// A theorem that a search has found.

@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use protocol::{Harness, Syntax};
 use regex::Regex;
 
-use super::{Goal, Lean, Library};
+use super::{Goal, Hints, Lean, Library};
 use crate::Fault;
 
 /// Each of its list items is a script.
@@ -18,6 +18,8 @@ const MAX_SCRIPTS: usize = 500;
 /// How many of a goal's variables or functions are tried in a script, and how many lemmas it is given.
 const TRIED: usize = 2;
 const LEMMAS: usize = 6;
+/// The placeholders for imported theorems, which take time to look up.
+const HINTED: [&str; 3] = ["$steps", "$theorem", "$rewrite"];
 
 /// A list item: its code if it starts with some, or else all of it.
 static ITEM: LazyLock<Regex> = LazyLock::new(|| {
@@ -73,7 +75,12 @@ impl<'a> Search<'a> {
     }
 
     /// A script with its placeholders filled in. It has no form if the goal has nothing for one.
-    fn forms(&self, script: &str) -> Vec<String> {
+    fn forms(&self, script: &str) -> Result<Vec<String>, Fault> {
+        let Hints { steps, theorems, rewrites, .. } =
+            match HINTED.iter().any(|name| script.contains(name)) {
+                true => self.lean.hints(self.task)?.unwrap_or_default(),
+                false => Hints::default(),
+            };
         let list = |names: String| Vec::from_iter((!names.is_empty()).then_some(names));
         let Goal { variables, definitions, .. } = &self.goal;
         let first = |names: &[String]| Vec::from_iter(names.iter().take(TRIED).cloned());
@@ -84,6 +91,8 @@ impl<'a> Search<'a> {
             ("$function", first(definitions)),
             ("$lemmas", list(self.lemmas.join(", "))),
         ];
+        let hinted = HINTED.into_iter().zip([list(steps.join(", ")), theorems, rewrites]);
+        let fillings = Vec::from_iter(fillings.into_iter().chain(hinted));
         let used = fillings.iter().filter(|(name, _)| script.contains(name));
         // Each form has the values that it has taken, so that `$other` is another variable.
         let forms = used.fold(vec![(script.to_owned(), Vec::new())], |forms, (name, values)| {
@@ -96,12 +105,12 @@ impl<'a> Search<'a> {
             }
             filled
         });
-        forms.into_iter().map(|(form, _)| form).collect()
+        Ok(forms.into_iter().map(|(form, _)| form).collect())
     }
 
     /// The proof that a script gives, if Lean accepts it.
     pub fn with(&self, script: &str) -> Result<Option<String>, Fault> {
-        for form in self.forms(script) {
+        for form in self.forms(script)? {
             let proof = format!("by\n  {form}");
             if self.lean.attempt(self.task, &self.library, &form, self.heartbeats)?
                 && self.lean.check(self.task, &self.library, &proof)?.is_ok()
