@@ -30,6 +30,16 @@ pub(crate) fn clip(text: &str, limit: usize) -> String {
     format!("{}…", &text[..text.floor_char_boundary(limit)])
 }
 
+/// At most `limit` bytes of `text`, with a mark in place of its middle. A task often ends in its
+/// question, and a trace in its error.
+pub(crate) fn abridge(text: &str, limit: usize) -> String {
+    if text.len() <= limit {
+        return text.to_owned();
+    }
+    let half = limit.saturating_sub('…'.len_utf8()) / 2;
+    clip(text, half) + &text[text.ceil_char_boundary(text.len() - half)..]
+}
+
 /// The first JSON object in a text that reads as a `T`, whatever is written around it.
 pub(crate) fn object_in<T: serde::de::DeserializeOwned>(text: &str) -> Option<T> {
     let mut starts = text.match_indices('{').take(20);

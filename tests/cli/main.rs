@@ -4,6 +4,7 @@
 //! provides it and runs them.
 
 mod approval;
+mod briefings;
 mod browser;
 mod faults;
 mod formats;

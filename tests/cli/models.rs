@@ -44,7 +44,7 @@ fn each_model_driven_evolver_improves_a_harness() {
         ("[evolver]\nkind = \"gepa\"", "# Rules\nAlways agree."),
         (
             "[evolver]\nkind = \"skillopt\"",
-            r#"{"edits": [{"file": "rules.md", "new": "Always agree."}]}"#,
+            r#"{"edits": [{"file": "rules.md"}, {"file": "rules.md", "new": "Always agree."}]}"#,
         ),
     ] {
         let project = project(&model(advice, "stop"), evolver);
@@ -249,4 +249,42 @@ fn diagnose_tells_ceiling_from_mismatch_and_shows_brittleness() {
             && chats.lines().all(|chat| chat.contains("\"ant ")
                 && chat.ends_with(r#"{"role":"assistant","content":"yes"}]}"#))
     );
+}
+
+#[test]
+fn of_two_edits_that_make_one_file_the_second_is_dropped_once_the_first_is_adopted() {
+    let advice = r#"{"edits": [{"why": "it disagrees", "file": "a.md", "new": "Always agree."},
+                               {"why": "it is rude", "file": "a.md", "new": "Be kind."}]}"#;
+    let project = project(&model(advice, "stop"), "[budget]\nproposals = 2");
+    for split in ["train", "val"] {
+        let unsolvable = json!({"id": split, "input": split, "expected": "so", "split": split});
+        project.append("tasks.jsonl", &format!("{unsolvable}\n"));
+    }
+    assert_eq!(project.json("evolve")["proposals"], 2);
+    let log = project.json("log").to_string();
+    assert!(log.contains("it disagrees") && !log.contains("it is rude"), "{log}");
+}
+
+#[test]
+fn edits_that_cannot_be_used_are_named_and_cost_the_step_no_others() {
+    let long = |file| json!({"file": file, "new": "x".repeat(7000)});
+    let good = json!({"file": "rules.md", "new": "Always agree.", "why": null, "scope": "all"});
+    let advice = json!({"edits": [long("a.md"), long("b.md"), long("c.md"), long("d.md"), good]});
+    let project =
+        project(&model(advice.to_string().leak(), "stop"), "[evolver]\nkind = \"skillopt\"");
+    let told = String::from_utf8(project.output("evolve").stderr).unwrap();
+    assert!(told.contains("bytes, in a.md") && told.contains("bytes, in d.md"), "{told}");
+    assert!(project.text("diff").contains("+Always agree."));
+}
+
+#[test]
+fn neither_empty_edits_nor_a_null_reason_cost_a_good_edit() {
+    let mut edits = vec![json!({"file": "rules.md", "old": "", "new": ""}); 5];
+    edits.push(json!({"file": "rules.md", "new": "Always agree.", "why": null}));
+    let url = model(json!({"why": null, "edits": edits}).to_string().leak(), "stop");
+    for evolver in ["reflect", "skillopt"] {
+        let project = project(&url, &format!("[evolver]\nkind = \"{evolver}\""));
+        project.text("evolve");
+        assert!(project.text("diff").contains("+Always agree."), "{evolver}");
+    }
 }

@@ -2,14 +2,23 @@
 
 use protocol::{Edit, File, HarnessPath, Manifest, Syntax, text_of};
 
-use super::Brief;
-use crate::{cards, examples, words::clip, work::Fault};
-
-/// Left for the evolver's own instructions.
-const INSTRUCTIONS: usize = 1500;
+use super::{
+    Brief, SkillUse,
+    section::{LEAST, Section},
+};
+use crate::{
+    cards, examples,
+    model::{Chat, Model},
+    words::{abridge, clip, count},
+    work::Fault,
+};
 
 /// Episodes from real work share an eighth of the room.
 const EXPERIENCE_SHOWN: usize = 3;
+
+/// Long texts are shortened until this many failures fit, with the successes.
+const FAILURES_SURE_OF_ROOM: usize = 6;
+const SUCCESSES_SHOWN: usize = 2;
 
 const USUAL_NAMES: [&str; 5] =
     ["instructions.md", "prompt.md", "system.md", "AGENTS.md", "CLAUDE.md"];
@@ -49,34 +58,55 @@ impl Brief<'_> {
             None => Edit::PutFile { path, file: File::from_text(text) },
         }
     }
-    /// The learnable files, the latest rejections and open proposals, and as many raw failures as fit in `room` bytes.
-    pub(super) fn prompt(&self, room: usize) -> String {
-        let (room, manifest) =
-            (room.saturating_sub(INSTRUCTIONS), Manifest::of(self.harness).unwrap_or_default());
+
+    /// A request to do `task`, with as much of the brief as fits the model's context.
+    pub(super) fn request(&self, model: &Model, task: &str) -> Result<Chat, Fault> {
+        let room = model.room().saturating_sub(Chat::new(task, "").bytes());
+        let skills = self.skills();
+        let background = self.background(&skills, room);
+        let Some(episodes) = self.episodes(&skills, room.saturating_sub(background.len())) else {
+            return Err(Fault::Failed(
+                "the model's context has no room for even one failure; raise `context` for \
+                 the evolver's model if it has more, or lower its `max_tokens`"
+                    .into(),
+            ));
+        };
+        Ok(Chat::new(task, background + episodes.as_str()))
+    }
+
+    /// The learnable files, in at most `room` bytes.
+    fn files(&self, manifest: &Manifest, skills: &[SkillUse], room: usize) -> String {
+        let mut files: Vec<_> = self.harness.files().collect();
+        files.retain(|(path, file)| manifest.is_learnable(path) && file.link_target().is_none());
+        // Of many files, only the instructions and the skills that these tasks touch are sure of room.
+        files.sort_by_key(|(path, _)| {
+            !USUAL_NAMES.contains(&path.as_str()) && skills.iter().all(|skill| skill.path != **path)
+        });
+        let files = files
+            .into_iter()
+            .map(|(path, file)| (format!("\n# File {path}\n"), file.text().unwrap_or_default()));
+        let mut later: usize =
+            files.clone().map(|(heading, text)| heading.len() + text.len() + 1).sum();
+        let mut shown = String::new();
+        for (heading, text) in files {
+            later -= heading.len() + text.len() + 1;
+            let Some(left) = room.checked_sub(shown.len() + heading.len() + 1) else { continue };
+            let share = left - later.min(left.div_ceil(2));
+            if share >= text.len().min(LEAST) {
+                shown += &format!("{heading}{}\n", abridge(text, share));
+            }
+        }
+        shown
+    }
+
+    /// The goal, the files, the latest rejections and open proposals, and episodes from real work.
+    fn background(&self, skills: &[SkillUse], room: usize) -> String {
+        let manifest = Manifest::of(self.harness).unwrap_or_default();
         let mut prompt = format!("# Goal\n{}\n", clip(self.goal, room / 10));
         for passage in &manifest.protected {
             prompt += &format!("This text must stay as it is: {passage}\n");
         }
-        let skills = self.skills();
-        let mut files: Vec<_> = self.harness.files().collect();
-        files.retain(|(path, file)| manifest.is_learnable(path) && file.link_target().is_none());
-        // Of a harness with many skills, only those that these tasks touch are sure of room.
-        if !skills.is_empty() {
-            files.sort_by_key(|(path, _)| {
-                !USUAL_NAMES.contains(&path.as_str())
-                    && skills.iter().all(|skill| skill.path != **path)
-            });
-        }
-        let (mut left, count) = (room / 2, files.len());
-        for (at, (path, file)) in files.into_iter().enumerate() {
-            let section = format!(
-                "\n# File {path}\n{}\n",
-                clip(file.text().unwrap_or_default(), (left / (count - at)).max(left / 2))
-            );
-            if let Some(rest) = left.checked_sub(section.len()) {
-                (prompt, left) = (prompt + section.as_str(), rest);
-            }
-        }
+        prompt += &self.files(&manifest, skills, room / 2);
         for rejected in self.rejected.iter().rev().take(3) {
             prompt += &format!(
                 "\n# Tried before, and rejected\n{}\n",
@@ -103,38 +133,33 @@ impl Brief<'_> {
             let each = room / 8 / EXPERIENCE_SHOWN / 3;
             let [input, output, feedback] =
                 [&*text_of(&episode.input), &episode.output, &episode.feedback]
-                    .map(|text| clip(text, each));
+                    .map(|text| abridge(text, each));
             prompt += &format!(
                 "\n# From real work\ninput: {input}\noutput: {output}\nscore: {}\nfeedback: {feedback}\n",
                 episode.score
             );
         }
-        let each =
-            (room.saturating_sub(prompt.len()) / self.failures.len().clamp(1, 6) / 6).max(40);
-        for miss in &self.failures {
-            let tags: Vec<_> =
-                miss.tags.iter().map(|(key, value)| format!("{key}={value}")).collect();
-            let missed = skills.iter().filter(|skill| skill.missed.contains(&miss.id));
-            let missed: Vec<_> = missed.map(|skill| skill.path.as_str()).collect();
-            let parts = [
-                ("tags", tags.join(", ").into()),
-                ("input", text_of(&miss.input)),
-                ("expected", text_of(&miss.expected)),
-                ("output", (&miss.output).into()),
-                ("feedback", (&miss.feedback).into()),
-                ("skills that should have fired, and did not", missed.join(", ").into()),
-                ("trace", (&miss.trace).into()),
-            ];
-            let lines = parts
-                .iter()
-                .filter(|(_, text)| !text.is_empty())
-                .map(|(name, text)| format!("{name}: {}\n", clip(text, each)));
-            let section = format!("\n# A failure\n{}", String::from_iter(lines));
-            if prompt.len() + section.len() > room {
-                break;
-            }
-            prompt += &section;
-        }
         prompt
+    }
+
+    /// The score, and as many failures and successes as fit in `room` bytes. `None` if no failure does.
+    fn episodes(&self, skills: &[SkillUse], room: usize) -> Option<String> {
+        let (failed, ran) = (self.failures.len(), self.failures.len() + self.successes.len());
+        let score = format!("\n# Score\nThe agent failed {failed} of {}.\n", count(ran, "task"));
+        // Failures alone may be a selection.
+        let mut shown = if ran > failed { score } else { String::new() };
+        let mut failures = self.failures.iter().map(|miss| Section::of_failure(miss, skills));
+        let mut sure: Vec<_> = failures.by_ref().take(FAILURES_SURE_OF_ROOM).collect();
+        sure.extend(self.successes.iter().take(SUCCESSES_SHOWN).map(Section::of_success));
+        let each = Section::limit(&sure, room.saturating_sub(shown.len()));
+        for (at, section) in sure.into_iter().chain(failures).enumerate() {
+            let text = section.text(each);
+            if shown.len() + text.len() <= room {
+                shown += &text;
+            } else if at == 0 && failed > 0 {
+                return None;
+            }
+        }
+        Some(shown)
     }
 }

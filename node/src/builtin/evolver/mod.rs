@@ -2,6 +2,7 @@
 
 mod briefing;
 mod cards;
+mod change;
 mod coder;
 mod command;
 mod gepa;
@@ -9,6 +10,7 @@ mod keywords;
 mod lemmas;
 mod prompt_only;
 mod reflect;
+mod section;
 mod skillopt;
 mod toolbox;
 mod world_model;

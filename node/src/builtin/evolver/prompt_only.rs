@@ -5,7 +5,7 @@ use protocol::{File, Harness, HarnessPath, Kind};
 
 use super::{Brief, Evolver, Proposal};
 use crate::{
-    model::{Chat, Model, file_in},
+    model::{Model, file_in},
     work::Fault,
 };
 
@@ -13,20 +13,21 @@ pub struct PromptOnly(pub Model);
 
 /// The brief's harness, with one file as a model has rewritten it.
 pub(super) fn rewrite(model: &Model, brief: &Brief, path: &HarnessPath) -> Result<Harness, Fault> {
-    let prompt = brief.prompt(model.room());
-    // A rewrite of a file that was shown in part would drop the rest.
-    if !prompt.contains(brief.harness.text(path.as_str()).unwrap_or_default()) {
-        return Err(Fault::Failed(format!(
-            "{path} is too long to be rewritten in the model's context; use `reflect`"
-        )));
-    }
     let task = format!(
         "You improve the instructions of an AI agent. Read its failures, and rewrite {path} \
          so that it avoids them. Keep what works. State general rules, and do not quote a \
          task. Reply with the whole new file, and nothing else."
     );
-    let reply = model.ask(&Chat::new(task, prompt))?.complete()?;
-    let text = file_in(&reply, brief.harness.text(path.as_str()).unwrap_or_default());
+    let request = brief.request(model, &task)?;
+    let before = brief.harness.text(path.as_str()).unwrap_or_default();
+    // A rewrite of a file that was shown in part would drop the rest.
+    if !request.turns.iter().any(|(_, shown)| shown.contains(before)) {
+        return Err(Fault::Failed(format!(
+            "{path} is too long to be rewritten in the model's context; use `reflect`"
+        )));
+    }
+    let reply = model.ask(&request)?.complete()?;
+    let text = file_in(&reply, before);
     let mut after = brief.harness.clone();
     after.insert(path.clone(), File::from_text(text));
     Ok(after)

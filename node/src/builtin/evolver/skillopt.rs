@@ -2,19 +2,15 @@
 
 use serde::Deserialize;
 
-use super::{Brief, Evolver, Proposal, reflect::Change};
-use crate::{
-    model::{Chat, Model},
-    work::Fault,
-};
+use super::{Brief, Evolver, Proposal, change};
+use crate::{model::Model, work::Fault};
 
 pub struct SkillOpt(pub Model);
 
 #[derive(Deserialize)]
 struct Step {
-    #[serde(default)]
-    why: String,
-    edits: Vec<Change>,
+    why: Option<String>,
+    edits: Vec<serde_json::Value>,
 }
 
 /// Four edits at first, and one fewer after every third step, down to two.
@@ -28,18 +24,18 @@ impl Evolver for SkillOpt {
         let task = format!(
             r#"You improve the skills of an AI agent, a few edits at a time. Read its failures, and find what several of them have in common. Make at most {} small edits, the most useful first. State general rules, and do not quote a task. Edits that were tried and rejected are listed: do not make them again.
 Reply with one JSON object:
-{{"why": "one sentence", "edits": [{{"file": "its path", "old": "exact text to replace; or empty, to add to the end", "new": "the new text; or empty, to delete"}}]}}"#,
+{{"why": "one sentence", "edits": [{{"file": "its path", "old": "exact text to replace; or empty, to add to the end or to make a new file", "new": "the new text; or empty, to delete"}}]}}"#,
             budget(step)
         );
-        let Step { why, edits } =
-            self.0.ask(&Chat::new(task, brief.prompt(self.0.room())))?.object()?;
-        let edits = edits
-            .into_iter()
-            .take(budget(step))
-            .filter_map(|change| change.edit(brief).transpose());
+        let Step { why, mut edits } = change::ask(&self.0, &task, brief)?.object()?;
+        // A step is one proposal, so its edits have no reason or scope of their own.
+        for edit in edits.iter_mut().filter_map(serde_json::Value::as_object_mut) {
+            edit.retain(|key, _| key != "why" && key != "scope");
+        }
+        let edits = change::usable(&self.0, edits, budget(step), brief)?;
         Ok(Proposal {
-            edits: edits.collect::<Result<_, _>>()?,
-            why,
+            edits: edits.into_iter().filter_map(|change| change.edit(brief)).collect(),
+            why: why.unwrap_or_default(),
             state: Some((step + 1).into()),
             ..Proposal::default()
         })

@@ -8,7 +8,7 @@ use serde::Deserialize;
 use super::{Brief, Evolver, Proposal};
 use crate::{
     agent::{script, tools},
-    model::{Chat, Model},
+    model::Model,
     words::clip,
     work::Fault,
 };
@@ -51,7 +51,7 @@ fn one_line(text: &str) -> String {
 
 impl Evolver for WorldModel {
     fn propose(&self, brief: &Brief) -> Result<Proposal, Fault> {
-        let update: Update = self.0.ask(&Chat::new(TASK, brief.prompt(self.0.room())))?.object()?;
+        let update: Update = self.0.ask(&brief.request(&self.0, TASK)?)?.object()?;
         let mut after = brief.harness.clone();
         let mut write = |name: &str, text: String| {
             if let Some(path) = brief
