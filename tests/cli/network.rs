@@ -210,6 +210,31 @@ fn a_new_key_brings_back_a_node_that_is_ahead_on_another_history() {
 }
 
 #[test]
+fn a_restored_aggregator_does_not_wait_for_an_offer_that_it_has_lost() {
+    for has_new_key in [false, true] {
+        let (hub, team, absent) = (Hub::new(), team("ant"), team("bee"));
+        let _node = team.spawn(&format!("node run --join {}", hub.invite("a")));
+        let joining = absent.spawn(&format!("node run --join {}", hub.invite("b")));
+        let aggregator = hub.run("--grace 1h --quorum 1 --on-demand");
+        let status = |name: &str| hub.project.json("status")["teams"][name].clone();
+        wait_for(|| ["a", "b"].iter().all(|name| status(name)["version"] == 0));
+        drop(joining);
+        hub.project.text("backup old");
+        hub.project.text("aggregator round");
+        wait_for(|| status("a")["last_round"] == 1);
+        drop(aggregator);
+
+        hub.project.text("restore old");
+        if has_new_key {
+            hub.project.text("aggregator rotate-key");
+        }
+        let _aggregator = hub.run("--grace 1s --quorum 1 --on-demand");
+        hub.project.text("aggregator round");
+        wait_for(|| team.json("status")["round"].as_u64() >= Some(1));
+    }
+}
+
+#[test]
 fn an_owner_holds_pins_and_vetoes() {
     let (hub, team) = (Hub::new(), team("ant"));
     team.append("evolvenet.toml", "[share]\nmode = \"hold\"\n");

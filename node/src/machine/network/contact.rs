@@ -21,6 +21,7 @@ impl Serving<'_> {
             Event::Connected(peer) => {
                 link.replica.connected(now, peer, out);
                 if peer == aggregator {
+                    link.answered = None;
                     self.repeat_unanswered(true, out);
                 }
             }

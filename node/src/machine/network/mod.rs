@@ -90,6 +90,8 @@ pub(crate) struct Link {
     join: Option<Digest>,
     /// What the aggregator was last told of this node, and in which round.
     profile: Option<(u64, Profile)>,
+    /// The call that was open when the node last made an offer, since the aggregator last connected.
+    answered: Option<Digest>,
     /// Since when the aggregator has been silent.
     silent_since: Option<Time>,
     /// When the node last evolved without the aggregator.
@@ -143,6 +145,7 @@ impl Link {
             answering: None,
             join: None,
             profile: None,
+            answered: None,
             silent_since: None,
             evolved_alone: None,
             idle_since: None,
@@ -248,6 +251,7 @@ impl Serving<'_> {
         );
         self.send_profile(out);
         self.install(out)?;
+        self.answer_again(out);
         self.answer_wave(out)?;
         self.answer(out)?;
         if self.installed.follows_network && !self.link.has_served(self.settings.goal, now) {

@@ -129,17 +129,36 @@ impl Serving<'_> {
         }
     }
 
+    /// An aggregator that was restored may have lost this node's offer for the open round, and would
+    /// wait for it until the deadline. So a call for offers that comes again gets an empty one.
+    pub(super) fn answer_again(&mut self, out: &mut Out) {
+        let link = &*self.link;
+        let Some(call) = link.replica.call() else { return };
+        let is_due = matches!(call.ask, Ask::Offers)
+            && (link.replica.last_round() + 1..=link.state.offered_round).contains(&call.round)
+            && link.answered != Some(call.digest())
+            && link.outbox.is_empty()
+            && link.replica.neighbours().any(|(peer, _)| peer == link.aggregator());
+        if is_due {
+            self.send_offer(call.round, Vec::new(), out);
+        }
+    }
+
     fn offer(&mut self, round: u64, out: &mut Out) {
         self.send_profile(out);
         let bundles = outgoing(self.settings, self.installed, self.local, Some(&self.link.replica));
-        let (aggregator, link) = (self.link.aggregator(), &mut *self.link);
         self.local.note_offer();
         if round == 0 {
-            link.evolved_alone = Some(self.installed.now);
-            if bundles.is_empty() {
-                return;
-            }
+            self.link.evolved_alone = Some(self.installed.now);
         }
+        if round > 0 || !bundles.is_empty() {
+            self.send_offer(round, bundles, out);
+        }
+    }
+
+    fn send_offer(&mut self, round: u64, bundles: Vec<Offered>, out: &mut Out) {
+        let (aggregator, link) = (self.link.aggregator(), &mut *self.link);
+        (link.answered, link.changed) = (link.replica.call().map(|call| call.digest()), true);
         link.state.sequence += 1;
         link.state.offered_round = link.state.offered_round.max(round);
         let offer = Arc::new(Offer { round, sequence: link.state.sequence, bundles });
