@@ -288,3 +288,39 @@ fn neither_empty_edits_nor_a_null_reason_cost_a_good_edit() {
         assert!(project.text("diff").contains("+Always agree."), "{evolver}");
     }
 }
+
+/// What `evolve` tells the user, and the difference that it makes, when an evolver gets this reply.
+fn evolved(evolver: &str, reply: &Value) -> (String, String) {
+    let url = model(reply.to_string().leak(), "stop");
+    let project = project(&url, &format!("[evolver]\nkind = \"{evolver}\""));
+    let output = project.output("evolve");
+    let told = String::from_utf8(output.stderr).unwrap();
+    assert!(output.status.success(), "{told}");
+    (told, project.text("diff"))
+}
+
+#[test]
+fn a_misquoted_edit_is_named_and_costs_no_other_even_in_a_bare_list() {
+    let misquoted = |file| json!({"file": file, "old": "Never said.", "new": "x"});
+    let good = json!({"file": "rules.md", "new": "Always agree."});
+    let list = json!([misquoted("rules.md"), good, misquoted("missing.md")]);
+    for evolver in ["reflect", "skillopt"] {
+        let (told, diff) = evolved(evolver, &list);
+        assert!(told.contains("use in rules.md") && told.contains("use in missing.md"), "{told}");
+        assert!(diff.contains("+Always agree."), "{diff}");
+        for useless in [json!([]), json!([misquoted("rules.md")])] {
+            assert!(!evolved(evolver, &useless).1.contains('+'));
+        }
+    }
+}
+
+#[test]
+fn a_step_may_edit_a_file_that_it_has_just_made() {
+    let edits = json!([
+        {"file": "new.md", "new": "Never agree."},
+        {"file": "new.md", "new": "Be kind."},
+        {"file": "new.md", "old": "Never", "new": "Always"},
+    ]);
+    let (_, diff) = evolved("skillopt", &json!({"edits": edits}));
+    assert!(diff.contains("+Always agree.\n+Be kind.\n"), "{diff}");
+}

@@ -1,6 +1,6 @@
 //! A brief as a prompt that fits a model's context.
 
-use protocol::{Edit, File, HarnessPath, Manifest, Syntax, text_of};
+use protocol::{HarnessPath, Manifest, Syntax, text_of};
 
 use super::{
     Brief, SkillUse,
@@ -49,14 +49,6 @@ impl Brief<'_> {
         (!paths.is_empty())
             .then_some(paths)
             .ok_or(Fault::Failed("the harness has no learnable file of prose".into()))
-    }
-
-    /// Adds text to the end of a file, which is made if it is not there.
-    pub(super) fn append(&self, path: HarnessPath, text: String) -> Edit {
-        match self.harness.get(path.as_str()) {
-            Some(_) => Edit::AddBlock { path, after: None, text },
-            None => Edit::PutFile { path, file: File::from_text(text) },
-        }
     }
 
     /// A request to do `task`, with as much of the brief as fits the model's context.

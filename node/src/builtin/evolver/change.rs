@@ -1,7 +1,7 @@
 //! Edits as a model writes them, and what it is told that it may write.
 
 use harness::diff::kind_of;
-use protocol::{Edit, HarnessPath, Kind, Scope};
+use protocol::{Adaptation, Edit, File, Harness, HarnessPath, Kind, Misfit, Scope};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -54,27 +54,79 @@ pub(super) fn ask(model: &Model, task: &str, brief: &Brief) -> Result<Reply, Fau
     model.ask(&brief.request(model, &task)?)
 }
 
+/// The edits of a model that has left out the object around them.
+pub(super) fn list_in(reply: &str) -> Option<Vec<Value>> {
+    let first = reply.find('{').or_else(|| reply.rfind(']'))?;
+    let start = reply[..first].trim_end().strip_suffix('[')?.len();
+    serde_json::Deserializer::from_str(&reply[start..]).into_iter().next()?.ok()
+}
+
+/// Adds text to the end of a file, which is made if it is not there.
+pub(super) fn append(harness: &Harness, path: HarnessPath, text: String) -> Edit {
+    match harness.get(path.as_str()) {
+        Some(_) => Edit::AddBlock { path, after: None, text },
+        None => Edit::PutFile { path, file: File::from_text(text) },
+    }
+}
+
+/// How the edits of one reply are tried.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Tried {
+    Apart,
+    /// Each is made after those before it.
+    Together,
+}
+
 /// The first `most` of a model's edits that can be used. The user is told of the others.
 pub(super) fn usable(
     model: &Model,
     written: Vec<Value>,
     most: usize,
-    brief: &Brief,
+    tried: Tried,
+    harness: &Harness,
 ) -> Result<Vec<Change>, Fault> {
-    let read = written.into_iter().map(|change| Change::read(change, brief));
-    let (changes, unusable): (Vec<_>, Vec<_>) = read.partition(Result::is_ok);
-    for fault in unusable.into_iter().filter_map(Result::err) {
-        if changes.is_empty() {
-            return Err(fault);
+    let (mut changes, mut misfits, mut faults) = (Vec::<Change>::new(), Vec::new(), Vec::new());
+    let mut draft = harness.clone();
+    for change in written.into_iter().map(|change| Change::read(change, harness)) {
+        match change.map(|change| (change.made_in(&draft), change)) {
+            _ if changes.len() == most => break,
+            Err(fault) => faults.push(fault),
+            Ok((_, change)) if change.is_empty() => {}
+            Ok((Err(misfit), change)) => {
+                let problem = format!("of no use in {}, since {misfit}", change.file);
+                faults.push(unusable(problem));
+                misfits.push(change);
+            }
+            Ok((Ok(_), change)) if tried == Tried::Apart => changes.push(change),
+            Ok((Ok(next), change)) => {
+                // A proposal makes a file in one edit, so that one gets the whole text.
+                let path = change.path(harness);
+                match changes.iter_mut().find(|c| c.makes_file && c.path(harness) == path) {
+                    Some(first) => first.new = next.text(path.as_str()).unwrap_or_default().into(),
+                    None => changes.push(change),
+                }
+                draft = next;
+            }
         }
+    }
+    if changes.is_empty() && !faults.is_empty() {
+        // One that does not fit is proposed all the same: its rejection is what tells the model.
+        misfits.truncate(1);
+        return if misfits.is_empty() { Err(faults.remove(0)) } else { Ok(misfits) };
+    }
+    for fault in faults {
         model.shell().notice(fault.to_string(), &format!("{fault}; its others are used"));
     }
-    let changes = changes.into_iter().flatten();
-    Ok(changes.filter(|change| change.clone().edit(brief).is_some()).take(most).collect())
+    Ok(changes)
+}
+
+fn unusable(problem: String) -> Fault {
+    Fault::Failed(format!("one of the model's edits is {problem}"))
 }
 
 /// One edit, as a model writes it.
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Serialize, Deserialize)]
+#[serde(expecting = "an object with `file` and `new`")]
 pub(super) struct Change {
     file: HarnessPath,
     old: Option<String>,
@@ -88,11 +140,10 @@ pub(super) struct Change {
 }
 
 impl Change {
-    fn read(written: Value, brief: &Brief) -> Result<Self, Fault> {
-        let unusable = |problem| Fault::Failed(format!("one of the model's edits is {problem}"));
+    fn read(written: Value, harness: &Harness) -> Result<Self, Fault> {
         let mut change = Self::deserialize(written)
             .map_err(|error| unusable(format!("not in the form asked for: {error}")))?;
-        change.makes_file = brief.harness.get(change.path(brief).as_str()).is_none();
+        change.makes_file = harness.get(change.path(harness).as_str()).is_none();
         let most = if change.makes_file { MAX_FILE_BYTES } else { MAX_EDIT_BYTES };
         if change.new.len().max(change.old.as_ref().map_or(0, String::len)) > most {
             return Err(unusable(format!("over {most} bytes, in {}", change.file)));
@@ -100,27 +151,38 @@ impl Change {
         Ok(change)
     }
 
-    fn path(&self, brief: &Brief) -> HarnessPath {
-        brief.harness.real_path(self.file.as_str()).unwrap_or_else(|| self.file.clone())
+    fn path(&self, harness: &Harness) -> HarnessPath {
+        harness.real_path(self.file.as_str()).unwrap_or_else(|| self.file.clone())
+    }
+
+    fn old(&self) -> Option<&String> {
+        self.old.as_ref().filter(|old| !old.trim().is_empty())
+    }
+
+    fn is_empty(&self) -> bool {
+        self.old().is_none() && self.new.trim().is_empty()
+    }
+
+    fn made_in(&self, harness: &Harness) -> Result<Harness, Misfit> {
+        let (kind, edit) = self.edit(harness);
+        let made = protocol::apply(harness, [&Adaptation::new(kind, vec![edit], <_>::default())]);
+        made.skipped.first().map_or(Ok(made.harness), |skipped| Err(skipped.why))
     }
 
     /// Whether it can still be made, after the edits that were adopted since it was written.
-    pub fn still_fits(&self, brief: &Brief) -> bool {
-        let text = brief.harness.text(self.path(brief).as_str());
-        !(self.makes_file && text.is_some())
-            && self.old.as_ref().is_none_or(|old| text.unwrap_or_default().contains(old.trim()))
+    pub fn still_fits(&self, harness: &Harness) -> bool {
+        !(self.makes_file && harness.get(self.path(harness).as_str()).is_some())
+            && self.made_in(harness).is_ok()
     }
 
-    /// `None` if it changes nothing.
-    pub fn edit(self, brief: &Brief) -> Option<(Kind, Edit)> {
-        let path = self.path(brief);
-        let (old, new, kind) = (self.old.unwrap_or_default(), self.new, kind_of(&path));
-        let edit = match (old.trim().is_empty(), new.trim().is_empty()) {
-            (true, true) => return None,
-            (true, false) => brief.append(path, format!("{}\n", new.trim_end())),
-            (false, true) => Edit::Remove { path, old },
-            (false, false) => Edit::Replace { path, old, new },
+    pub fn edit(&self, harness: &Harness) -> (Kind, Edit) {
+        let path = self.path(harness);
+        let kind = kind_of(&path);
+        let edit = match self.old().cloned() {
+            None => append(harness, path, format!("{}\n", self.new.trim_end())),
+            Some(old) if self.new.trim().is_empty() => Edit::Remove { path, old },
+            Some(old) => Edit::Replace { path, old, new: self.new.clone() },
         };
-        Some((kind, edit))
+        (kind, edit)
     }
 }

@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::{
     Brief, Evolver, Proposal,
-    change::{self, Change},
+    change::{self, Change, Tried, list_in},
 };
 use crate::{model::Model, work::Fault};
 
@@ -32,12 +32,6 @@ struct Reflection {
     edits: Vec<Value>,
 }
 
-/// The edits of a model that has left out the object around them.
-fn list_in(reply: &str) -> Option<Vec<Value>> {
-    let start = reply[..reply.find('{')?].trim_end().strip_suffix('[')?.len();
-    serde_json::Deserializer::from_str(&reply[start..]).into_iter().next()?.ok()
-}
-
 impl Reflect {
     fn ask(&self, brief: &Brief) -> Result<Vec<Change>, Fault> {
         let count = (self.0.max_tokens() / TOKENS_PER_IDEA).clamp(1, MAX_IDEAS);
@@ -46,21 +40,23 @@ impl Reflect {
             (Ok(Reflection { edits }), _) | (_, Some(edits)) => edits,
             _ => vec![serde_json::json!(reply.object::<Change>()?)],
         };
-        change::usable(&self.0, written, MAX_IDEAS, brief)
+        change::usable(&self.0, written, MAX_IDEAS, Tried::Apart, brief.harness)
     }
 }
 
 impl Evolver for Reflect {
     fn propose(&self, brief: &Brief) -> Result<Proposal, Fault> {
         let mut ideas = Vec::<Change>::deserialize(brief.state).unwrap_or_default();
-        ideas.retain(|idea| idea.still_fits(brief));
+        ideas.retain(|idea| idea.still_fits(brief.harness));
         if ideas.is_empty() {
             ideas = self.ask(brief)?;
         }
         let mut ideas = ideas.into_iter();
-        let next = ideas.find_map(|idea| {
-            let (why, scope) = (idea.why.clone().unwrap_or_default(), idea.scope.clone());
-            Some(Proposal { edits: vec![idea.edit(brief)?], why, scope, ..Proposal::default() })
+        let next = ideas.next().map(|idea| Proposal {
+            edits: vec![idea.edit(brief.harness)],
+            why: idea.why.unwrap_or_default(),
+            scope: idea.scope,
+            ..Proposal::default()
         });
         let state = serde_json::to_value(ideas.as_slice()).ok();
         Ok(Proposal { state, ..next.unwrap_or_default() })

@@ -2,7 +2,10 @@
 
 use serde::Deserialize;
 
-use super::{Brief, Evolver, Proposal, change};
+use super::{
+    Brief, Evolver, Proposal,
+    change::{self, Tried},
+};
 use crate::{model::Model, work::Fault};
 
 pub struct SkillOpt(pub Model);
@@ -27,14 +30,18 @@ Reply with one JSON object:
 {{"why": "one sentence", "edits": [{{"file": "its path", "old": "exact text to replace; or empty, to add to the end or to make a new file", "new": "the new text; or empty, to delete"}}]}}"#,
             budget(step)
         );
-        let Step { why, mut edits } = change::ask(&self.0, &task, brief)?.object()?;
+        let reply = change::ask(&self.0, &task, brief)?;
+        let list = change::list_in(&reply.clone().complete()?);
+        let Step { why, mut edits } = reply
+            .object()
+            .or_else(|fault| list.map(|edits| Step { why: None, edits }).ok_or(fault))?;
         // A step is one proposal, so its edits have no reason or scope of their own.
         for edit in edits.iter_mut().filter_map(serde_json::Value::as_object_mut) {
             edit.retain(|key, _| key != "why" && key != "scope");
         }
-        let edits = change::usable(&self.0, edits, budget(step), brief)?;
+        let edits = change::usable(&self.0, edits, budget(step), Tried::Together, brief.harness)?;
         Ok(Proposal {
-            edits: edits.into_iter().filter_map(|change| change.edit(brief)).collect(),
+            edits: edits.iter().map(|change| change.edit(brief.harness)).collect(),
             why: why.unwrap_or_default(),
             state: Some((step + 1).into()),
             ..Proposal::default()

@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use shape::Shape;
 
-use super::{Brief, Episode, Evolver, Proposal};
+use super::{Brief, Episode, Evolver, Proposal, change::append};
 use crate::{agent::hooks, examples, work::Fault};
 
 const EXAMPLES_AT_ONCE: usize = 8;
@@ -57,7 +57,7 @@ fn more_examples(brief: &Brief, solved: &[(&Episode, String)]) -> Option<(Kind, 
         examples::FOLDER,
         Digest::of(text.as_bytes()).short()
     ))?;
-    (!text.is_empty()).then(|| (Kind::Example, brief.append(path, text)))
+    (!text.is_empty()).then(|| (Kind::Example, append(brief.harness, path, text)))
 }
 
 impl Evolver for Toolbox {
@@ -70,7 +70,11 @@ impl Evolver for Toolbox {
             Shape::of(&solved).filter(|shape| brief.failures.iter().any(|miss| !shape.fits(miss)));
         let hook = |kind, name: &str, script: String| {
             let path = brief.may_learn(&format!("{}{name}.rhai", hooks::FOLDER))?;
-            brief.harness.get(path.as_str()).is_none().then(|| (kind, brief.append(path, script)))
+            brief
+                .harness
+                .get(path.as_str())
+                .is_none()
+                .then(|| (kind, append(brief.harness, path, script)))
         };
         let build = |mechanism| {
             let shape = shape.as_ref();
@@ -96,7 +100,7 @@ impl Evolver for Toolbox {
                     let is_new = !brief.harness.text(path.as_str())?.contains(rule);
                     (
                         is_new.then(|| {
-                            (Kind::Rule, brief.append(path.clone(), format!("{rule}\n")))
+                            (Kind::Rule, append(brief.harness, path.clone(), format!("{rule}\n")))
                         })?,
                         "replies are not in the form of an answer",
                     )
