@@ -314,6 +314,12 @@ fn one_member_has_four_offers_waiting_at_most_and_none_counts_twice() {
     };
     (0..9).for_each(|number| send(&mut world, number));
     assert_eq!(world.disk(0).under("pending/").count(), 4);
+    // An empty one takes no room, so its sender need not wait.
+    let empty = protocol::Offer { round: 0, sequence: 987_654, bundles: Vec::new() };
+    world.inject(1, 0, frame_of(signed(&world, &a, Message::Offer(Arc::new(empty)))));
+    run_for(&mut world, 1);
+    let is_noted = |last: &[u8]| String::from_utf8_lossy(last).contains("987654");
+    assert!(world.disk(0).under("last-offer/").any(|(_, last)| is_noted(last)));
     // It is away until the summary with their outcomes has been forgotten.
     world.crash(1, LONG, None);
     for _ in 0..70 {

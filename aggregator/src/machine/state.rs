@@ -130,8 +130,8 @@ impl State {
         if last.recent.contains(&digest) || is_of_format_1 || is_decided(digest) {
             return true;
         }
-        if self.pending.values().filter(|waiting| waiting.signer() == member).count() >= MAX_PENDING
-        {
+        let waiting = self.pending.values().filter(|waiting| waiting.signer() == member);
+        if !offer.bundles.is_empty() && waiting.count() >= MAX_PENDING {
             return false;
         }
         (last.sequence, last.round) = (offer.sequence, offer.round.max(last.round));

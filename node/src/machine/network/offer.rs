@@ -151,9 +151,16 @@ impl Serving<'_> {
         if round == 0 {
             self.link.evolved_alone = Some(self.installed.now);
         }
-        if round > 0 || !bundles.is_empty() {
-            self.send_offer(round, bundles, out);
+        match bundles.iter().map(|bundle| bundle.adaptations.len()).sum::<usize>() {
+            0 if round == 0 => return,
+            0 => {
+                tracing::info!(round, "told the aggregator that this team has nothing new to offer")
+            }
+            adaptations => {
+                tracing::info!(round, adaptations, "offered this team's adaptations to the network")
+            }
         }
+        self.send_offer(round, bundles, out);
     }
 
     fn send_offer(&mut self, round: u64, bundles: Vec<Offered>, out: &mut Out) {
@@ -171,14 +178,6 @@ impl Serving<'_> {
                 offer: record.digest(),
                 round: round.max(link.replica.last_round()),
             };
-        }
-        match ids.len() {
-            0 => {
-                tracing::info!(round, "told the aggregator that this team has nothing new to offer")
-            }
-            adaptations => {
-                tracing::info!(round, adaptations, "offered this team's adaptations to the network")
-            }
         }
         out.put(format!("outbox/{:020}", offer.sequence), record.bytes().clone());
         if link.outbox.is_empty() {
