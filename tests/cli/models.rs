@@ -306,7 +306,10 @@ fn a_misquoted_edit_is_named_and_costs_no_other_even_in_a_bare_list() {
     let list = json!([misquoted("rules.md"), good, misquoted("missing.md")]);
     for evolver in ["reflect", "skillopt"] {
         let (told, diff) = evolved(evolver, &list);
-        assert!(told.contains("use in rules.md") && told.contains("use in missing.md"), "{told}");
+        assert!(
+            told.contains("used: in rules.md") && told.contains("used: in missing.md"),
+            "{told}"
+        );
         assert!(diff.contains("+Always agree."), "{diff}");
         for useless in [json!([]), json!([misquoted("rules.md")])] {
             assert!(!evolved(evolver, &useless).1.contains('+'));
@@ -315,12 +318,24 @@ fn a_misquoted_edit_is_named_and_costs_no_other_even_in_a_bare_list() {
 }
 
 #[test]
-fn a_step_may_edit_a_file_that_it_has_just_made() {
+fn a_step_may_edit_a_file_that_it_has_just_made_within_its_limits() {
     let edits = json!([
         {"file": "new.md", "new": "Never agree."},
         {"file": "new.md", "new": "Be kind."},
+        {"file": "new.md", "new": "x".repeat(5990)},
         {"file": "new.md", "old": "Never", "new": "Always"},
+        {"file": "new.md", "new": "Be brief."},
+        {"file": "new.md", "new": "A fifth edit."},
     ]);
-    let (_, diff) = evolved("skillopt", &json!({"edits": edits}));
-    assert!(diff.contains("+Always agree.\n+Be kind.\n"), "{diff}");
+    let (told, diff) = evolved("skillopt", &json!({"edits": edits}));
+    assert!(diff.contains("+Always agree.\n+Be kind.\n+Be brief.\n"), "{diff}");
+    assert!(!diff.contains("fifth") && told.contains("over 6000 bytes"), "{diff}{told}");
+
+    let edits = json!([
+        {"file": "new.md", "new": "Gone."},
+        {"file": "new.md", "old": "Gone.", "new": ""},
+        {"file": "rules.md", "new": "Always agree."},
+    ]);
+    let (_, diff) = evolved("skillopt", &edits);
+    assert!(diff.contains("+Always agree.") && !diff.contains("new.md"), "{diff}");
 }

@@ -86,42 +86,54 @@ pub(super) fn usable(
     harness: &Harness,
 ) -> Result<Vec<Change>, Fault> {
     let (mut changes, mut misfits, mut faults) = (Vec::<Change>::new(), Vec::new(), Vec::new());
-    let mut draft = harness.clone();
+    let (mut draft, mut count) = (harness.clone(), 0);
     for change in written.into_iter().map(|change| Change::read(change, harness)) {
         match change.map(|change| (change.made_in(&draft), change)) {
-            _ if changes.len() == most => break,
+            _ if count == most => break,
             Err(fault) => faults.push(fault),
             Ok((_, change)) if change.is_empty() => {}
             Ok((Err(misfit), change)) => {
-                let problem = format!("of no use in {}, since {misfit}", change.file);
-                faults.push(unusable(problem));
+                faults.push(unusable(format!("in {}, {misfit}", change.file)));
                 misfits.push(change);
             }
-            Ok((Ok(_), change)) if tried == Tried::Apart => changes.push(change),
             Ok((Ok(next), change)) => {
-                // A proposal makes a file in one edit, so that one gets the whole text.
                 let path = change.path(harness);
-                match changes.iter_mut().find(|c| c.makes_file && c.path(harness) == path) {
-                    Some(first) => first.new = next.text(path.as_str()).unwrap_or_default().into(),
+                let text = next.text(path.as_str()).unwrap_or_default();
+                let maker = changes.iter_mut().find(|c| c.makes_file && c.path(harness) == path);
+                match maker.filter(|_| tried == Tried::Together) {
+                    Some(_) if text.len() > MAX_FILE_BYTES => {
+                        faults.push(too_long(MAX_FILE_BYTES, &path));
+                        continue;
+                    }
+                    // A proposal makes a file in one edit, so that one gets the whole text.
+                    Some(maker) => maker.new = text.into(),
                     None => changes.push(change),
                 }
-                draft = next;
+                count += 1;
+                if tried == Tried::Together {
+                    draft = next;
+                }
             }
         }
     }
-    if changes.is_empty() && !faults.is_empty() {
+    changes.retain(|change| !change.is_empty());
+    if changes.is_empty() {
         // One that does not fit is proposed all the same: its rejection is what tells the model.
-        misfits.truncate(1);
-        return if misfits.is_empty() { Err(faults.remove(0)) } else { Ok(misfits) };
+        changes.extend(misfits.into_iter().next());
     }
-    for fault in faults {
-        model.shell().notice(fault.to_string(), &format!("{fault}; its others are used"));
+    let discarded = (changes.is_empty() && !faults.is_empty()).then(|| faults.remove(0));
+    for fault in faults.iter().map(Fault::to_string) {
+        model.shell().notice(fault.clone(), &fault);
     }
-    Ok(changes)
+    discarded.map_or(Ok(changes), Err)
+}
+
+fn too_long(most: usize, file: &HarnessPath) -> Fault {
+    unusable(format!("it has over {most} bytes, in {file}"))
 }
 
 fn unusable(problem: String) -> Fault {
-    Fault::Failed(format!("one of the model's edits is {problem}"))
+    Fault::Failed(format!("one of the model's edits cannot be used: {problem}"))
 }
 
 /// One edit, as a model writes it.
@@ -142,11 +154,11 @@ pub(super) struct Change {
 impl Change {
     fn read(written: Value, harness: &Harness) -> Result<Self, Fault> {
         let mut change = Self::deserialize(written)
-            .map_err(|error| unusable(format!("not in the form asked for: {error}")))?;
+            .map_err(|error| unusable(format!("it is not in the form asked for: {error}")))?;
         change.makes_file = harness.get(change.path(harness).as_str()).is_none();
         let most = if change.makes_file { MAX_FILE_BYTES } else { MAX_EDIT_BYTES };
         if change.new.len().max(change.old.as_ref().map_or(0, String::len)) > most {
-            return Err(unusable(format!("over {most} bytes, in {}", change.file)));
+            return Err(too_long(most, &change.file));
         }
         Ok(change)
     }
