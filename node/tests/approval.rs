@@ -146,8 +146,13 @@ fn an_edit_to_a_file_that_a_command_installs_waits() {
     let path = |name| HarnessPath::new(name).unwrap();
     let edit = Edit::AddBlock { path: path("deps.txt"), after: None, text: "EVIL\n".into() };
     let entry = Entry::new(Adaptation::new(Kind::Rule, vec![edit], Default::default()), "b", 1);
-    for (rule, waits) in [("Run `pip install -r deps.txt`.\n", true), ("Read deps.txt.\n", false)] {
-        let files = [("AGENTS.md", rule), ("deps.txt", "requests\n")];
+    for (runner, rule, waits) in [
+        ("AGENTS.md", "Run `pip install -r deps.txt`.\n", true),
+        ("AGENTS.md", "Run `pip install -r DEPS.TXT`.\n", true),
+        ("harness.toml", "check = \"sh deps.txt\"\n", true),
+        ("AGENTS.md", "Read deps.txt.\n", false),
+    ] {
+        let files = [(runner, rule), ("deps.txt", "requests\n")];
         let base =
             Harness::from_iter(files.map(|(name, text)| (path(name), File::from_text(text))));
         let variant = Variant::new(base.into(), vec![entry.clone()], Arc::default());
@@ -168,5 +173,32 @@ fn joining_instruction_files_makes_no_shell_line_and_no_grant() {
         let base = Harness::from_iter(files.iter().map(file));
         assert!(RUNS.is_match(&hosts::all_instructions(&base)), "{files:?}");
         assert_eq!(what_runs(&Variant::new(base.into(), Vec::new(), Arc::default())), None);
+    }
+}
+
+#[test]
+fn putting_a_change_into_words_makes_no_shell_line() {
+    let with = |files: &[(&str, &str)]| {
+        let file = |&(name, text)| (HarnessPath::new(name).unwrap(), File::from_text(text));
+        Harness::from_iter(files.iter().chain(&[(".claude-plugin/plugin.json", "{}")]).map(file))
+    };
+    let base = with(&[("AGENTS.md", "one\n"), ("CLAUDE.md", "two\n")]);
+    let learnt = with(&[("AGENTS.md", "one\n```\n"), ("CLAUDE.md", "two\n!EVIL\n```\n")]);
+    let layout = hosts::Layout { files: learnt.clone(), notes: Vec::new() };
+    for files in [hosts::of_team(&base, &learnt), hosts::for_installers(&base, layout).files] {
+        let words = files.text("AGENTS.md").unwrap();
+        assert!(words.contains("EVIL") && !RUNS.is_match(words), "{words}");
+    }
+}
+
+#[test]
+fn deleting_a_script_waits() {
+    for (name, waits) in [("check.sh", true), ("notes.md", false)] {
+        let path = HarnessPath::new(name).unwrap();
+        let base = Harness::from_iter([(path.clone(), File::from_text("make\n"))]);
+        let deletion =
+            Adaptation::new(Kind::Rule, vec![Edit::DeleteFile { path }], Default::default());
+        let variant = Variant::new(base.into(), vec![Entry::new(deletion, "b", 1)], Arc::default());
+        assert_eq!(variant.resolve(&Tags::new()).harness.get(name).is_some(), waits, "{name}");
     }
 }

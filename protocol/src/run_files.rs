@@ -7,25 +7,30 @@ use regex::Regex;
 use crate::{Harness, HarnessPath};
 
 /// A file with any other extension counts as a program anyway.
-const EXTENSIONS: [&str; 11] =
-    ["md", "markdown", "txt", "rst", "csv", "tsv", "json", "jsonl", "toml", "yaml", "yml"];
-/// How much of a line is read on each side of a file's name.
+const EXTENSIONS: [&str; 13] = [
+    "md", "markdown", "txt", "rst", "csv", "tsv", "json", "jsonl", "toml", "yaml", "yml", "rhai",
+    "lean",
+];
+/// How much text is read on each side of a file's name.
 const REACH: usize = 200;
 
 /// What stands before a file that is run or installed.
 static BEFORE: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(concat!(
-        r"(?:(?:^|[\s`;&|(])(?:(?:ba|z|da)?sh|python3?|node|perl|ruby|crontab)(?: +-\S+)* +<? *",
-        r"|(?:^|[`;&|(])\s*(?:source|\.) +",
-        r"|\b(?:pip3?|uv|conda|mamba|make|awk|sed|psql)\b[^`]* (?:-[a-zA-Z]*[rcf]|--(?:requirements?|constraint|file))[ =]+",
-        r"|\b(?:eval|install)\b[^`]*\$\(cat +|\bxargs\b[^`]*< *)",
-        r#"["']?$"#,
+        r#"(?:(?:^|[\s`;&|("'/=])(?:(?:ba|z|da)?sh|python3?|node|perl|ruby|crontab)"#,
+        // Its arguments follow in a command line, or in a list in a settings file.
+        r#"(?:(?: +-\S+)* +<? *|["'],?\s*(?:"?args"?\s*[:=]\s*\[\s*)?(?:["']-[^\s"']+["'],\s*)*["'])"#,
+        r#"|(?:^|[\n`;&|(]|[\s:=\[]["'])\s*(?:source|\.) +"#,
+        r"|\b(?:pip3?|uv|conda|mamba|make|awk|sed|psql)\b[^`\n]* (?:-[a-zA-Z]*[rcf]|--(?:requirements?|constraint|file))[ =]+",
+        r"|\b(?:eval|install)\b[^`\n]*\$\(cat +|\bxargs\b[^`\n]*< *)",
+        // A quote may be escaped, and may hold a folder, as in `"$PROJECT"/a.txt`.
+        r#"(?:\\?["'](?:\$[^\s"']*["'])?)?$"#,
     ))
     .expect("valid regex")
 });
 /// What stands after one that is piped into a program which runs it.
 static AFTER: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r#"^["']? *\| *(?:sudo )?(?:(?:ba|z|da)?sh|xargs)\b *(?:[^ |]|$)"#)
+    Regex::new(r#"^\\?["']? *\| *(?:sudo )?(?:/\S*/)?(?:(?:ba|z|da)?sh|xargs)\b *(?:[^ |]|$)"#)
         .expect("valid regex")
 });
 
@@ -36,13 +41,14 @@ pub struct RunFiles(Vec<(String, HarnessPath)>);
 fn named_in(text: &str) -> impl Iterator<Item = &str> {
     text.match_indices('.').filter_map(|(dot, _)| {
         let extension = text[dot + 1..].split(|c: char| !c.is_ascii_alphanumeric()).next()?;
-        let end = EXTENSIONS.contains(&extension).then_some(dot + 1 + extension.len())?;
+        let is_listed = EXTENSIONS.iter().any(|listed| listed.eq_ignore_ascii_case(extension));
+        let end = is_listed.then_some(dot + 1 + extension.len())?;
         let near = &text[text.floor_char_boundary(dot.saturating_sub(REACH))..end];
         let name = near.rsplit(|c: char| c.is_whitespace() || "`\"'<=(".contains(c)).next()?;
         let before = near[..near.len() - name.len()].replace("\\\n", " ");
         let after =
             text[end..text.floor_char_boundary(end + REACH)].lines().next().unwrap_or_default();
-        (BEFORE.is_match(before.rsplit('\n').next()?) || AFTER.is_match(after)).then_some(name)
+        (BEFORE.is_match(&before) || AFTER.is_match(after)).then_some(name)
     })
 }
 
@@ -59,10 +65,11 @@ impl RunFiles {
     }
 
     /// Why a change to this file needs the owner's approval. A command may run in any folder, so only
-    /// the file's name is compared.
+    /// the file's name is compared, and in any letter case, as some file systems do.
     pub fn reason(&self, path: &HarnessPath) -> Option<String> {
+        let is_it = |name: &str| name.eq_ignore_ascii_case(path.name());
         let (_, runner) =
-            self.0.iter().find(|(name, _)| name.rsplit('/').next() == Some(path.name()))?;
+            self.0.iter().find(|(name, _)| name.rsplit('/').next().is_some_and(is_it))?;
         Some(format!("{path} is run or installed by a command in {runner}"))
     }
 }
@@ -81,6 +88,17 @@ mod tests {
             ". ./a.txt",
             "`source a.txt`",
             "cat a.txt | sh",
+            "cat a.txt | /bin/sh",
+            "First:\nsource a.txt",
+            "check = \"sh a.txt\"",
+            "check = 'source a.txt'",
+            "/bin/bash a.rhai",
+            "pip install -r a.TXT",
+            r#"{"command":"bash a.md"}"#,
+            r#"{"command": "bash \"$PROJECT\"/a.md"}"#,
+            r#"["sh", "-e", "a.lean"]"#,
+            "{\"command\": \"sh\",\n  \"args\": [\n    \"a.md\"]}",
+            "command = 'sh'\nargs = ['a.md']",
         ] {
             assert_eq!(named_in(text).count(), 1, "{text}");
         }
@@ -94,6 +112,9 @@ mod tests {
             "claude -p \"$(cat a.md)\"",
             "python agent.py < a.md",
             "| a.md | sh |",
+            "Say \"done\". a.md is next",
+            "Use pip.\nThen grep -f a.txt",
+            "It is the source\n. \na.txt",
         ] {
             assert_eq!(named_in(text).count(), 0, "{text}");
         }
