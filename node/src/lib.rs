@@ -10,7 +10,7 @@
 //!    [`evolver`], the [`model`] client, [`lean`], and the readers of [`tasks`]. [`config`] makes them from
 //!    the tables of a project or a scenario.
 //!
-//! The single files beside this one, such as [`Fault`], serve all three.
+//! The single files beside this one, such as [`Fault`], serve all three, and so does `scan/`.
 
 mod builtin;
 mod calendar;
@@ -19,6 +19,7 @@ mod examples;
 mod extras;
 mod fault;
 mod machine;
+mod scan;
 pub mod stats;
 mod template;
 pub mod web;

@@ -1,14 +1,38 @@
-//! The tags that leave a node.
+//! The tags and the text that leave a node.
 
 mod rig;
 
+use std::time::Duration;
+
+use evolvenet_sim::{Participant, World};
 use node::{
-    agent::Request,
+    Fault,
+    agent::{Agent, Answer, Request},
     evolver::{Brief, Proposal},
     tasks::Case,
 };
-use protocol::{Edit, File, HarnessPath, Kind};
+use protocol::{Digest, Edit, File, HarnessPath, Kind, Message};
 use rig::*;
+
+/// Whether any frame of the first two rounds has this text.
+fn sends(world: &mut World, text: &str) -> bool {
+    let mut is_sent = false;
+    while world.node(1).is_none_or(|node| node.membership().unwrap().settled < 2) {
+        let mut sent = world.step().unwrap().into_iter().flat_map(|observation| observation.sent);
+        is_sent |= sent.any(|frame| frame.windows(text.len()).any(|part| part == text.as_bytes()));
+    }
+    is_sent
+}
+
+/// Gives each of a team's tasks a tag, whose value goes by the task's position.
+fn tag(team: &mut Participant, key: &str, value: impl Fn(usize) -> String) {
+    let tasks = &mut team.phases[0].1;
+    for (at, case) in tasks.visible.iter_mut().chain(&mut tasks.hidden).enumerate() {
+        let mut task = case.task.clone();
+        task.tags.insert(key.into(), value(at));
+        *case = Case::new(task, &Default::default());
+    }
+}
 
 /// Whether any frame has the name of a customer, of whom team `a` has `customers`. It shares the tag `shared`.
 fn names_a_customer(shared: &str, customers: usize, in_scope: bool) -> bool {
@@ -19,19 +43,9 @@ fn names_a_customer(shared: &str, customers: usize, in_scope: bool) -> bool {
     };
     let mut a = member("a", &["ant", "bee"], 6, Scripted(noisy, false), Proposing(propose));
     a.settings.shared_tags = [shared.into(), "topic".into()].into();
-    let tasks = &mut a.phases[0].1;
-    for (at, case) in tasks.visible.iter_mut().chain(&mut tasks.hidden).enumerate() {
-        let mut task = case.task.clone();
-        task.tags.insert("customer".into(), format!("acme-{}", at % customers));
-        *case = Case::new(task, &Default::default());
-    }
+    tag(&mut a, "customer", |at| format!("acme-{}", at % customers));
     let mut world = calm(network(vec![a, learner("b", &["bee"])]));
-    let mut is_named = false;
-    while world.node(1).is_none_or(|node| node.membership().unwrap().settled < 2) {
-        let sent = world.step().unwrap().into_iter().flat_map(|observation| observation.sent);
-        is_named |= sent.into_iter().any(|frame| frame.windows(5).any(|part| part == b"acme-"));
-    }
-    is_named
+    sends(&mut world, "acme-")
 }
 
 #[test]
@@ -61,9 +75,86 @@ fn what_builds_on_a_private_adaptation_stays_with_it() {
     };
     let a = member("a", &["ant"], 6, Scripted(knows_topic, true), Proposing(propose));
     let mut world = calm(network(vec![a, learner("b", &["bee"])]));
-    while world.node(1).is_none_or(|node| node.membership().unwrap().settled < 2) {
-        let mut sent = world.step().unwrap().into_iter().flat_map(|observation| observation.sent);
-        assert!(!sent.any(|frame| frame.windows(9).any(|part| part == b"people.md")));
-    }
+    assert!(!sends(&mut world, "people.md"));
     assert!(uses(&world, 1, "ant", "See people.md"));
+}
+
+const PASSAGE: &str = "acme corp owes forty thousand on its account";
+
+/// Its trace has the passage only under a harness that asks for it.
+struct Talkative;
+
+impl Agent for Talkative {
+    fn fingerprint(&self) -> Digest {
+        Digest::default()
+    }
+
+    fn is_deterministic(&self) -> bool {
+        true
+    }
+
+    fn answer(&self, request: &Request) -> Result<Answer, Fault> {
+        let trace = if has_line(&request.harness.harness, "talk") { PASSAGE } else { "" }.into();
+        Ok(Answer { output: knows_topic(request).to_string(), trace, ..Answer::default() })
+    }
+}
+
+#[test]
+fn a_trace_of_what_the_evolver_tried_out_stays() {
+    let propose = |brief: &Brief| {
+        let Some(failure) = brief.failures.first() else { return Proposal::default() };
+        let mut harness = brief.harness.clone();
+        harness.insert(notes(), File::from_text("talk\n"));
+        let tried = (brief.try_out)(&harness, &[&failure.id]).unwrap().unwrap();
+        let edits = vec![add_line("notes.md", &format!("ant\n{}", tried[0].trace))];
+        Proposal { edits, ..Proposal::default() }
+    };
+    let a = member("a", &["ant"], 6, Talkative, Proposing(propose));
+    let mut world = calm(network(vec![a, learner("b", &["bee"])]));
+    assert!(!sends(&mut world, "forty thousand") && uses(&world, 1, "ant", PASSAGE));
+}
+
+#[test]
+fn an_identifier_from_a_tag_that_is_not_shared_stays() {
+    const ACCOUNT: &str = "ZX-48213977";
+    let leaves = |(shared, line, why): (&str, &'static str, &'static str)| {
+        let propose = move |_: &Brief| Proposal {
+            edits: vec![add_line("notes.md", &format!("ant\n{line}"))],
+            why: why.into(),
+            ..Proposal::default()
+        };
+        let mut a = member("a", &["ant"], 6, Scripted(knows_topic, true), Proposing(propose));
+        a.settings.shared_tags = [shared.into()].into();
+        tag(&mut a, "account", |_| ACCOUNT.into());
+        sends(&mut calm(network(vec![a, learner("b", &["bee"])])), &ACCOUNT.to_lowercase())
+    };
+    let (copy, other) = ("see zx-48213977", "see above");
+    let cases = [("account", copy, other), ("topic", copy, other), ("topic", other, copy)];
+    assert_eq!(cases.map(leaves), [true, false, false]);
+}
+
+#[test]
+fn a_tag_that_is_no_longer_shared_is_in_no_later_report_of_a_trial() {
+    for is_still_shared in [true, false] {
+        let noisy = |request: &Request| knows_topic(request) || request.seed.is_multiple_of(4);
+        let idle = Proposing(|_: &Brief| Proposal::default());
+        let mut a = member("a", &["bee"], 12, Scripted(noisy, false), idle);
+        a.settings.shared_tags = ["topic".into()].into();
+        let mut world = calm(network(vec![a, learner("b", &["bee"])]));
+        let next_report_has_tags = |world: &mut World| loop {
+            assert!(world.elapsed() < Duration::from_secs(100_000), "no report came");
+            let sent = world.step().unwrap().into_iter().flat_map(|observation| observation.sent);
+            for message in sent.filter_map(|frame| record(world, &frame)) {
+                if let Message::WaveReport(report) = &*message
+                    && message.signer() == world.network.participants[0].identity.id()
+                {
+                    return report.slices.iter().any(|(tags, _)| !tags.is_empty());
+                }
+            }
+        };
+        assert!((0..10).any(|_| next_report_has_tags(&mut world)));
+        world.network.participants[0].settings.shared_tags.retain(|_| is_still_shared);
+        world.crash(1, Duration::ZERO, None);
+        assert_eq!(next_report_has_tags(&mut world), is_still_shared);
+    }
 }

@@ -196,6 +196,7 @@ impl Project {
             trust_evolver: evolver.allow_executable,
             share: share.mode,
             shared_tags: share.tags.clone(),
+            withholds_examples: !share.examples,
             patience: self.config.node.patience.unwrap_or(usual.patience),
             ..usual
         }

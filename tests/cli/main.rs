@@ -12,6 +12,7 @@ mod history;
 mod hooks;
 mod hosts;
 mod imports;
+mod leaks;
 mod lean;
 mod library;
 mod links;

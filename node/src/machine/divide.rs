@@ -8,30 +8,11 @@ use protocol::{
 };
 
 use super::{
-    Local, Screened, Settings, Sharing, Tasks, installed::Installed, measure::MIN_SLICE,
+    Local, Screened, Settings, Sharing, Tasks,
+    installed::Installed,
     pending::Pending,
+    privacy::{PRIVATE_REASON, private_tag},
 };
-
-/// What is said in place of a reason that may not leave the node.
-const PRIVATE_REASON: &str = "(the reason stays with its author)";
-
-/// Why a scope may not leave the node: its tags follow the same rules as those of evidence.
-fn private_tag(scope: &Scope, settings: &Settings, tasks: &Tasks) -> Option<String> {
-    let of_tasks =
-        |(key, _): &(&String, _)| ![TEAM, protocol::capability::TAG].contains(&key.as_str());
-    scope.values().filter(of_tasks).find_map(|(key, value)| {
-        if !settings.shared_tags.contains(key) {
-            return Some(format!(
-                "its scope uses the tag `{key}`, which is not in `tags` under [share]"
-            ));
-        }
-        let carriers = tasks.all().filter(|case| case.task.tags.get(key) == Some(value));
-        let count = BTreeSet::from_iter(carriers.map(|case| case.cluster())).len() as u32;
-        ((1..MIN_SLICE).contains(&count) && settings.tags.get(key) != Some(value)).then(|| {
-            format!("its scope names a value of `{key}` that fewer than {MIN_SLICE} tasks have")
-        })
-    })
-}
 
 /// This team's entries, without the suspended ones: those are in no file that an edit was made to, and
 /// what built on them would be suspended too.

@@ -28,6 +28,7 @@ mod owner;
 mod pending;
 mod plan;
 mod portable;
+mod privacy;
 mod renewal;
 mod revision;
 mod saved;
@@ -55,6 +56,7 @@ pub use overlay::{Bundle, LeftOut, Local, Overlay, Sharing};
 pub use owner::OrderError;
 pub use plan::Plan;
 pub use portable::strip_tasks;
+use privacy::Privacy;
 use protocol::{
     Adaptation, DecodedRecords, Digest, Effect, Effects, Entry, Estimate, Event, Identity, Machine,
     MemberId, Offered, Replica, StoreError, Stored, Time,
@@ -270,7 +272,8 @@ impl Node {
 
     /// The bundles that the next offer would hold.
     pub fn outgoing(&self) -> Vec<Offered> {
-        network::outgoing(&self.settings, &self.installed, &self.local, self.replica())
+        let privacy = Privacy::new(&self.settings, &self.tasks, &self.installed.current.base);
+        network::outgoing(&self.settings, &privacy, &self.installed, &self.local, self.replica())
     }
 
     /// How long this node may need for all of one round, if each rollout takes as long as it may.

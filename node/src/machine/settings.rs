@@ -105,6 +105,8 @@ pub struct Settings {
     pub share: Share,
     /// The tag keys that may leave the node, besides `team`.
     pub shared_tags: BTreeSet<String>,
+    /// Keep examples out of offers, even those that were proposed while they could be shared.
+    pub withholds_examples: bool,
     /// Check a version that this node did not try. Only baselines switch it off.
     pub self_check: bool,
     /// Ask the network to try what this team's tasks could not decide on.
@@ -134,6 +136,7 @@ impl Default for Settings {
             trust_evolver: false,
             share: Share::default(),
             shared_tags: BTreeSet::new(),
+            withholds_examples: false,
             self_check: true,
             pools: true,
             address: None,

@@ -21,6 +21,7 @@ use crate::machine::{
     installed::Installed,
     measure::{Draw, Drawn, Halt, Layout, can_be_reported, shared_tags},
     plan::FEWEST_PAIRS,
+    privacy::is_shared,
 };
 
 pub(super) const KEY: &str = "waves";
@@ -239,7 +240,8 @@ impl Serving<'_> {
         let (mut reported, mut rest) = (Vec::new(), Vec::from_iter(&own));
         for (tags, pairs) in slices {
             let sums = trial::sums(wave.factors.len(), pairs.iter().copied());
-            match can_be_reported(tags, sums.tasks) && reported.len() + 1 < Wave::MAX_SLICES {
+            let may_leave = can_be_reported(tags, sums.tasks) && is_shared(tags, self.settings);
+            match may_leave && reported.len() + 1 < Wave::MAX_SLICES {
                 true => reported.push((tags.clone(), sums)),
                 false => rest.extend(pairs),
             }

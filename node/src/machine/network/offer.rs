@@ -7,11 +7,13 @@ use protocol::{Ask, Estimated, Message, Offer, Offered, Replica, codec};
 use super::{MAX_OUTBOX, Serving};
 use crate::machine::{
     Out, Settings, Share, Sharing, evolve::LocalLoop, installed::Installed, measure::Halt,
+    privacy::Privacy,
 };
 
 /// The bundles that the next offer would hold.
 pub(crate) fn outgoing(
     settings: &Settings,
+    privacy: &Privacy,
     installed: &Installed,
     local: &LocalLoop,
     replica: Option<&Replica>,
@@ -35,8 +37,8 @@ pub(crate) fn outgoing(
         for local in &bundle.locals {
             let adaptation = &local.entry.adaptation;
             let is_free = match (&local.sharing, settings.share) {
-                (Sharing::Ready { approved }, Share::Hold) => *approved,
-                (Sharing::Ready { .. }, Share::Auto) => true,
+                (Sharing::Ready { approved: true }, Share::Hold | Share::Auto) => true,
+                (Sharing::Ready { .. }, Share::Auto) => privacy.objection(adaptation).is_none(),
                 _ => false,
             };
             let bytes = if is_free {
@@ -60,12 +62,12 @@ pub(crate) fn outgoing(
             }
             if goes {
                 (count, size) = (count + 1, size + bytes);
-                adaptations.push(adaptation.clone());
+                adaptations.push(privacy.adaptation(adaptation));
             }
         }
         bundles.extend((!adaptations.is_empty()).then(|| Offered {
             adaptations,
-            evidence: bundle.evidence.clone(),
+            evidence: privacy.evidence(&bundle.evidence),
             tentative,
         }));
     }
@@ -138,7 +140,7 @@ impl Serving<'_> {
             && (link.replica.last_round() + 1..=link.state.offered_round).contains(&call.round)
             && link.answered != Some(call.digest())
             && link.outbox.is_empty()
-            && link.replica.neighbours().any(|(peer, _)| peer == link.aggregator());
+            && link.replica.is_connected(link.aggregator());
         if is_due {
             self.send_offer(call.round, Vec::new(), out);
         }
@@ -146,7 +148,20 @@ impl Serving<'_> {
 
     fn offer(&mut self, round: u64, out: &mut Out) {
         self.send_profile(out);
-        let bundles = outgoing(self.settings, self.installed, self.local, Some(&self.link.replica));
+        let base = self.installed.current.base.clone();
+        let (privacy, replica) =
+            (Privacy::new(self.settings, self.tasks, &base), &self.link.replica);
+        let bundles = outgoing(self.settings, &privacy, self.installed, self.local, Some(replica));
+        // What the scan has kept out of this offer waits for the owner, who is told why.
+        for local in
+            self.installed.overlay.locals_mut().filter(|_| self.settings.share != Share::Never)
+        {
+            if local.sharing == (Sharing::Ready { approved: false })
+                && let Some(why) = privacy.objection(&local.entry.adaptation)
+            {
+                local.sharing = Sharing::Private(why);
+            }
+        }
         self.local.note_offer();
         if round == 0 {
             self.link.evolved_alone = Some(self.installed.now);
