@@ -7,7 +7,6 @@ use std::{
 
 use hyper::{Method, Request as HttpRequest, StatusCode, body::Incoming};
 use protocol::Digest;
-use serde_json::json;
 
 use crate::{
     error::{Error, Result},
@@ -50,7 +49,7 @@ fn answer(request: &HttpRequest<Incoming>, token: &str, folder: &Path) -> http::
                 );
             }
             (&Method::GET, ["api", "page"]) => {
-                ask::<Page>(folder, Request::Page).map(|page| json!(page).to_string())
+                ask::<Page>(folder, Request::Page).map(|page| page.json().to_string())
             }
             (&Method::POST, ["api", "approve", id]) => {
                 ask::<Done>(folder, Request::Approve(Some((*id).into()))).map(|done| done.text())

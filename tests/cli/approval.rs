@@ -2,7 +2,10 @@
 
 use std::{fs, os::unix::fs::PermissionsExt};
 
-use crate::support::*;
+use crate::{
+    network::{Hub, team},
+    support::*,
+};
 
 #[test]
 fn approving_any_part_of_a_proposal_approves_all_of_it() {
@@ -18,6 +21,36 @@ fn approving_any_part_of_a_proposal_approves_all_of_it() {
         approve(part);
         approve(1 - part);
         assert_eq!(project.json("evolve")["verdict"], "gain");
+    }
+}
+
+#[test]
+fn no_command_writes_another_teams_shell_line_before_its_approval() {
+    let (hub, author, other) = (Hub::new(), team("ant"), team("bee"));
+    author.append("evolvenet.toml", "allow_executable = true\n");
+    author.append("evolver.sh", "echo '!`date`' >> \"$EVOLVENET_HARNESS/rules.md\"");
+    let join = |team: &Project, name| {
+        team.spawn(&format!("node run --rounds 1 --join {}", hub.invite(name)))
+    };
+    let mut processes = [join(&author, "a"), join(&other, "b"), hub.run("--quorum 2 --rounds 1")];
+    assert!(processes.iter_mut().all(|process| process.exit_code() == Some(0)));
+    assert_eq!(other.json("review")["waiting"][0]["to"], "run");
+    for command in [
+        "deploy --to",
+        "deploy --host claude-code --to",
+        "deploy --host claude-code --team a --team b --to",
+        "convert --target claude-code --to",
+        "git",
+    ] {
+        let writes_it = |team: &Project| {
+            let folder = tempfile::tempdir().unwrap();
+            team.text(&format!("{command} {}", folder.path().display()));
+            let files = files_under(folder.path()).into_iter();
+            let mut texts =
+                files.filter(|file| !file.ends_with("CARD.md")).flat_map(fs::read_to_string);
+            texts.any(|text| text.contains("!`date`"))
+        };
+        assert_eq!([&author, &other].map(writes_it), [true, false], "{command}");
     }
 }
 
@@ -39,7 +72,14 @@ fn a_reason_forges_no_line_and_puts_no_escape_into_a_commit() {
     }
     project.text(&format!("review approve {id}"));
     project.json("evolve");
+    project.text("report --out report.html");
+    for view in [project.text("review outgoing"), project.text("card")] {
+        assert!(view.contains("tidy") && !view.contains("\n  evidence  fixed 99"), "{view}");
+    }
+    let page = project.read("report.html");
+    assert!(page.contains(r"tidy \\u{1b}[2J up evidence") && !page.contains(r"\u001b"));
     project.text("git history");
+    assert!(!project.read("history/CARD.md").contains('\x1b'));
     let log =
         std::process::Command::new("git").arg("log").current_dir(project.path("history")).output();
     let log = String::from_utf8(log.unwrap().stdout).unwrap();

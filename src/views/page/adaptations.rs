@@ -10,7 +10,7 @@ use protocol::{Adaptation, AdaptationId, Estimate, Fate, Kind, Scope, Summary};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    text::{printable, word},
+    text::{one_line, word},
     views::{
         Catalogue, Standing,
         catalogue::{bare_diff, evidence_text},
@@ -92,7 +92,7 @@ pub fn list(view: &Catalogue, gains: &Gains, standings: &Standings) -> (Vec<Item
         record.adaptations.iter().for_each(|one| records.entry(one.id()).or_default().push(record));
     }
     let diff = |one: &Adaptation| {
-        printable(&if entries.len() > WITH_CONTEXT { bare_diff(one) } else { view.diff_of(one) })
+        if entries.len() > WITH_CONTEXT { bare_diff(one) } else { view.diff_of(one) }
     };
     let approval = |id| view.approvals.iter().find(|approval| approval.adaptation.id() == id);
     let rounds = |id| explainer.rounds.get(&id).map_or(&[][..], Vec::as_slice);
@@ -134,7 +134,7 @@ pub fn list(view: &Catalogue, gains: &Gains, standings: &Standings) -> (Vec<Item
             files: adaptation.map(Adaptation::files).or(last.map(|outcome| outcome.files.clone())),
             authors: authors.collect(),
             scope: scope.or(adaptation.map(|one| &one.claim)).cloned(),
-            reason: adaptation.map_or(String::new(), |one| one.reason.to_string()),
+            reason: adaptation.map_or(String::new(), |one| one_line(&one.reason)),
             state: standing.label().into(),
             standing: standing.to_string(),
             fates: rounds(id)

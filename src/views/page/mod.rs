@@ -13,6 +13,7 @@ use super::{
     gains::{Cell, Gains},
     review::Change,
 };
+use crate::text::printable;
 
 const PAGE: &str = include_str!("page.html");
 const STYLE: &str = include_str!("page.css");
@@ -161,6 +162,23 @@ impl Page {
     }
 }
 
+impl Page {
+    /// The page's data. Much of its text is other members', so none may hide or reorder any other.
+    pub fn json(&self) -> Value {
+        let mut data = json!(self);
+        let mut open = vec![&mut data];
+        while let Some(value) = open.pop() {
+            match value {
+                Value::String(text) => *text = printable(text),
+                Value::Array(items) => open.extend(items),
+                Value::Object(fields) => open.extend(fields.values_mut()),
+                _ => {}
+            }
+        }
+        data
+    }
+}
+
 /// The whole page. With no data it is the live one, which fetches its own.
 pub fn html(data: Option<&Page>) -> String {
     use base64::Engine;
@@ -169,7 +187,7 @@ pub fn html(data: Option<&Page>) -> String {
     let script = Vec::from_iter(lines.filter(|line| !line.starts_with("import "))).join("\n");
     let hash = base64::engine::general_purpose::STANDARD.encode(Digest::of(script.as_bytes()).0);
     // No text in the data can end its element, and it is put in last, so none is taken for a marker.
-    let data = json!(data).to_string().replace('<', "\\u003c");
+    let data = json!(data.map(Page::json)).to_string().replace('<', "\\u003c");
     PAGE.replace("@HASH@", &hash)
         .replace("@STYLE@", STYLE)
         .replace("@SCRIPT@", &script)
