@@ -241,9 +241,12 @@ mod tests {
 
     use super::*;
 
+    fn peer(key: u8) -> PeerId {
+        Keypair::ed25519_from_bytes([key; 32]).unwrap().public().to_peer_id()
+    }
+
     #[tokio::test]
     async fn only_so_many_strangers_are_let_in_and_they_keep_no_member_out() {
-        let peer = |key: u8| Keypair::ed25519_from_bytes([key; 32]).unwrap().public().to_peer_id();
         let (mut gossip, address) = (Behaviour::new().unwrap().gossip, Multiaddr::empty());
         gossip.set_members([peer(100)].into());
         let mut is_let_in = |key: u8| {
@@ -252,5 +255,18 @@ mod tests {
         };
         assert_eq!((0..100).filter(|key| is_let_in(*key)).count(), 64);
         assert!(is_let_in(100));
+    }
+
+    #[tokio::test]
+    async fn a_member_that_is_revoked_loses_its_gossip_link() {
+        let (mut gossip, address) = (Behaviour::new().unwrap().gossip, Multiaddr::empty());
+        gossip.set_members([peer(1), peer(2)].into());
+        for key in [1, 2] {
+            let id = ConnectionId::new_unchecked(key.into());
+            gossip
+                .handle_established_inbound_connection(id, peer(key), &address, &address)
+                .unwrap();
+        }
+        assert_eq!(gossip.set_members([peer(1)].into()), [ConnectionId::new_unchecked(2)]);
     }
 }

@@ -130,6 +130,8 @@ mod tests {
             "---\nname: a\n---\n",
             "---\nname: a\nallowed-tools: Bash\n---\n"
         ));
+        assert!(is_executable("SKILL.md", "", "---\nallowed-tools: [Bash\n---\n"), "unreadable");
+        assert!(is_executable("params.json", "{}", "{\"k\": "), "unreadable");
         assert!(is_executable("settings.json", "{}", r#"{"\u0068ooks": 1}"#));
         assert!(is_executable("a.lean", "theorem a : p := h\n", "theorem a : p := h\n#eval f\n"));
         assert!(is_executable("a.lean", "#eval f 1", "#eval f 2"));

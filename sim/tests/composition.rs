@@ -68,6 +68,7 @@ fn only_the_harmed_slice_is_cut_out_where_the_tag_is_shared() {
     let mut world = calm(network(vec![author("a", "ant", None), harmed]));
     settle(&mut world, 1);
     assert!(uses(&world, 2, "ant", "ant") && !uses(&world, 2, "dog", "ant"));
+    assert!(uses(&world, 1, "dog", "ant"), "another team's tasks with that tag keep it");
 }
 
 #[test]

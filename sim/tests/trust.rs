@@ -121,6 +121,23 @@ fn a_revoked_member_changes_nothing_and_learns_nothing() {
 }
 
 #[test]
+fn a_node_is_refused_only_by_the_aggregator_and_only_for_its_last_request() {
+    let mut world = at_rest();
+    let [a, b] = [0, 1].map(|at| &world.network.participants[at]);
+    let secret = world.node(1).unwrap().membership().unwrap().secret;
+    let join = Message::Join(protocol::Join { secret, address: a.settings.address.clone() });
+    let join = Verified::sign(join, &a.identity, world.network.identity.id().network()).digest();
+    let (b, hub) = (b.identity.clone(), world.network.identity.clone());
+    let is_refused = |(from, key, request)| {
+        let refusal = signed(&world, key, Message::Refusal(request, "go away".into()));
+        world.inject(from, 1, frame_of(refusal));
+        (0..100).any(|_| world.step().is_err())
+    };
+    let refusals = [(2, &b, join), (0, &hub, Default::default()), (0, &hub, join)];
+    assert_eq!(refusals.map(is_refused), [false, false, true]);
+}
+
+#[test]
 fn a_flooding_member_is_limited_and_the_others_go_on() {
     let mut world = at_rest();
     let a = world.network.participants[0].identity.clone();
@@ -157,6 +174,24 @@ fn a_member_that_claims_to_hold_a_newer_version_delays_one_release_at_most() {
         run_for(&mut world, 1);
     }
     assert!(["cat", "cod", "cow"].iter().all(|topic| uses(&world, 2, topic, topic)));
+}
+
+#[test]
+fn a_member_that_stays_connected_and_silent_holds_a_round_only_to_its_deadline() {
+    let mut world = at_rest();
+    world.crash(1, LONG, None);
+    run_for(&mut world, 2);
+    let silent = world.network.participants[0].identity.id();
+    world.operate(|hub, now, out| *out = hub.handle(now, Event::Connected(silent)));
+    world.operate(|aggregator, _, out| aggregator.request_round(out));
+    let deadline = world.network.settings.deadline.as_secs();
+    let rounds = [deadline / 4, deadline].map(|seconds| {
+        // Step by step, since an aggregator that is overdue asks to be woken at once.
+        let end = world.elapsed() + Duration::from_secs(seconds);
+        assert!((0..100_000).any(|_| world.step().is_ok() && world.elapsed() >= end));
+        world.aggregator().unwrap().replica().last_round()
+    });
+    assert_eq!(rounds, [1, 2]);
 }
 
 #[test]
@@ -199,6 +234,7 @@ fn a_second_hash_for_one_number_halts_every_member() {
     run_for(&mut world, 20);
     world.operate(|aggregator, _, out| aggregator.request_round(out));
     run_for(&mut world, 60);
+    assert_eq!(world.aggregator().unwrap().replica().call().unwrap().round, 1, "none has opened");
     // Whoever else holds the key goes on signing.
     let current = world.aggregator().unwrap().version();
     let next = Message::Version(Arc::new(current.next(current.base, Vec::new())));

@@ -92,10 +92,12 @@ mod tests {
     #[test]
     fn a_retired_key_raises_a_number_once_for_each_member_and_only_so_far() {
         let mut used = Used::default();
-        let free = [(1, 2), (1, u64::MAX), (1, 3), (1, 9), (2, 7)].map(|(member, number)| {
-            used.note(Identity::from_secret([member; 32]).id(), number, 3);
-            used.first_free()
-        });
-        assert_eq!(free, [0, 0, 4, 4, 8]);
+        let free = [(1, 2), (1, 1_000_004), (1, u64::MAX), (1, 3), (1, 9), (2, 7)].map(
+            |(member, number)| {
+                used.note(Identity::from_secret([member; 32]).id(), number, 3);
+                used.first_free()
+            },
+        );
+        assert_eq!(free, [0, 0, 0, 4, 4, 8]);
     }
 }
