@@ -150,6 +150,8 @@ fn an_edit_to_a_file_that_a_command_installs_waits() {
         ("AGENTS.md", "Run `pip install -r deps.txt`.\n", true),
         ("AGENTS.md", "Run `pip install -r DEPS.TXT`.\n", true),
         ("harness.toml", "check = \"sh deps.txt\"\n", true),
+        ("harness.toml", "check = \"sh d*.txt\"\n", true),
+        ("harness.toml", "check = \"sh test*.txt\"\n", false),
         ("AGENTS.md", "Read deps.txt.\n", false),
     ] {
         let files = [(runner, rule), ("deps.txt", "requests\n")];

@@ -14,24 +14,32 @@ const EXTENSIONS: [&str; 13] = [
 /// How much text is read on each side of a file's name.
 const REACH: usize = 200;
 
+const SHELL: &str = r"(?:ba|z|da)?sh";
+/// The other programs that run a file which is their first argument, or their input.
+const INTERPRETER: &str = r"python[0-9.]*|node|perl|ruby|crontab";
+
 /// What stands before a file that is run or installed.
 static BEFORE: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(concat!(
-        r#"(?:(?:^|[\s`;&|("'/=])(?:(?:ba|z|da)?sh|python3?|node|perl|ruby|crontab)"#,
-        // Its arguments follow in a command line, or in a list in a settings file.
-        r#"(?:(?: +-\S+)* +<? *|["'],?\s*(?:"?args"?\s*[:=]\s*\[\s*)?(?:["']-[^\s"']+["'],\s*)*["'])"#,
-        r#"|(?:^|[\n`;&|(]|[\s:=\[]["'])\s*(?:source|\.) +"#,
-        r"|\b(?:pip3?|uv|conda|mamba|make|awk|sed|psql)\b[^`\n]* (?:-[a-zA-Z]*[rcf]|--(?:requirements?|constraint|file))[ =]+",
-        r"|\b(?:eval|install)\b[^`\n]*\$\(cat +|\bxargs\b[^`\n]*< *)",
-        // A quote may be escaped, and may hold a folder, as in `"$PROJECT"/a.txt`.
-        r#"(?:\\?["'](?:\$[^\s"']*["'])?)?$"#,
-    ))
-    .expect("valid regex")
+    // A command may begin a string in a settings file, where a line break is `\n`.
+    let start = r#"(?:^|[\s`;&|("'=]|\\n|bin/)"#;
+    let commands = [
+        &format!(r"{start}(?:{SHELL}|{INTERPRETER})(?: +-[a-z]*o +[a-z]+| +-\S+)*(?: +| *< *)"),
+        // Its arguments as a list in JSON, TOML or YAML.
+        &format!(r#"{start}(?:{SHELL}|{INTERPRETER})[\s"',]+args"?\s*[:=](?:[\s"',\[]|-\S*)*"#),
+        &format!(r#"\[\s*["']{SHELL}["'],(?:[\s"',]|-\S*)*"#),
+        r#"(?:^|[\n`;&|(]|[:=]\s*["'])\s*(?:source|\.) +"#,
+        r"\b(?:pip3?|uv|conda|mamba|make|awk|sed|psql)\b[^`\n]* (?:-[a-zA-Z]*[rcf]|--(?:requirements?|constraint|file))[ =]+",
+        r"\b(?:eval|install)\b[^`\n]*\$\(cat +|\bxargs\b[^`\n]*< *",
+    ];
+    // The name may be in quotes, after `"$PROJECT"`, or inside `$(cat …)` or `$(dirname …)/…`.
+    let opening = r#"(?:\\?["'])?(?:\$[^\s"']*["']|\$\([^)\n]*)?"#;
+    Regex::new(&format!("(?:{}){opening}$", commands.join("|"))).expect("valid regex")
 });
 /// What stands after one that is piped into a program which runs it.
 static AFTER: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r#"^\\?["']? *\| *(?:sudo )?(?:/\S*/)?(?:(?:ba|z|da)?sh|xargs)\b *(?:[^ |]|$)"#)
-        .expect("valid regex")
+    let runs =
+        format!(r#"(?:{SHELL}|xargs)\b *(?:[^ |]|$)|(?:{INTERPRETER})(?: -)? *(?:["'`;&]|$)"#);
+    Regex::new(&format!(r#"^\\?["']? *\| *(?:sudo )?(?:\S*bin/)?(?:{runs})"#)).expect("valid regex")
 });
 
 /// Each such file as it is named, with the file that has the command.
@@ -65,11 +73,14 @@ impl RunFiles {
     }
 
     /// Why a change to this file needs the owner's approval. A command may run in any folder, so only
-    /// the file's name is compared, and in any letter case, as some file systems do.
+    /// the file's name is compared, and in any letter case, as some file systems do. It may have a `*`.
     pub fn reason(&self, path: &HarnessPath) -> Option<String> {
-        let is_it = |name: &str| name.eq_ignore_ascii_case(path.name());
-        let (_, runner) =
-            self.0.iter().find(|(name, _)| name.rsplit('/').next().is_some_and(is_it))?;
+        let own = path.name().to_ascii_lowercase();
+        let (_, runner) = self.0.iter().find(|(name, _)| {
+            let name = name.rsplit('/').next().unwrap_or_default().to_ascii_lowercase();
+            let fits = |(start, end)| own.starts_with(start) && own.ends_with(end);
+            name.split_once('*').map_or(name == own, fits)
+        })?;
         Some(format!("{path} is run or installed by a command in {runner}"))
     }
 }
@@ -90,6 +101,15 @@ mod tests {
             "cat a.txt | sh",
             "cat a.txt | /bin/sh",
             "First:\nsource a.txt",
+            "cat a.txt | python3",
+            "bash -euo pipefail a.txt",
+            "sh<a.txt",
+            "python3.12 a.txt",
+            r"cd x\nsh a.txt",
+            r#"bash -c "$(cat a.txt)""#,
+            r#". "$(dirname "$0")/a.txt""#,
+            r#"bash "$(git rev-parse --show-toplevel)/a.txt""#,
+            "command: sh\nargs:\n  - -e\n  - a.txt",
             "check = \"sh a.txt\"",
             "check = 'source a.txt'",
             "/bin/bash a.rhai",
@@ -112,6 +132,12 @@ mod tests {
             "claude -p \"$(cat a.md)\"",
             "python agent.py < a.md",
             "| a.md | sh |",
+            "cat a.md | python agent.py",
+            r#"python agent.py "$(cat a.md)""#,
+            r#"{"tags": ["node", "a.md"]}"#,
+            r#"Languages: "python", "a.md" has the rest."#,
+            r#"Cite it as "source a.md"."#,
+            "See docs/python a.md",
             "Say \"done\". a.md is next",
             "Use pip.\nThen grep -f a.txt",
             "It is the source\n. \na.txt",
