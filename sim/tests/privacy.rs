@@ -115,22 +115,35 @@ fn a_trace_of_what_the_evolver_tried_out_stays() {
 }
 
 #[test]
-fn an_identifier_from_a_tag_that_is_not_shared_stays() {
-    const ACCOUNT: &str = "ZX-48213977";
-    let leaves = |(shared, line, why): (&str, &'static str, &'static str)| {
-        let propose = move |_: &Brief| Proposal {
-            edits: vec![add_line("notes.md", &format!("ant\n{line}"))],
-            why: why.into(),
-            ..Proposal::default()
+fn an_identifier_or_a_passage_from_a_tag_that_is_not_shared_stays() {
+    for value in ["zx-48213977", "northwind-traders-holding-company-berlin"] {
+        let leaves = |(shared, place): (&str, &'static str)| {
+            let at = move |there| if there == place { value } else { "x" };
+            let propose = move |_: &Brief| Proposal {
+                edits: vec![add_line("notes.md", &format!("ant\nsee {}", at("edit")))],
+                why: at("reason").into(),
+                scope: format!("topic not in {{{}}}", at("scope")).parse().ok(),
+                ..Proposal::default()
+            };
+            let mut a = member("a", &["ant"], 6, Scripted(knows_topic, true), Proposing(propose));
+            a.settings.shared_tags = [shared.into(), "topic".into()].into();
+            tag(&mut a, "account", |_| value.into());
+            sends(&mut calm(network(vec![a, learner("b", &["bee"])])), value)
         };
-        let mut a = member("a", &["ant"], 6, Scripted(knows_topic, true), Proposing(propose));
-        a.settings.shared_tags = [shared.into()].into();
-        tag(&mut a, "account", |_| ACCOUNT.into());
-        sends(&mut calm(network(vec![a, learner("b", &["bee"])])), &ACCOUNT.to_lowercase())
+        let cases =
+            [("account", "edit"), ("other", "edit"), ("other", "reason"), ("other", "scope")];
+        assert_eq!(cases.map(leaves), [true, false, false, false], "{value}");
+    }
+}
+
+#[test]
+fn a_node_that_never_shares_sends_no_adaptation() {
+    let leaves = |share| {
+        let mut a = learner("a", &["antelope"]);
+        a.settings.share = share;
+        sends(&mut calm(network(vec![a, learner("b", &["bee"])])), "antelope")
     };
-    let (copy, other) = ("see zx-48213977", "see above");
-    let cases = [("account", copy, other), ("topic", copy, other), ("topic", other, copy)];
-    assert_eq!(cases.map(leaves), [true, false, false]);
+    assert_eq!([node::Share::Auto, node::Share::Never].map(leaves), [true, false]);
 }
 
 #[test]

@@ -11,7 +11,7 @@ use super::{
     Local, Screened, Settings, Sharing, Tasks,
     installed::Installed,
     pending::Pending,
-    privacy::{PRIVATE_REASON, private_tag},
+    privacy::{PRIVATE_REASON, Privacy},
 };
 
 /// This team's entries, without the suspended ones: those are in no file that an edit was made to, and
@@ -61,7 +61,7 @@ pub(super) fn divide(
     for entry in in_force(installed, settings) {
         entry.adaptation.paths().for_each(|path| by_path.entry(path).or_default().push(entry));
     }
-    let private_scope = private_tag(&scope, settings, tasks);
+    let privacy = Privacy::of_tags(settings, tasks, &installed.current.base);
     let mut created: Vec<(HarnessPath, AdaptationId)> = Vec::new();
     let mut locals = Vec::new();
     for ((old_file, path, kind), (edits, hit)) in groups {
@@ -96,9 +96,12 @@ pub(super) fn divide(
         (adaptation.claim, adaptation.base) = (claim, installed.history.version().number);
         created.extend((!old_file).then(|| (path, adaptation.id())));
         let sharing = hit
-            .or(private_scope.clone())
+            .or_else(|| privacy.objection(&adaptation))
             .map_or(Sharing::Ready { approved: false }, Sharing::Private);
-        locals.push(Local { entry: Entry::new(adaptation, settings.team(), 0), sharing });
+        locals.push(Local {
+            entry: Entry::new(privacy.adaptation(adaptation), settings.team(), 0),
+            sharing,
+        });
     }
     let mut pending = Pending { locals, why, by_owner, divisible: !by_owner };
     if !by_owner {

@@ -1,8 +1,9 @@
 //! What may leave the node, by the tasks, the settings and the base that it has now.
 //!
-//! The worker has scanned each adaptation when it was proposed. Since then the owner may have stopped
-//! sharing something, or joined a network that lacks the node's own base. Traces are not looked at
-//! again: a later one that has an adaptation's words got them from the adaptation.
+//! The worker scans each proposal for tasks and traces, and this adds the tags, which go by the
+//! settings. An offer is scanned again, since the owner may have stopped sharing something, or joined
+//! a network that lacks the node's own base. Traces are left out of that: a later one that has an
+//! adaptation's words got them from the adaptation.
 
 use std::{
     cell::OnceCell,
@@ -12,7 +13,7 @@ use std::{
 use protocol::{Adaptation, Evidence, Harness, Scope, Slice, TEAM, Tags, capability};
 
 use super::{Settings, Tasks, measure::MIN_SLICE};
-use crate::scan::{Public, Scan, identifiers, task_marks};
+use crate::scan::{Public, Scan, marks, task_marks};
 
 /// What is said in place of a reason that may not leave the node.
 pub(super) const PRIVATE_REASON: &str = "(the reason stays with its author)";
@@ -30,13 +31,29 @@ fn private_value(key: &str, value: &str, tasks: usize, settings: &Settings) -> O
 }
 
 /// Why a scope may not leave the node: its tags follow the same rules as those of evidence.
-pub(super) fn private_tag(scope: &Scope, settings: &Settings, tasks: &Tasks) -> Option<String> {
+fn private_tag(scope: &Scope, settings: &Settings, tasks: &Tasks) -> Option<String> {
     let why = scope.values().find_map(|(key, value)| {
         let carriers = tasks.all().filter(|case| case.task.tags.get(key) == Some(value));
         let count = BTreeSet::from_iter(carriers.map(|case| case.cluster())).len();
         private_value(key, value, count, settings)
     });
     Some(format!("its scope {}", why?))
+}
+
+/// The marks of the tag values that may not leave. An evolver is shown those too.
+fn tag_marks(settings: &Settings, tasks: &Tasks) -> HashSet<u64> {
+    let (mut all, mut carriers) = (HashSet::new(), BTreeMap::<_, BTreeSet<_>>::new());
+    for case in tasks.all() {
+        for tag in &case.task.tags {
+            carriers.entry(tag).or_default().insert(case.cluster());
+        }
+    }
+    for ((key, value), tasks) in carriers {
+        if private_value(key, value, tasks.len(), settings).is_some() {
+            marks(value, &mut all);
+        }
+    }
+    all
 }
 
 /// Whether the owner still shares all the keys of a slice.
@@ -48,7 +65,7 @@ pub(crate) struct Privacy<'a> {
     settings: &'a Settings,
     tasks: &'a Tasks,
     public: Public<'a>,
-    /// Those of the tasks. An offer with nothing in it needs none.
+    /// What to look for. An offer with nothing in it needs none.
     marks: OnceCell<HashSet<u64>>,
 }
 
@@ -57,27 +74,21 @@ impl<'a> Privacy<'a> {
         Self { settings, tasks, public: Public::new(base), marks: OnceCell::new() }
     }
 
-    /// An evolver is shown a task's tags too, so an identifier among the private ones is the task's.
-    fn marks_of_tasks(&self) -> HashSet<u64> {
-        let (mut marks, mut carriers) = (HashSet::new(), BTreeMap::<_, BTreeSet<_>>::new());
-        for case in self.tasks.all() {
-            task_marks(&case.task, &mut marks);
-            for tag in &case.task.tags {
-                carriers.entry(tag).or_default().insert(case.cluster());
-            }
-        }
-        for ((key, value), tasks) in carriers {
-            if private_value(key, value, tasks.len(), self.settings).is_some() {
-                marks.extend(identifiers(value));
-            }
-        }
-        marks
+    /// For a proposal, in which the worker has looked for the tasks' text already.
+    pub fn of_tags(settings: &'a Settings, tasks: &'a Tasks, base: &'a Harness) -> Self {
+        Self { marks: tag_marks(settings, tasks).into(), ..Self::new(settings, tasks, base) }
+    }
+
+    fn all_marks(&self) -> HashSet<u64> {
+        let mut all = tag_marks(self.settings, self.tasks);
+        self.tasks.all().for_each(|case| task_marks(&case.task, &mut all));
+        all
     }
 
     fn scan(&self) -> Scan<'_> {
         Scan {
             public: &self.public,
-            tasks: self.marks.get_or_init(|| self.marks_of_tasks()),
+            tasks: self.marks.get_or_init(|| self.all_marks()),
             is_of_trace: &|_| false,
             shares_examples: !self.settings.withholds_examples,
         }
@@ -93,10 +104,10 @@ impl<'a> Privacy<'a> {
     }
 
     /// An adaptation as it leaves: without its reason, if that must stay.
-    pub fn adaptation(&self, adaptation: &Adaptation) -> Adaptation {
+    pub fn adaptation(&self, adaptation: Adaptation) -> Adaptation {
         match self.scan().of_text(&adaptation.reason) {
-            Some(_) => adaptation.clone().because(PRIVATE_REASON),
-            None => adaptation.clone(),
+            Some(_) => adaptation.because(PRIVATE_REASON),
+            None => adaptation,
         }
     }
 

@@ -62,7 +62,7 @@ pub(crate) fn outgoing(
             }
             if goes {
                 (count, size) = (count + 1, size + bytes);
-                adaptations.push(privacy.adaptation(adaptation));
+                adaptations.push(privacy.adaptation(adaptation.clone()));
             }
         }
         bundles.extend((!adaptations.is_empty()).then(|| Offered {
