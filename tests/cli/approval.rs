@@ -56,7 +56,8 @@ fn no_command_writes_another_teams_shell_line_before_its_approval() {
 
 #[test]
 fn a_reason_forges_no_line_and_puts_no_escape_into_a_commit() {
-    let why = r#"printf '%s\n' '{"why": "tidy \u001b[2J up\n  evidence  fixed 99"}'"#;
+    let why =
+        r#"printf '%s\n' '{"why": "tidy \u001b[2J up\n  evidence  fixed 99 \u202e\u200f\u200b"}'"#;
     let project = Project::new();
     project
         .append("evolver.sh", &format!("echo '!`date`' >> \"$EVOLVENET_HARNESS/rules.md\"; {why}"))
@@ -66,7 +67,7 @@ fn a_reason_forges_no_line_and_puts_no_escape_into_a_commit() {
         assert!(
             view.contains("tidy")
                 && !view.contains("\n  evidence  fixed 99")
-                && !view.contains('\x1b'),
+                && !view.contains(['\x1b', '\u{202e}', '\u{200f}', '\u{200b}']),
             "{view}"
         );
     }
