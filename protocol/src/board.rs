@@ -183,6 +183,22 @@ mod tests {
     }
 
     #[test]
+    fn a_member_has_only_so_many_changes() {
+        let (member, about) = (MemberId(Default::default()), AdaptationId(Default::default()));
+        let mut page = AutoCommit::new().with_actor(ActorId::from(&member.0.0[..]));
+        for number in 1..Board::MAX_CHANGES {
+            page.put(ROOT, format!("{member}/{about}/label/a"), number.to_string()).unwrap();
+            page.commit();
+        }
+        let mut board = Board([(member, (Board::MAX_CHANGES - 1, page))].into());
+        let is_kept = ["the last", "one more"].map(|text| {
+            let change = board.draft(member, about, &Remark::Comment(text.into())).unwrap();
+            board.apply(member, board.count(member), &change)
+        });
+        assert_eq!(is_kept, [true, false]);
+    }
+
+    #[test]
     fn a_change_to_another_members_entries_is_refused() {
         let mut board = Board::default();
         assert!(!board.clone().apply(

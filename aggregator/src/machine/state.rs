@@ -176,3 +176,27 @@ impl State {
         out.delete(format!("last-offer/{member}"));
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use protocol::Identity;
+
+    use super::*;
+
+    #[test]
+    fn a_round_takes_the_oldest_offers_that_it_has_room_for() {
+        let key = Identity::from_secret([1; 32]);
+        let offers = [3, 1, 2].map(|round| {
+            let offer = Offer { round, sequence: round, bundles: Vec::new() };
+            as_offer(&Verified::sign(Message::Offer(Arc::new(offer)), &key, key.id().network()))
+                .unwrap()
+        });
+        let room = 2 * offers[0].bytes().len();
+        let pending = offers.map(|offer| (offer.digest(), offer)).into();
+        let state = State { pending, ..State::default() };
+        let rounds = state.oldest_offers(room).into_iter().map(|offer| offer.round);
+        assert_eq!(BTreeSet::from_iter(rounds), [1, 2].into());
+    }
+}
