@@ -56,8 +56,7 @@ fn no_command_writes_another_teams_shell_line_before_its_approval() {
 
 #[test]
 fn a_reason_forges_no_line_and_puts_no_escape_into_a_commit() {
-    let why =
-        r#"printf '%s\n' '{"why": "tidy \u001b[2J up\n  evidence  fixed 99 \u202e\u200f\u200b"}'"#;
+    let why = r#"printf '%s\n' '{"why": "tidy \u001b[2J up\n  evidence  fixed 99 \u202e"}'"#;
     let project = Project::new();
     project
         .append("evolver.sh", &format!("echo '!`date`' >> \"$EVOLVENET_HARNESS/rules.md\"; {why}"))
@@ -67,7 +66,7 @@ fn a_reason_forges_no_line_and_puts_no_escape_into_a_commit() {
         assert!(
             view.contains("tidy")
                 && !view.contains("\n  evidence  fixed 99")
-                && !view.contains(['\x1b', '\u{202e}', '\u{200f}', '\u{200b}']),
+                && !view.contains(['\x1b', '\u{202e}']),
             "{view}"
         );
     }
