@@ -18,22 +18,32 @@ const SHELL: &str = r"(?:ba|z|da)?sh";
 /// The other programs that run a file which is their first argument, or their input.
 const INTERPRETER: &str = r"python[0-9.]*|node|perl|ruby|crontab";
 
-/// What stands before a file that is run or installed.
-static BEFORE: LazyLock<Regex> = LazyLock::new(|| {
-    // A command may begin a string in a settings file, where a line break is `\n`.
-    let start = r#"(?:^|[\s`;&|("'=]|\\n|bin/)"#;
-    let commands = [
-        &format!(r"{start}(?:{SHELL}|{INTERPRETER})(?: +-[a-z]*o +[a-z]+| +-\S+)*(?: +| *< *)"),
-        // Its arguments as a list in JSON, TOML or YAML.
-        &format!(r#"{start}(?:{SHELL}|{INTERPRETER})[\s"',]+args"?\s*[:=](?:[\s"',\[]|-\S*)*"#),
-        &format!(r#"\[\s*["']{SHELL}["'],(?:[\s"',]|-\S*)*"#),
-        r#"(?:^|[\n`;&|(]|[:=]\s*["'])\s*(?:source|\.) +"#,
-        r"\b(?:pip3?|uv|conda|mamba|make|awk|sed|psql)\b[^`\n]* (?:-[a-zA-Z]*[rcf]|--(?:requirements?|constraint|file))[ =]+",
-        r"\b(?:eval|install)\b[^`\n]*\$\(cat +|\bxargs\b[^`\n]*< *",
-    ];
-    // The name may be in quotes, after `"$PROJECT"`, or inside `$(cat …)` or `$(dirname …)/…`.
+/// Text that ends in one of these commands, and then in whatever may open a file's name: a quote,
+/// `"$PROJECT"`, or the start of `$(cat …)` or `$(dirname …)/…`.
+fn ending_in(commands: &[&str]) -> Regex {
     let opening = r#"(?:\\?["'])?(?:\$[^\s"']*["']|\$\([^)\n]*)?"#;
     Regex::new(&format!("(?:{}){opening}$", commands.join("|"))).expect("valid regex")
+}
+
+/// What stands before a file that is run.
+static RUN: LazyLock<Regex> = LazyLock::new(|| {
+    // A command may begin a string in a settings file, where a line break is `\n`.
+    let start = r#"(?:^|[\s`;&|("'=]|\\n|bin/)"#;
+    let program = format!("(?:{SHELL}|{INTERPRETER})");
+    ending_in(&[
+        &format!(r"{start}{program}(?: +-[a-z]*o +[a-z]+| +-\S+)*(?: +| *< *)"),
+        // Its arguments as a list in JSON, TOML or YAML.
+        &format!(r#"{start}{program}[\s"',]+args"?\s*[:=](?:[\s"',\[]|-\S*)*"#),
+        &format!(r#"\[\s*["'](?:\S*bin/)?{program}["'],(?:[\s"',]|-\S*)*"#),
+        r#"(?:^|[\n`;&|(]|[\s:=\[]\\?["']|(?:^|[\n;])\s*(?:then|else|do) )\s*(?:source|\.) +"#,
+    ])
+});
+/// What stands before one that a tool installs, or takes its steps from.
+static INSTALLED: LazyLock<Regex> = LazyLock::new(|| {
+    ending_in(&[
+        r"\b(?:pip3?|uv|conda|mamba|make|awk|sed|psql)\b[^`\n]* (?:-[a-zA-Z]*[rcf]|--(?:requirements?|constraint|file))[ =]+",
+        r"\b(?:eval|install)\b[^`\n]*\$\(cat +|\bxargs\b[^`\n]*< *",
+    ])
 });
 /// What stands after one that is piped into a program which runs it.
 static AFTER: LazyLock<Regex> = LazyLock::new(|| {
@@ -56,7 +66,10 @@ fn named_in(text: &str) -> impl Iterator<Item = &str> {
         let before = near[..near.len() - name.len()].replace("\\\n", " ");
         let after =
             text[end..text.floor_char_boundary(end + REACH)].lines().next().unwrap_or_default();
-        (BEFORE.is_match(&before) || AFTER.is_match(after)).then_some(name)
+        // A pattern there mostly picks files to read, as in `ls *.md | xargs wc`.
+        let is_taken =
+            || !name.contains('*') && (INSTALLED.is_match(&before) || AFTER.is_match(after));
+        (RUN.is_match(&before) || is_taken()).then_some(name)
     })
 }
 
@@ -104,6 +117,11 @@ mod tests {
             "cat a.txt | python3",
             "bash -euo pipefail a.txt",
             "sh<a.txt",
+            "sh *.txt",
+            "bash -c 'source ./a.txt'",
+            r#""bash -c \"source a.txt && true\"""#,
+            "if true; then . ./a.txt; fi",
+            r#"run(["/usr/bin/python3", "a.txt"])"#,
             "python3.12 a.txt",
             r"cd x\nsh a.txt",
             r#"bash -c "$(cat a.txt)""#,
@@ -134,9 +152,10 @@ mod tests {
             "| a.md | sh |",
             "cat a.md | python agent.py",
             r#"python agent.py "$(cat a.md)""#,
-            r#"{"tags": ["node", "a.md"]}"#,
+            r#"find . -name "*.md" | xargs wc -l"#,
+            "uv run pymarkdown scan -r docs/*.md",
+            "Read it, and then source a.md",
             r#"Languages: "python", "a.md" has the rest."#,
-            r#"Cite it as "source a.md"."#,
             "See docs/python a.md",
             "Say \"done\". a.md is next",
             "Use pip.\nThen grep -f a.txt",
