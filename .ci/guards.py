@@ -87,6 +87,8 @@ def copy_with_switches(files: list[str], guards: list[Guard]) -> None:
         for site in guard.sites:
             marks[site.file].append((site.start, -site.end, f"(if {is_off} {{ {site.without} }} else {{ "))
             marks[site.file].append((site.end, -sys.maxsize, " })"))
+    for gone in set(filter(Path.is_file, COPY.rglob("*"))) - {COPY / file for file in files}:
+        gone.unlink()
     for file in files:
         content = (ROOT / file).read_bytes()
         if file in marks:
