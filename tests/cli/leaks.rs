@@ -53,6 +53,8 @@ fn what_the_owner_has_stopped_sharing_stays() {
 fn an_identifier_from_a_tag_stays_after_its_tasks_are_gone() {
     let (team, plain) = (Project::with_topics(&["ant"], 24), tasks(&["ant"], 24));
     team.write("tasks.jsonl", plain.replace(r#""topic":"#, r#""account":"ZX-48213977","topic":"#));
+    // Its trace would have the tag, and the scan knows traces anyway.
+    team.write("agent.sh", AGENT.replace(">&2", ">/dev/null"));
     team.append("evolver.sh", "echo 'Mind ZX-48213977.' >> \"$EVOLVENET_HARNESS/rules.md\"");
     assert_eq!(team.json("evolve")["adopted"], 1);
     assert!(!is_offered_on_joining(team.write("tasks.jsonl", plain)));
