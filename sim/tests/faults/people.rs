@@ -36,8 +36,9 @@ pub struct People {
     rewritten: u64,
 }
 
+/// Each word has a letter, since a row of digits would stay on the node as a card number.
 pub fn diary(page: u64) -> String {
-    format!("page {page}\n{}\n", format!("{page:07} ").repeat(4000))
+    format!("page {page}\n{}\n", format!("p{page:06} ").repeat(4000))
 }
 
 /// Whether the aggregator may be restored. It cannot learn again what only absent members know.
